@@ -1,0 +1,92 @@
+#pragma once
+
+// The environment variables of huggingface_hub, with its defaults and order of precedence.
+
+#include <halfstep/io/file.hpp>
+#include <halfstep/io/http.hpp>
+#include <halfstep/io/strings.hpp>
+#include <halfstep/tensor/error.hpp>
+
+#include <algorithm>
+#include <filesystem>
+#include <initializer_list>
+#include <locale>
+#include <sstream>
+#include <string>
+#include <string_view>
+
+namespace halfstep::detail {
+
+inline bool environment_flag(const char* name) {
+  const std::string value = ascii_lowercase(environment({name}));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
+/// Expands a leading `~`, which reaches us unexpanded from Dockerfiles and `.env` files.
+inline std::filesystem::path environment_path(std::initializer_list<const char*> names) {
+  const std::string value = environment(names);
+  return value == "~" || value.starts_with("~/") ? environment({"HOME"}) + value.substr(1) : value;
+}
+
+/// Empty if no variable gives it.
+inline std::filesystem::path hub_home() {
+  if (auto home = environment_path({"HF_HOME"}); !home.empty()) return home;
+  if (const auto cache = environment_path({"XDG_CACHE_HOME"}); !cache.empty()) return cache / "huggingface";
+  if (const auto user = environment_path({"HOME"}); !user.empty()) return user / ".cache" / "huggingface";
+  return {};
+}
+
+inline std::filesystem::path hub_cache_folder() {
+  if (auto cache = environment_path({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}); !cache.empty()) return cache;
+  if (hub_home().empty()) fail("there is no folder for downloaded models: set HOME, HF_HOME or HF_HUB_CACHE");
+  return hub_home() / "hub";
+}
+
+/// The variable that turns offline mode on, or null.
+inline const char* hub_offline_variable() {
+  for (const char* name : {"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}) {
+    if (environment_flag(name)) return name;
+  }
+  return nullptr;
+}
+
+inline std::string hub_endpoint() {
+  std::string endpoint = environment({"HF_ENDPOINT"});
+  if (endpoint.empty()) return "https://huggingface.co";
+  endpoint.erase(endpoint.find_last_not_of('/') + 1);
+  if (!origin_of(endpoint).starts_with("http")) fail("HF_ENDPOINT must be a URL that starts with https:// or http://");
+  return endpoint;
+}
+
+inline std::string hub_token() {
+  if (environment_flag("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return {};
+  std::string token = environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+  std::string source = "HF_TOKEN";
+  if (token.empty()) {
+    auto file = environment_path({"HF_TOKEN_PATH"});
+    if (file.empty() && !hub_home().empty()) file = hub_home() / "token";
+    if (file.empty() || !is_file(file)) return {};
+    token = read_file(file);
+    source = file.string();
+  }
+  const std::string_view trimmed = trim(token);
+  // It goes into a header line.
+  if (!std::all_of(trimmed.begin(), trimmed.end(), [](char c) { return c > ' ' && c <= '~'; })) {
+    fail("the token in ", source, " must be one word of printable ASCII");
+  }
+  return std::string(trimmed);
+}
+
+inline double hub_timeout(const char* name) {
+  const std::string value = environment({name});
+  if (value.empty()) return 10;
+  std::istringstream stream{std::string(trim(value))};
+  stream.imbue(std::locale::classic());
+  double seconds = 0;
+  if (!(stream >> seconds) || !stream.eof() || seconds <= 0) {
+    fail(name, " must be a positive number of seconds, got \"", value, "\"");
+  }
+  return seconds;
+}
+
+}  // namespace halfstep::detail

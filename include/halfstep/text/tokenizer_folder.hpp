@@ -1,0 +1,243 @@
+#pragma once
+
+// A model folder can describe its tokenizer in five files that overlap. They are combined as AutoTokenizer does it.
+
+#include <halfstep/io/file.hpp>
+#include <halfstep/io/json.hpp>
+#include <halfstep/io/strings.hpp>
+#include <halfstep/tensor/error.hpp>
+#include <halfstep/text/pipeline.hpp>
+#include <halfstep/text/tokenizer_json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace halfstep::detail {
+
+/// A tokenizer, with what it does not use itself but must save again.
+struct StoredTokenizer {
+  TokenizerPipeline pipeline;
+  Json settings = Json::object();  ///< tokenizer_config.json
+  Json post_processor;
+};
+
+/// In the order of their ids in a new vocabulary.
+inline constexpr std::array<std::pair<const char*, const char*>, 5> bert_special_tokens{{{"pad_token", "[PAD]"},
+                                                                                         {"unk_token", "[UNK]"},
+                                                                                         {"cls_token", "[CLS]"},
+                                                                                         {"sep_token", "[SEP]"},
+                                                                                         {"mask_token", "[MASK]"}}};
+
+/// Gives a tokenizer the template "[CLS] text [SEP]", with the tokens that its settings name.
+inline void use_bert_template(StoredTokenizer& tokenizer, const std::string& source) {
+  const JsonView settings(tokenizer.settings, source);
+  const AddedToken cls = read_added_token(settings["cls_token"], true);
+  const AddedToken sep = read_added_token(settings["sep_token"], true);
+  const std::int32_t cls_id = tokenizer.pipeline.add_token(cls);
+  const std::int32_t sep_id = tokenizer.pipeline.add_token(sep);
+  tokenizer.pipeline.frame = {{{cls_id, 0}}, 0, {{sep_id, 0}}};
+  tokenizer.post_processor = {{"type", "BertProcessing"},
+                              {"cls", Json::array({cls.content, cls_id})},
+                              {"sep", Json::array({sep.content, sep_id})}};
+}
+
+/// One token a line; the line's number, from 0, is the id.
+inline Vocabulary read_vocab_txt(const std::filesystem::path& file) {
+  const std::string contents = read_file(file);
+  Vocabulary vocabulary;
+  std::int32_t id = 0;
+  for (std::string_view rest = without_byte_order_mark(contents); !rest.empty(); ++id) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    if (find_invalid_utf8(line) != std::string_view::npos) fail(file.string(), ", line ", id + 1, ": invalid UTF-8");
+    if (id > Vocabulary::max_id) fail(file.string(), " has more than ", id, " tokens");
+    vocabulary.set(std::string(unicode::trim_end(line)), id);
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+  }
+  return vocabulary;
+}
+
+class TokenizerReader {
+ public:
+  explicit TokenizerReader(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  StoredTokenizer read() && {
+    if (!is_folder(folder_)) fail("cannot load a tokenizer: ", folder_.string(), " is not a folder");
+    const Json file_json = read_optional("tokenizer.json");
+    const JsonView file(file_json, path("tokenizer.json"));
+    TokenizerPipeline& pipeline = result_.pipeline;
+    if (file) {
+      pipeline.model = read_model(file["model"]);
+      pipeline.normalizer = read_normalizer(file["normalizer"]);
+      pipeline.pre_tokenizer = read_pre_tokenizer(file["pre_tokenizer"]);
+    }
+    read_settings();
+    const bool bert = is_bert_class(static_cast<bool>(file));
+    if (!file) {
+      if (!is_file(path("vocab.txt"))) fail(folder_.string(), " has neither tokenizer.json nor vocab.txt");
+      pipeline.model.vocabulary = read_vocab_txt(path("vocab.txt"));
+    }
+    if (bert) use_bert_stages(path(file ? "tokenizer.json" : "vocab.txt"));
+    const std::vector<AddedToken> named = named_tokens();
+    add_listed_tokens(file, named);
+    for (const AddedToken& token : named) pipeline.add_token(token);
+    pipeline.frame = read_template(file["post_processor"], pipeline.end_id());
+    if (bert) {
+      use_bert_template(result_, settings().place());
+    } else {
+      result_.post_processor = file["post_processor"].json();
+      // Or the config.json that it is saved beside would make it a BERT tokenizer.
+      result_.settings["tokenizer_class"] = "PreTrainedTokenizerFast";
+    }
+    return std::move(result_);
+  }
+
+ private:
+  std::string path(const char* name) const { return (folder_ / name).string(); }
+  JsonView settings() const { return {result_.settings, path("tokenizer_config.json")}; }
+
+  /// Null if the file is absent, else an object.
+  Json read_optional(const char* name) const {
+    if (!is_file(path(name))) return nullptr;
+    Json json = read_json(path(name));
+    if (!json.is_object()) fail(path(name), ": expected a JSON object");
+    return json;
+  }
+
+  void read_settings() {
+    if (Json json = read_optional("tokenizer_config.json"); !json.is_null()) result_.settings = std::move(json);
+    // added_tokens_decoder took the place of the older side files.
+    if (!settings()["added_tokens_decoder"]) {
+      if (const Json map = read_optional("special_tokens_map.json"); !map.is_null()) result_.settings.update(map);
+    }
+    if (settings()["split_special_tokens"].boolean_or(false)) {
+      fail(settings().place(), ": split_special_tokens is not supported");
+    }
+    if (const JsonView side = settings()["truncation_side"]; side && side.string() != "right") {
+      refuse_stage(side, side.string(), "right");
+    }
+  }
+
+  /// Whether AutoTokenizer would build BERT's own class, which takes only the tokens from tokenizer.json.
+  bool is_bert_class(bool has_tokenizer_json) const {
+    const Json config_json = read_optional("config.json");
+    const JsonView config(config_json, path("config.json"));
+    const JsonView named = settings()["tokenizer_class"] ? settings()["tokenizer_class"] : config["tokenizer_class"];
+    if (!named) {
+      const Json& type = config["model_type"].json();
+      return !has_tokenizer_json || type == "bert" || type == "distilbert";
+    }
+    std::string_view name = named.string();
+    if (name.ends_with("Fast")) name.remove_suffix(4);
+    if (name == "BertTokenizer" || name == "DistilBertTokenizer") return true;
+    if (has_tokenizer_json && (name == "PreTrainedTokenizer" || name == "TokenizersBackend")) return false;
+    refuse_stage(named, named.string(), "BertTokenizer, DistilBertTokenizer or a tokenizer.json without a class");
+  }
+
+  void use_bert_stages(const std::string& vocabulary_file) {
+    for (const auto& [key, token] : bert_special_tokens) result_.settings.emplace(key, token);
+    const bool lowercase = settings()["do_lower_case"].boolean_or(true);
+    result_.pipeline.normalizer = {true, settings()["tokenize_chinese_chars"].boolean_or(true),
+                                   settings()["strip_accents"].boolean_or(lowercase), lowercase};
+    WordPiece& model = result_.pipeline.model;
+    model = WordPiece{std::move(model.vocabulary)};
+    set_unknown_token(model, read_added_token(settings()["unk_token"], true).content, vocabulary_file);
+  }
+
+  /// The tokens that come with an id.
+  void add_listed_tokens(const JsonView& file, const std::vector<AddedToken>& named) {
+    std::map<std::int32_t, std::pair<AddedToken, std::string>> by_id;
+    const JsonView decoder = settings()["added_tokens_decoder"];
+    const Json old_json = decoder ? Json() : read_optional("added_tokens.json");
+    if (const JsonView old(old_json, path("added_tokens.json")); old) {
+      for (const auto& member : old.object()) {
+        const auto same = [&](const AddedToken& token) { return token.content == member.first; };
+        const bool special = std::any_of(named.begin(), named.end(), same);
+        by_id[read_token_id(old[member.first])] = {{member.first, 0, special, !special}, old.place()};
+      }
+    }
+    if (const JsonView listed = file["added_tokens"]) {
+      for (const JsonView& token : listed.elements()) {
+        by_id[read_token_id(token["id"])] = {read_added_token(token, false), token.place()};
+      }
+    }
+    if (decoder) {
+      for (const auto& member : decoder.object()) {
+        const std::string& key = member.first;
+        std::int32_t id = -1;
+        const char* end = std::from_chars(key.data(), key.data() + key.size(), id).ptr;
+        if (id < 0 || end != key.data() + key.size()) fail(decoder.place(), ": \"", key, "\" is not a token id");
+        by_id[id] = {read_added_token(decoder[key], false), decoder[key].place()};
+      }
+    }
+    for (const auto& [id, listed] : by_id) {
+      // The `tokenizers` library would renumber it, and the model would get another token's embedding.
+      if (const std::int32_t actual = result_.pipeline.add_token(listed.first); actual != id) {
+        fail(listed.second, ": the token ", listed.first.content, " is listed with id ", id,
+             ", but the vocabulary gives it id ", actual);
+      }
+    }
+  }
+
+  /// The special tokens that the settings name, in the order in which transformers adds them.
+  std::vector<AddedToken> named_tokens() const {
+    std::vector<AddedToken> tokens;
+    for (const char* key :
+         {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"}) {
+      if (const JsonView token = settings()[key]) tokens.push_back(read_added_token(token, true));
+    }
+    for (const auto& member : result_.settings.items()) {
+      if (member.key().ends_with("_token") && member.value().is_string()) {
+        tokens.push_back(read_added_token(settings()[member.key()], true));
+      }
+    }
+    for (const char* key : {"additional_special_tokens", "extra_special_tokens"}) {
+      const JsonView extra = settings()[key];
+      if (extra.json().is_object()) {
+        for (const auto& member : extra.object()) tokens.push_back(read_added_token(extra[member.first], true));
+      } else if (extra) {
+        for (const JsonView& token : extra.elements()) tokens.push_back(read_added_token(token, true));
+      }
+    }
+    std::erase_if(tokens, [](const AddedToken& token) { return token.content.empty(); });
+    return tokens;
+  }
+
+  std::filesystem::path folder_;
+  StoredTokenizer result_;
+};
+
+/// Writes tokenizer.json and tokenizer_config.json. With these two, readers ignore any older files in the folder.
+inline void write_tokenizer(const StoredTokenizer& tokenizer, const std::filesystem::path& folder) {
+  const TokenizerPipeline& pipeline = tokenizer.pipeline;
+  Json settings = tokenizer.settings;
+  for (const char* local_path : {"name_or_path", "tokenizer_file", "vocab_file", "special_tokens_map_file"}) {
+    settings.erase(local_path);
+  }
+  settings["do_lower_case"] = pipeline.normalizer.lowercase;
+  settings["strip_accents"] = pipeline.normalizer.strip_accents;
+  settings["tokenize_chinese_chars"] = pipeline.normalizer.isolate_ideographs;
+  Json& decoder = settings["added_tokens_decoder"] = Json::object();
+  for (const AddedToken& token : pipeline.added_tokens()) decoder[std::to_string(token.id)] = added_token_json(token);
+  // special_tokens_map.json gives tokens as bare objects, which transformers does not accept in this file.
+  const auto to_plain_token = [](Json& value) {
+    if (value.is_object() && value.contains("content")) value = Json(value["content"]);
+  };
+  for (Json& value : settings) {
+    to_plain_token(value);
+    if (value.is_array()) std::for_each(value.begin(), value.end(), to_plain_token);
+  }
+  create_folders(folder);
+  write_file(folder / "tokenizer.json", tokenizer_json(pipeline, tokenizer.post_processor).dump(2) + "\n");
+  write_file(folder / "tokenizer_config.json", settings.dump(2) + "\n");
+}
+
+}  // namespace halfstep::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <halfstep/text/unicode.hpp>
+#include <halfstep/text/vocabulary.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace halfstep::detail {
+
+/// Spells a word with the longest pieces that fit, from the left. If any part has no piece, the whole word is unknown.
+struct WordPiece {
+  Vocabulary vocabulary;
+  std::int32_t unknown_id = 0;
+  std::string prefix = "##";  ///< Marks a piece that continues a word.
+  std::size_t max_word_characters = 100;
+
+  void encode(std::string_view word, std::vector<std::int32_t>& ids) const {
+    const std::size_t before = ids.size();
+    if (unicode::length(word) > max_word_characters || !spell(word, ids)) {
+      ids.resize(before);
+      ids.push_back(unknown_id);
+    }
+  }
+
+ private:
+  bool spell(std::string_view word, std::vector<std::int32_t>& ids) const {
+    std::string piece;
+    for (std::size_t start = 0; start < word.size();) {
+      const std::size_t marker = start == 0 ? 0 : prefix.size();
+      piece.assign(prefix, 0, marker).append(word.substr(start, vocabulary.longest()));
+      std::size_t length = piece.size() - marker;
+      std::optional<std::int32_t> id;
+      // A cut inside a character matches nothing, because tokens are valid UTF-8.
+      while (length > 0 && !(id = vocabulary.find(std::string_view(piece).substr(0, marker + length)))) --length;
+      if (!id) return false;
+      ids.push_back(*id);
+      start += length;
+    }
+    return true;
+  }
+};
+
+using WordCounts = std::map<std::string, std::size_t, std::less<>>;
+
+/// Grows a vocabulary to at most `max_size` tokens: first characters, so that any word can be spelled, then whole
+/// words. Characters get at most half of the room until the words have had their turn, or a few rare scripts would
+/// fill a small vocabulary.
+inline void add_frequent_tokens(WordPiece& model, const WordCounts& words, std::size_t max_size) {
+  WordCounts characters;
+  for (const auto& [word, count] : words) {
+    for (std::size_t at = 0; at < word.size();) {
+      const std::size_t start = at;
+      const char32_t c = unicode::next(word, at);
+      const std::string character = word.substr(start, at - start);
+      characters[character] += count;
+      if (!unicode::is_punctuation(c) && !unicode::is_ideograph(c)) characters[model.prefix + character] += count;
+    }
+  }
+  const auto size = [&] { return static_cast<std::size_t>(model.vocabulary.end_id()); };
+  const auto add = [&](const WordCounts& counts, std::size_t limit) {
+    std::vector<std::pair<std::string, std::size_t>> ranked(counts.begin(), counts.end());
+    std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.second > b.second; });
+    for (const auto& [token, count] : ranked) {
+      if (size() >= limit) return;
+      if (model.vocabulary.find(token) || unicode::length(token) > model.max_word_characters) continue;
+      model.vocabulary.set(token, model.vocabulary.end_id());
+    }
+  };
+  add(characters, size() + (max_size - size()) / 2);
+  add(words, max_size);
+  add(characters, max_size);
+}
+
+}  // namespace halfstep::detail
