@@ -1,0 +1,120 @@
+#pragma once
+
+#include <halfstep/backend/runtime.hpp>
+#include <halfstep/tensor/tensor.hpp>
+
+#include <memory>
+#include <string>
+#include <utility>
+
+namespace halfstep {
+
+template <class P, class D>
+class Activation;
+
+namespace detail {
+
+template <class D>
+struct Initialization;
+
+template <class T>
+concept Complete = requires { sizeof(T); };
+
+}  // namespace detail
+
+/// Restores a context's mode when it goes out of scope.
+class [[nodiscard]] ModeScope {
+ public:
+  ModeScope(const ModeScope&) = delete;
+  ModeScope& operator=(const ModeScope&) = delete;
+  ~ModeScope() {
+    runtime_->training = training_;
+    runtime_->recording = recording_;
+  }
+
+ private:
+  friend detail::Access;
+  ModeScope(std::shared_ptr<detail::Runtime> runtime, bool training, bool recording)
+      : runtime_(std::move(runtime)),
+        training_(std::exchange(runtime_->training, training)),
+        recording_(std::exchange(runtime_->recording, recording)) {}
+
+  std::shared_ptr<detail::Runtime> runtime_;
+  bool training_, recording_;
+};
+
+/// Owns a device's memory, threads or stream, seed and mode. Copies are the same context, for one thread at a time.
+template <class D = Cpu>
+class Context {
+  static_assert(detail::Complete<typename D::Backend>,
+                "halfstep: this device's back end is not included; for CUDA, include <halfstep/cuda.cuh>.");
+
+ public:
+  explicit Context(const ContextOptions& options = {}) : state_(std::make_shared<typename D::Backend>(options)) {}
+
+  /// Gives first values, from the seed and its path, to each parameter of the model that has none yet.
+  template <class Model>
+  void initialize(Model& model) const {
+    detail::Initialization<D>::run(*state_, model);
+  }
+
+  /// Copies a range of numbers to the device as T.
+  template <class T, class Range>
+  Tensor<T, D> tensor(const Range& values, const Shape& shape) const {
+    detail::require(std::ssize(values) == shape.elements(), "input: the shape ", shape, " needs ", shape.elements(),
+                    " values, but got ", std::size(values));
+    return {detail::Buffer<T>::copy_of(*state_, detail::convert_all<T>(values)), shape};
+  }
+
+  /// Copies values to the device as the input of a model.
+  template <class P, class Range = std::initializer_list<double>>
+  Activation<P, D> input(const Range& values, const Shape& shape) const {
+    return Activation<P, D>(tensor<typename P::compute>(values, shape));
+  }
+  template <class P, class T>
+  Activation<P, D> input(const HostTensor<T>& host) const {
+    return input<P>(host.values, host.shape);
+  }
+
+  /// Until the result is destroyed, dropout is off and nothing is recorded.
+  ModeScope evaluation() const { return detail::Access::make<ModeScope>(state_, false, false); }
+  /// Until the result is destroyed, nothing is recorded.
+  ModeScope no_grad() const { return detail::Access::make<ModeScope>(state_, state_->training, false); }
+
+  /// Turns dropout on or off, and leaves recording as it is.
+  void set_training(bool training) const { state_->training = training; }
+  bool training() const { return state_->training; }
+
+  /// Announces a forward pass over the part of this step's batch that starts at `first_example`. Each example then
+  /// gets the same dropout masks however the batch is cut up.
+  void begin_micro_batch(Index first_example) const { state_->random = {state_->random.step, 0, first_example}; }
+
+  /// Waits for the device, and throws if a step has failed.
+  void synchronize() const {
+    state_->synchronize();
+    state_->raise_fault();
+  }
+
+  /// The device, instruction set and threads in use, in one line.
+  std::string description() const { return state_->description(); }
+  MemoryUse memory() const { return state_->arena.use(); }
+  const ContextOptions& options() const { return state_->options; }
+  void log(std::string_view line) const { state_->log(line); }
+
+ private:
+  friend detail::Access;
+  explicit Context(detail::Runtime& runtime)
+      : state_(std::static_pointer_cast<detail::Runtime>(runtime.shared_from_this())) {}
+
+  std::shared_ptr<detail::Runtime> state_;
+};
+
+namespace detail {
+
+template <class D>
+Runtime& runtime_of(const Context<D>& context) {
+  return *Access::state(context);
+}
+
+}  // namespace detail
+}  // namespace halfstep

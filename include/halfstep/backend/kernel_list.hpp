@@ -1,0 +1,40 @@
+#pragma once
+
+#include <halfstep/backend/kernels/attention.hpp>
+#include <halfstep/backend/kernels/elementwise.hpp>
+#include <halfstep/backend/kernels/gather.hpp>
+#include <halfstep/backend/kernels/gemm.hpp>
+#include <halfstep/backend/kernels/layer_norm.hpp>
+#include <halfstep/backend/kernels/loss.hpp>
+#include <halfstep/backend/kernels/reduce.hpp>
+#include <halfstep/backend/kernels/update.hpp>
+
+namespace halfstep {
+namespace detail::kernel {
+
+template <class... Kernels>
+struct List {};
+
+/// Every kernel that a device must provide for a policy.
+template <class P, class T = typename P::compute, class A = typename P::accumulator>
+using All = List<Gemm<T, T>, Gemm<T, A>, Attention<T>, AttentionBackward<T>, LayerNorm<T>, LayerNormBackward<T>,
+                 Unary<T>, Binary<T, T>, Binary<T, A>, StridedCopy<T>, Dropout<T>, Softmax<T>, Gather<T>, Scatter<T, T>,
+                 Scatter<T, A>, Sum<T, A>, Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>, MeanPool<T>,
+                 Convert<T, T>, Convert<T, A>, Convert<A, T>, Convert<T, float>, Convert<float, T>, CrossEntropy<T>,
+                 ElementLoss<T>, AddLoss, CheckNorm, Decide, GradientSquares<A>, Update<P>>;
+
+template <class Backend, class... Kernels>
+void instantiate(List<Kernels...> /*kernels*/) {
+  (static_cast<void>(&Backend::template run<Kernels>), ...);
+}
+
+}  // namespace detail::kernel
+
+/// `template struct halfstep::Kernels<P, D>;` compiles all of a policy's kernels into one .cpp or .cu file.
+/// The other files then define HALFSTEP_SEPARATE_KERNELS, and for CUDA need no nvcc.
+template <class P, class D>
+struct Kernels {
+  static void instantiate() { detail::kernel::instantiate<typename D::Backend>(detail::kernel::All<P>{}); }
+};
+
+}  // namespace halfstep

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <halfstep/backend/kernels/lanes.hpp>
+
+namespace halfstep::detail::kernel {
+
+/// How the rows of a [rows, heads * head_size] matrix divide into sequences.
+struct Ragged {
+  const std::int32_t* offsets;
+  const std::int32_t* sequence_of;
+  Index rows, longest;
+};
+
+/// softmax(q k' * scale) v for each sequence and head, without a stored score matrix.
+/// A query whose sequence has no keys gives zeros.
+template <class T>
+struct Attention {
+  using Acc = Wide<T>;
+  Index sequences, heads, head_size;
+  Ragged queries, keys;
+  const T* q;
+  const T* k;
+  const T* v;
+  T* out;
+  Acc* log_totals;  ///< [query rows, heads]: the logarithm of each softmax's denominator.
+  Acc scale;
+  DropoutMask mask;
+
+  HALFSTEP_HOST_DEVICE Index width() const { return heads * head_size; }
+  /// Dropout's number for a query's first key. It does not depend on how many queries there are.
+  HALFSTEP_HOST_DEVICE Index first_element(Index query, Index head, Index key_count) const {
+    return (query * heads + head) * key_count;
+  }
+};
+
+template <class T>
+struct AttentionBackward {
+  Attention<T> forward;
+  const T* gradient;
+  T* q_gradient;
+  T* k_gradient;
+  T* v_gradient;
+};
+
+}  // namespace halfstep::detail::kernel

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <halfstep/numeric/precision.hpp>
+#include <halfstep/numeric/random.hpp>
+#include <halfstep/numeric/scalar_math.hpp>
+
+// A kernel is a struct of pointers and sizes. Most carry their own body, written once for every device:
+//
+//   using Acc              the type of its arithmetic
+//   tasks(), task_size()   how many independent tasks there are, and about how many elements each touches
+//   run<L>(task)           one task, done by a team of lanes L: a SIMD register on the CPU, a warp on a GPU
+//
+// L provides the value type V and its `width`, and:
+//
+//   load(p, left), store(p, v, left)   convert from or to p's type; lanes at or past `left` read 0 and write nothing
+//   within(v, left, fill)              replaces the lanes at or past `left`
+//   sum(v), max(v)                     over the lanes, for all of them
+//   uniform(key, position)             random values in [0, 1) for consecutive positions
+//   each(count, f), leader()           calls f(i) once for each i; is true for one lane
+//
+// Kernels without a body (Gemm and attention) are written for each device. Outputs are overwritten unless a field
+// says that they accumulate.
+
+#ifdef __CUDACC__
+// A body is only ever called with its own device's lanes, which nvcc cannot see.
+#define HALFSTEP_ANY_LANES _Pragma("nv_exec_check_disable")
+#else
+#define HALFSTEP_ANY_LANES
+#endif
+
+namespace halfstep::detail::kernel {
+
+using math::abs;
+using math::choose;
+using math::exp;
+using math::larger;
+using math::log;
+using math::log1p;
+using math::logistic;
+using math::normal_cdf;
+using math::sqrt;
+using math::tanh;
+
+/// Cuts a flat array into tasks.
+struct Flat {
+  static constexpr Index chunk = 512;
+  Index size;
+
+  Index tasks() const { return ceil_div(size, chunk); }
+  Index task_size() const { return chunk; }
+  HALFSTEP_HOST_DEVICE Index end(Index task) const { return least(size, (task + 1) * chunk); }
+};
+
+/// Makes each row of a matrix a task.
+struct Rows {
+  Index rows, width;
+
+  Index tasks() const { return rows; }
+  Index task_size() const { return width; }
+};
+
+/// Decides which elements dropout keeps, from the example's place in the whole batch and the element's in the example.
+struct DropoutMask {
+  RandomKey key{};
+  Index first_example = 0;
+  float rate = 0;
+  double kept_scale = 1;
+
+  HALFSTEP_HOST_DEVICE bool active() const { return rate > 0; }
+  HALFSTEP_HOST_DEVICE RandomKey key_of(Index example) const {
+    return key.fork(static_cast<std::uint64_t>(first_example + example));
+  }
+
+  HALFSTEP_ANY_LANES
+  template <class L>
+  HALFSTEP_HOST_DEVICE HALFSTEP_INLINE typename L::V apply(typename L::V x, RandomKey example, Index element) const {
+    using V = typename L::V;
+    if (!active()) return x;
+    const V scale(static_cast<typename L::Scalar>(kept_scale));
+    return choose(L::uniform(example, static_cast<std::uint32_t>(element)) < V(rate), V(0), x * scale);
+  }
+};
+
+/// Says which example a row belongs to: by table for packed sequences, otherwise by the first axis.
+struct RowOwners {
+  const std::int32_t* sequence = nullptr;
+  const std::int32_t* position = nullptr;
+  Index rows_per_example = 1;
+
+  HALFSTEP_HOST_DEVICE Index example(Index row) const { return sequence ? sequence[row] : row / rows_per_example; }
+  HALFSTEP_HOST_DEVICE Index place(Index row) const { return position ? position[row] : row % rows_per_example; }
+};
+
+/// The factor that a backward pass starts from. The loss scale stays on the device.
+struct Seed {
+  const double* scale;
+  double factor;
+
+  HALFSTEP_HOST_DEVICE double value() const { return *scale * factor; }
+};
+
+}  // namespace halfstep::detail::kernel

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <halfstep/backend/kernels/lanes.hpp>
+
+namespace halfstep::detail::kernel {
+
+/// out = LayerNorm(dropout(x) + residual). The sum is never stored, since it may not fit T: the backward pass gets
+/// the normalised values, which always do.
+template <class T>
+struct LayerNorm : Rows {
+  using Acc = Wide<T>;
+  const T* x;
+  const T* residual;  ///< Optional.
+  const T* weight;
+  const T* bias;
+  T* out;
+  T* normalized;  ///< Optional, with `inverse_deviation`.
+  Acc* inverse_deviation;
+  Acc epsilon;
+  DropoutMask mask;
+  RowOwners owners;
+
+  HALFSTEP_ANY_LANES
+  template <class L>
+  HALFSTEP_HOST_DEVICE void run(Index row) const {
+    using V = typename L::V;
+    const RandomKey key = mask.key_of(owners.example(row));
+    const Index element = owners.place(row) * width, at = row * width;
+    V sum(0), squares(0);
+    for (Index i = 0; i < width; i += L::width) sum = sum + input<L>(at + i, width - i, key, element + i);
+    const V mean(L::sum(sum) / static_cast<Acc>(width));
+    for (Index i = 0; i < width; i += L::width) {
+      const V centred = L::within(input<L>(at + i, width - i, key, element + i) - mean, width - i, 0);
+      squares = squares + centred * centred;
+    }
+    const Acc inverse = Acc(1) / sqrt(L::sum(squares) / static_cast<Acc>(width) + epsilon);
+    for (Index i = 0; i < width; i += L::width) {
+      const Index left = width - i;
+      const V unit = (input<L>(at + i, left, key, element + i) - mean) * V(inverse);
+      L::store(out + at + i, unit * L::load(weight + i, left) + L::load(bias + i, left), left);
+      if (normalized) L::store(normalized + at + i, unit, left);
+    }
+    if (normalized && L::leader()) inverse_deviation[row] = inverse;
+  }
+
+  HALFSTEP_ANY_LANES
+  template <class L>
+  HALFSTEP_HOST_DEVICE HALFSTEP_INLINE typename L::V input(Index at, Index left, RandomKey key, Index element) const {
+    const auto kept = mask.apply<L>(L::load(x + at, left), key, element);
+    return residual ? kept + L::load(residual + at, left) : kept;
+  }
+};
+
+/// The gradient of the sum that was normalised and, when there was dropout, of x.
+template <class T>
+struct LayerNormBackward : Rows {
+  using Acc = Wide<T>;
+  const T* gradient;
+  const T* normalized;
+  const Acc* inverse_deviation;
+  const T* weight;
+  T* sum_gradient;
+  T* dropped_gradient;
+  DropoutMask mask;
+  RowOwners owners;
+
+  HALFSTEP_ANY_LANES
+  template <class L>
+  HALFSTEP_HOST_DEVICE void run(Index row) const {
+    using V = typename L::V;
+    const RandomKey key = mask.key_of(owners.example(row));
+    const Index element = owners.place(row) * width, at = row * width;
+    V sum(0), along(0);
+    for (Index i = 0; i < width; i += L::width) {
+      const V g = L::load(gradient + at + i, width - i) * L::load(weight + i, width - i);
+      sum = sum + g;
+      along = along + g * L::load(normalized + at + i, width - i);
+    }
+    const V mean(L::sum(sum) / static_cast<Acc>(width)), projection(L::sum(along) / static_cast<Acc>(width));
+    const V inverse(inverse_deviation[row]);
+    for (Index i = 0; i < width; i += L::width) {
+      const Index left = width - i;
+      const V g = L::load(gradient + at + i, left) * L::load(weight + i, left);
+      const V result = (g - mean - L::load(normalized + at + i, left) * projection) * inverse;
+      L::store(sum_gradient + at + i, result, left);
+      if (dropped_gradient) L::store(dropped_gradient + at + i, mask.apply<L>(result, key, element + i), left);
+    }
+  }
+};
+
+}  // namespace halfstep::detail::kernel

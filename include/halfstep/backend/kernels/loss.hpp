@@ -1,0 +1,100 @@
+#pragma once
+
+#include <halfstep/backend/kernels/softmax.hpp>
+
+namespace halfstep::detail::kernel {
+
+/// Where a loss kernel writes: each task's loss in the forward pass, or else the input's gradient.
+template <class T>
+struct LossOutput {
+  double* losses;
+  T* gradient;
+  Seed seed;
+};
+
+/// A negative label is ignored.
+template <class T>
+struct CrossEntropy : Rows {
+  using Acc = Wide<T>;
+  const T* logits;
+  const std::int32_t* labels;
+  const Acc* class_weights;  ///< Optional.
+  Acc class_weight_sum;
+  Acc smoothing;
+  LossOutput<T> output{};
+
+  HALFSTEP_ANY_LANES
+  template <class L>
+  HALFSTEP_HOST_DEVICE void run(Index row) const {
+    using V = typename L::V;
+    const Index label = labels[row], at = row * width;
+    if (label < 0) {
+      if (output.losses && L::leader()) output.losses[row] = 0;
+      for (Index i = 0; output.gradient && i < width; i += L::width) L::store(output.gradient + at + i, V(0), width - i);
+      return;
+    }
+    const SoftmaxRow<L, T> x(logits + at, nullptr, width);
+    // The target puts `hit` on the label, and `spread` times its weight on every class.
+    const Acc hit = (1 - smoothing) * (class_weights ? class_weights[label] : Acc(1));
+    const Acc spread = smoothing / static_cast<Acc>(width), mass = hit + spread * class_weight_sum;
+    if (output.losses) {
+      V smoothed(0);
+      for (Index i = 0; smoothing > 0 && i < width; i += L::width) {
+        smoothed = smoothed + x.kept(x.shifted(i) * weights<L>(i), i, 0);
+      }
+      const Acc loss =
+          mass * log(x.total) - hit * (convert<Acc>(logits[at + label]) - x.largest) - spread * L::sum(smoothed);
+      if (L::leader()) output.losses[row] = loss;
+      return;
+    }
+    const V seed(static_cast<Acc>(output.seed.value()));
+    for (Index i = 0; i < width; i += L::width) {
+      const V on_label = L::within(V(hit), label - i + 1, 0) - L::within(V(hit), label - i, 0);
+      const V slope = x.probability(i) * V(mass) - on_label - V(spread) * weights<L>(i);
+      L::store(output.gradient + at + i, slope * seed, width - i);
+    }
+  }
+
+  HALFSTEP_ANY_LANES
+  template <class L>
+  HALFSTEP_HOST_DEVICE typename L::V weights(Index i) const {
+    return class_weights ? L::load(class_weights + i, width - i) : typename L::V(1);
+  }
+};
+
+enum class Distance { binary_cross_entropy, squared_error, value };
+
+/// A loss that takes each element by itself. `value` has no targets: the elements are the losses.
+template <class T>
+struct ElementLoss : Flat {
+  using Acc = Wide<T>;
+  Distance distance;
+  const T* x;
+  const Acc* targets;
+  LossOutput<T> output{};
+
+  HALFSTEP_ANY_LANES
+  template <class L>
+  HALFSTEP_HOST_DEVICE void run(Index task) const {
+    using V = typename L::V;
+    const V seed(output.gradient ? static_cast<Acc>(output.seed.value()) : Acc(0));
+    V total(0);
+    for (Index i = task * chunk, last = end(task); i < last; i += L::width) {
+      const V z = L::load(x + i, last - i), target = targets ? L::load(targets + i, last - i) : V(0);
+      V loss = z, slope(1);
+      if (distance == Distance::binary_cross_entropy) {
+        loss = larger(V(0), z) - z * target + log1p(exp(-abs(z)));
+        slope = logistic(z) - target;
+      } else if (distance == Distance::squared_error) {
+        loss = (z - target) * (z - target);
+        slope = V(2) * (z - target);
+      }
+      total = total + L::within(loss, last - i, 0);
+      if (output.gradient) L::store(output.gradient + i, slope * seed, last - i);
+    }
+    const Acc sum = L::sum(total);
+    if (output.losses && L::leader()) output.losses[task] = sum;
+  }
+};
+
+}  // namespace halfstep::detail::kernel

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <halfstep/backend/runtime.hpp>
+#include <halfstep/cpu/machine.hpp>
+#include <halfstep/cpu/thread_pool.hpp>
+
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <string>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+namespace halfstep::detail::cpu {
+inline namespace HALFSTEP_ISA {
+
+/// The CPU as a device. Kernels run when they are launched; they are defined in cpu/kernels.hpp.
+class Backend final : public Runtime {
+ public:
+  explicit Backend(const ContextOptions& settings)
+      : Runtime(settings),
+        threads_(settings.threads > 0 ? settings.threads : available_threads()),
+        pool_(settings.executor ? 1 : threads_) {
+    const InstructionSet offered = best_instruction_set();
+    require(built_ <= offered, "this program was built for ", name_of(built_), ", but this CPU has only ", name_of(offered));
+    if (built_ < offered) {
+      log(message("This build uses ", name_of(built_), ", but the CPU has ", name_of(offered),
+                  ": link halfstep::native, or compile with -march=native, to run faster."));
+    }
+  }
+
+  template <class Kernel>
+  void run(const Kernel& kernel);
+
+  int threads() const { return threads_; }
+
+  /// Calls body(task, worker) for each task. Results must not depend on which worker takes which.
+  template <class Body>
+  void parallel_for(Index tasks, const Body& body) {
+    Job job{[](const void* closure, Index task, int worker) { (*static_cast<const Body*>(closure))(task, worker); },
+            &body, tasks};
+    if (tasks <= 1 || threads_ == 1) {
+      job.work(0);
+    } else if (options.executor) {
+      options.executor(threads_, [&](int worker) { job.work(worker); });
+    } else {
+      pool_.run(job);
+    }
+  }
+
+  void upload(void* to, const void* from, Index bytes) override { std::memcpy(to, from, bytes); }
+  void download(void* to, const void* from, Index bytes) override { std::memcpy(to, from, bytes); }
+  void zero(void* to, Index bytes) override {
+    parallel_for(ceil_div(bytes, huge_page), [&](Index task, int /*worker*/) {
+      std::memset(static_cast<char*>(to) + task * huge_page, 0, least(huge_page, bytes - task * huge_page));
+    });
+  }
+  void synchronize() override {}
+  volatile Fault* fault() override { return &fault_; }
+  std::string description() const override {
+    return message("cpu, ", name_of(built_), ", ", threads_, threads_ == 1 ? " thread" : " threads");
+  }
+
+ private:
+  static constexpr Index huge_page = Index{2} << 20;
+  static constexpr InstructionSet built_ = InstructionSet::HALFSTEP_ISA;
+
+  std::shared_ptr<void> reserve(Index bytes) override {
+    void* memory = nullptr;
+    require(posix_memalign(&memory, bytes >= huge_page ? huge_page : 64, bytes) == 0, "out of memory: ", bytes >> 20,
+            " MiB more were needed, with ", arena.use().reserved_bytes >> 20, " MiB in use");
+#ifdef __linux__
+    // Only advice: strided reads of a matrix miss the TLB far less on huge pages.
+    if (bytes >= huge_page) madvise(memory, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+#endif
+    return {memory, [](void* data) { std::free(data); }};
+  }
+
+  int threads_;
+  ThreadPool pool_;
+  Fault fault_ = Fault::none;
+};
+
+}  // namespace HALFSTEP_ISA
+}  // namespace halfstep::detail::cpu

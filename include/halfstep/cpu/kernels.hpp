@@ -1,0 +1,38 @@
+#pragma once
+
+#include <halfstep/backend/kernel_list.hpp>
+#include <halfstep/cpu/backend.hpp>
+
+// nvcc's pass for the GPU has no use for these, and rejects their vector types.
+#ifndef __CUDA_ARCH__
+#include <halfstep/cpu/attention.hpp>
+#include <halfstep/cpu/gemm.hpp>
+
+namespace halfstep::detail::cpu {
+inline namespace HALFSTEP_ISA {
+
+/// Runs a kernel that brings its own body.
+template <class Kernel>
+void execute(Backend& backend, const Kernel& kernel) {
+  const Index tasks = kernel.tasks();
+  if (tasks == 0) return;
+  // Threads take long runs of tasks, which the hardware prefetches well, and small kernels stay on one thread.
+  constexpr Index fewest_elements = 16384;
+  const Index grain = std::max(ceil_div(fewest_elements, kernel.task_size() + 16), tasks / (16 * backend.threads()));
+  backend.parallel_for(ceil_div(tasks, grain), [&](Index group, int /*worker*/) {
+    const Kernel local = kernel;  // Stores cannot alias a copy, so its fields stay in registers.
+    for (Index task = group * grain; task < least(tasks, (group + 1) * grain); ++task) {
+      local.template run<Lanes<typename Kernel::Acc>>(task);
+    }
+  });
+}
+
+// `used` keeps an instance for the files that only declare it.
+template <class Kernel>
+[[gnu::used]] void Backend::run(const Kernel& kernel) {
+  execute(*this, kernel);
+}
+
+}  // namespace HALFSTEP_ISA
+}  // namespace halfstep::detail::cpu
+#endif

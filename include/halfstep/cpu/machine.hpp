@@ -1,0 +1,68 @@
+#pragma once
+
+#include <halfstep/backend/devices.hpp>
+#include <halfstep/tensor/error.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+#include <string>
+#include <thread>
+
+#ifdef __linux__
+#include <sched.h>
+#endif
+
+namespace halfstep::detail::cpu {
+
+/// The cores' worth of time that a control group and its parents allow, for both versions of cgroups.
+inline double core_quota(const std::filesystem::path& root, std::filesystem::path group) {
+  double cores = std::numeric_limits<double>::infinity();
+  for (group = group.relative_path();; group = group.parent_path()) {
+    double quota = 0, period = 0;
+    if (!(std::ifstream(root / group / "cpu.max") >> quota >> period)) {
+      std::ifstream(root / "cpu" / group / "cpu.cfs_quota_us") >> quota;
+      std::ifstream(root / "cpu" / group / "cpu.cfs_period_us") >> period;
+    }
+    if (quota > 0 && period > 0) cores = std::min(cores, quota / period);
+    if (group.empty()) return cores;
+  }
+}
+
+inline int available_threads() {
+  double count = std::thread::hardware_concurrency();
+#ifdef __linux__
+  if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (line.starts_with("0::") || line.find(":cpu,") != std::string::npos || line.find(":cpu:") != std::string::npos) {
+      count = std::min(count, std::ceil(core_quota("/sys/fs/cgroup", line.substr(line.rfind(':') + 1))));
+    }
+  }
+#endif
+  return std::max(1, static_cast<int>(count));
+}
+
+enum class InstructionSet { portable, neon, avx2, avx512 };
+
+inline const char* name_of(InstructionSet set) {
+  constexpr const char* names[] = {"portable SIMD", "NEON", "AVX2", "AVX-512"};
+  return names[static_cast<int>(set)];
+}
+
+inline InstructionSet best_instruction_set() {
+#if defined(__x86_64__) && !defined(__CUDA_ARCH__)
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512vl")) {
+    return InstructionSet::avx512;
+  }
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return InstructionSet::avx2;
+#elif defined(__aarch64__)
+  return InstructionSet::neon;
+#endif
+  return InstructionSet::portable;
+}
+
+}  // namespace halfstep::detail::cpu

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#error "halfstep must see infinities and NaNs to detect overflow: add -fno-finite-math-only after -ffast-math or -Ofast"
+#endif
+
+#ifdef __CUDACC__
+#define HALFSTEP_HOST_DEVICE __host__ __device__
+#else
+#define HALFSTEP_HOST_DEVICE
+#endif
+
+#define HALFSTEP_INLINE __attribute__((always_inline)) inline
+
+namespace halfstep {
+
+/// Sizes and positions within tensors.
+using Index = std::int64_t;
+
+namespace detail {
+
+/// std::bit_cast, callable from device code.
+template <class To, class From>
+HALFSTEP_HOST_DEVICE HALFSTEP_INLINE To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+HALFSTEP_HOST_DEVICE constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+HALFSTEP_HOST_DEVICE constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
+HALFSTEP_HOST_DEVICE constexpr Index least(Index a, Index b) { return a < b ? a : b; }
+
+}  // namespace detail
+}  // namespace halfstep
