@@ -16,6 +16,7 @@
 //   within(v, left, fill)              replaces the lanes at or past `left`
 //   sum(v), max(v)                     over the lanes, for all of them
 //   uniform(key, position)             random values in [0, 1) for consecutive positions
+//   positions(first)                   those positions themselves, as 32-bit words
 //   each(count, f), leader()           calls f(i) once for each i; is true for one lane
 //
 // Kernels without a body (Gemm and attention) are written for each device. Outputs are overwritten unless a field
@@ -85,10 +86,10 @@ struct DropoutMask {
 struct RowOwners {
   const std::int32_t* sequence = nullptr;
   const std::int32_t* position = nullptr;
-  Index rows_per_example = 1;
+  Index parts = 1;  ///< Rows for each step along the first axis.
 
-  HALFSTEP_HOST_DEVICE Index example(Index row) const { return sequence ? sequence[row] : row / rows_per_example; }
-  HALFSTEP_HOST_DEVICE Index place(Index row) const { return position ? position[row] : row % rows_per_example; }
+  HALFSTEP_HOST_DEVICE Index example(Index row) const { return sequence ? sequence[row / parts] : row / parts; }
+  HALFSTEP_HOST_DEVICE Index place(Index row) const { return (position ? position[row / parts] * parts : 0) + row % parts; }
 };
 
 /// The factor that a backward pass starts from. The loss scale stays on the device.

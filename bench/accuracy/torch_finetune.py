@@ -1,0 +1,105 @@
+#!/usr/bin/env python3
+"""Fine-tunes with PyTorch on classify_text's default recipe, and prints one JSON line."""
+
+import argparse
+import csv
+import json
+import math
+import random
+import sys
+from typing import Any
+
+import torch
+import transformers
+
+BATCH = 32
+HEAD_RATE_FACTOR = 10
+# A batch runs as parts of similar length: the same gradient, with less padding to wait for.
+PART = 11
+
+
+def read_table(path: str, label_column: str) -> tuple[list[str], list[str]]:
+    with open(path, newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    return [row["text"] for row in rows], [row[label_column] for row in rows]
+
+
+def logits_of(model: Any, sequences: list[list[int]]) -> Any:
+    ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(s) for s in sequences], batch_first=True)
+    return model(input_ids=ids, attention_mask=ids != 0).logits
+
+
+def make_optimizer(model: Any, rate: float) -> Any:
+    groups = [
+        {
+            "params": [parameter],
+            "lr": rate * (HEAD_RATE_FACTOR if name.startswith("classifier.") else 1),
+            "weight_decay": 0.01 if parameter.ndim > 1 else 0.0,
+        }
+        for name, parameter in model.named_parameters()
+    ]
+    return torch.optim.AdamW(groups, fused=True)
+
+
+def accuracy(model: Any, sequences: list[list[int]], labels: list[int]) -> float:
+    model.eval()
+    order = sorted(range(len(labels)), key=lambda i: len(sequences[i]))
+    correct = 0
+    with torch.no_grad():
+        for start in range(0, len(order), BATCH):
+            rows = order[start : start + BATCH]
+            predicted = logits_of(model, [sequences[i] for i in rows]).argmax(-1).tolist()
+            correct += sum(labels[i] == label for i, label in zip(rows, predicted, strict=True))
+    return correct / len(labels)
+
+
+def main() -> None:
+    cli = argparse.ArgumentParser(description=__doc__)
+    for flag in ("--model", "--train", "--valid"):
+        cli.add_argument(flag, required=True)
+    cli.add_argument("--label-column", default="label")
+    cli.add_argument("--lr", type=float, required=True)
+    cli.add_argument("--epochs", type=int, required=True)
+    cli.add_argument("--seed", type=int, default=1)
+    args = cli.parse_args()
+    torch.manual_seed(args.seed)
+    shuffler = random.Random(args.seed)
+
+    train_texts, train_names = read_table(args.train, args.label_column)
+    valid_texts, valid_names = read_table(args.valid, args.label_column)
+    classes = sorted(set(train_names))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(args.model)
+    train, valid = (
+        tokenizer(texts, truncation=True, max_length=128)["input_ids"] for texts in (train_texts, valid_texts)
+    )
+    labels, valid_labels = ([classes.index(name) for name in names] for names in (train_names, valid_names))
+
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(args.model, num_labels=len(classes))
+    optimizer = make_optimizer(model, args.lr)
+    steps = args.epochs * math.ceil(len(train) / BATCH)
+    warmup = max(1, round(steps / 10))
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda done: (done + 1) / warmup if done < warmup else (steps - done) / (steps - warmup)
+    )
+    score = 0.0
+    for epoch in range(args.epochs):
+        model.train()
+        order = shuffler.sample(range(len(train)), len(train))
+        for start in range(0, len(order), BATCH):
+            batch = sorted(order[start : start + BATCH], key=lambda i: len(train[i]))
+            for first in range(0, len(batch), PART):
+                rows = batch[first : first + PART]
+                logits = logits_of(model, [train[i] for i in rows])
+                targets = torch.tensor([labels[i] for i in rows])
+                (torch.nn.functional.cross_entropy(logits, targets, reduction="sum") / len(batch)).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+            schedule.step()
+            optimizer.zero_grad()
+        score = accuracy(model, valid, valid_labels)
+        print(f"epoch {epoch + 1}: accuracy {score:.4f}", file=sys.stderr, flush=True)
+    print(json.dumps({"model": args.model, "steps": steps, "accuracy": score, "torch": torch.__version__}))
+
+
+if __name__ == "__main__":
+    main()

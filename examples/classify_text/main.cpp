@@ -1,0 +1,59 @@
+// Fine-tunes BERT or DistilBERT on the texts of a CSV file, evaluates it, and labels new texts.
+#include <csignal>
+
+#include "run.hpp"
+
+#ifdef HALFSTEP_WITH_CUDA
+#include <halfstep/cuda.hpp>
+#endif
+
+namespace classify_text {
+namespace {
+
+const hs::StopToken stop;
+
+/// The first Ctrl-C ends training after the current step, and the model is still saved. The second ends the program.
+void stop_training(int signal) {
+  stop.request_stop();
+  std::signal(signal, SIG_DFL);
+}
+
+template <class P, class D>
+Json run(const Flags& flags) {
+  Run<P, D> job(flags);
+  if (!flags.train.empty()) std::signal(SIGINT, stop_training);
+  return job.execute(stop);
+}
+
+/// The one place where a precision is chosen at run time.
+template <class D>
+Json run_on(const Flags& flags) {
+  if (flags.precision == "fp32") return run<hs::Precision<float, float>, D>(flags);
+  if (flags.precision == "fp16") return run<hs::Precision<hs::half, float>, D>(flags);
+  return run<hs::Precision<hs::bfloat16, float>, D>(flags);
+}
+
+Json run_anywhere(const Flags& flags) {
+  if (flags.device == "cpu") return run_on<hs::Cpu>(flags);
+#ifdef HALFSTEP_WITH_CUDA
+  return run_on<hs::Cuda>(flags);
+#else
+  throw hs::Error("--device cuda: this program was built without CUDA; configure it with -DHALFSTEP_CUDA=ON");
+#endif
+}
+
+}  // namespace
+}  // namespace classify_text
+
+int main(int argc, char** argv) {
+  using namespace classify_text;
+  try {
+    if (const auto flags = parse_flags(argc, argv)) std::cout << run_anywhere(*flags).dump() << std::endl;
+    return stop.stop_requested() ? 128 + SIGINT : 0;
+  } catch (const hs::NetworkError& error) {
+    std::cerr << "error: no network: " << error.what() << '\n';
+  } catch (const std::exception& error) {
+    std::cerr << "error: " << error.what() << '\n';
+  }
+  return 2;
+}

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "task.hpp"
+
+namespace classify_text {
+
+using Json = nlohmann::ordered_json;
+
+inline double rounded(double value, int digits) {
+  std::ostringstream text;
+  text.precision(digits);
+  text << value;
+  return std::strtod(text.str().c_str(), nullptr);
+}
+
+/// Writes predictions.jsonl and predictions.csv, in the input's order.
+inline void write_predictions(const Task& task, const hs::HostTensor<float>& scores, const std::filesystem::path& folder) {
+  using hs::detail::csv_field;
+  const std::vector<std::string>& names = task.config.labels;
+  const std::size_t shown = names.size() <= 10 ? names.size() : 5;
+  std::string lines, table = "id,label,scores\n";
+  std::vector<std::size_t> order(names.size());
+  for (hs::Index row = 0; row < scores.shape[0]; ++row) {
+    const float* score = &scores.values[row * names.size()];
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(), [&](auto a, auto b) { return score[a] > score[b]; });
+    Json best;
+    for (std::size_t i = 0; i < shown; ++i) best[names[order[i]]] = rounded(score[order[i]], 7);
+    const bool numbered = task.prediction_ids.empty();
+    const std::string id = numbered ? std::to_string(row) : task.prediction_ids[row];
+    lines += Json{{"id", numbered ? Json(row) : Json(id)}, {"label", names[order[0]]}, {"scores", best}}.dump() + "\n";
+    table += csv_field(id) + "," + csv_field(names[order[0]]) + "," + csv_field(best.dump()) + "\n";
+  }
+  hs::detail::write_file(folder / "predictions.jsonl", lines);
+  hs::detail::write_file(folder / "predictions.csv", table);
+  say("Wrote " + (folder / "predictions.jsonl").string() + " and predictions.csv");
+}
+
+}  // namespace classify_text

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <halfstep/autograd/op.hpp>
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace halfstep {
+
+/// Weights that an optimizer can train. Constructing one only describes it; a context gives it values.
+template <class P, class D = Cpu>
+class Parameter {
+  using A = typename P::accumulator;
+
+ public:
+  explicit Parameter(const Shape& shape, Initializer initializer = init::constant(0))
+      : state_(std::make_shared<detail::ParameterState>(detail::ParameterState{shape, std::move(initializer)})) {}
+
+  // A copy would either tie weights or duplicate them, and both would surprise someone. To tie, use one twice.
+  Parameter(Parameter&&) noexcept = default;
+  Parameter& operator=(Parameter&&) noexcept = default;
+
+  const Shape& shape() const { return state_->shape; }
+  bool initialized() const { return state_->compute != nullptr; }
+
+  /// A frozen parameter gets no gradient, and no optimizer touches it.
+  bool frozen() const { return state_->frozen; }
+  void set_frozen(bool frozen) {
+    state_->frozen = frozen;
+    if (!frozen) return;
+    state_->clear_gradient();
+    state_->gradient = nullptr;
+  }
+
+  /// The master weights.
+  std::vector<A> values() const { return detail::read_values<A, P>(*state_); }
+
+  template <class Range = std::initializer_list<double>>
+  void assign(const Range& values) {
+    const auto wide = checked(values, "assign");
+    detail::write_values<P, D>(*state_, state_->runtime(), [&](Index first, std::span<A> piece) {
+      std::copy_n(wide.begin() + first, piece.size(), piece.begin());
+    });
+  }
+
+  bool has_gradient() const { return state_->has_gradient; }
+
+  /// The gradient of the mean loss since the last step, whatever the loss scale. Zeros if there is none.
+  std::vector<A> gradient() const {
+    if (!has_gradient()) return std::vector<A>(state_->size());
+    std::vector<A> values = state_->gradient_buffer<A>().read();
+    if (const auto& window = state_->window) {
+      const auto unit = static_cast<A>(window->share() / window->state.read()[0].at_start.scale);
+      for (A& value : values) value *= unit;
+    }
+    return values;
+  }
+
+  /// Sets the gradient that the next step uses, without any loss scale.
+  template <class Range = std::initializer_list<double>>
+  void assign_gradient(const Range& values) {
+    state_->runtime();
+    detail::require(!frozen() && state_->master, "assign_gradient: '", state_->path, "' is not being trained");
+    state_->gradient_buffer<A>().write(0, checked(values, "assign_gradient"));
+    state_->has_gradient = true;
+    state_->window = nullptr;
+  }
+
+  /// The weights as an input for any op; usually `weight.use(x.context())`.
+  Activation<P, D> use(const Context<D>& context) const {
+    using T = typename P::compute;
+    detail::Op<P, D> op("parameter", detail::runtime_of(context));
+    const auto self = op.use(*this);
+    // A copy, because the optimizer changes the original in place.
+    const auto copy = op.allocate(state_->size());
+    op.launch(detail::kernel::Convert<T, T>{{copy.size()}, self.data(), copy.data()});
+    return op.result(copy, shape(), nullptr, [self](auto& back) {
+      const auto [sum, accumulate] = back.target(self);
+      back.launch(detail::kernel::Convert<T, A>{{back.gradient.size()}, back.gradient.data(), sum, accumulate ? sum : nullptr});
+    });
+  }
+
+ private:
+  friend detail::Access;
+
+  template <class Range>
+  std::vector<A> checked(const Range& values, const char* op) const {
+    detail::require(std::ssize(values) == state_->size(), op, ": '", state_->path, "' has the shape ", shape(), ", but got ",
+                    std::size(values), " values");
+    return detail::convert_all<A>(values);
+  }
+
+  std::shared_ptr<detail::ParameterState> state_;
+};
+
+}  // namespace halfstep

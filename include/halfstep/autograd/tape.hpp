@@ -1,0 +1,81 @@
+#pragma once
+
+#include <halfstep/backend/kernels/step.hpp>
+#include <halfstep/backend/runtime.hpp>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <utility>
+#include <vector>
+
+namespace halfstep::detail {
+
+/// The backward passes between two steps. They share one unit, so that their gradients can simply be added:
+/// each is seeded with scale / reference, and the step multiplies by reference / (scale * weight).
+struct Window {
+  Buffer<kernel::WindowState> state;
+  double reference = 0;
+  double weight = 0;
+  bool open = true;
+
+  const double* scale() const { return &state.data()->at_start.scale; }
+  double share() const { return weight > 0 ? reference / weight : 0; }
+};
+
+struct Pass {
+  Runtime& runtime;
+  std::shared_ptr<Window> window;
+};
+
+/// One recorded op. Results own their nodes and nodes own their inputs', so dropping a result frees its history.
+struct Node {
+  const char* op = "";
+  std::uint64_t order = 0;
+  std::vector<std::shared_ptr<Node>> inputs;  ///< Null where no gradient is wanted.
+  std::function<void(Node&, const Pass&)> backward;
+  std::shared_ptr<Allocation> gradient;
+  double loss_factor = 0;  ///< What a loss has in place of a gradient.
+
+  Node() = default;
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+
+  /// A loop, since recursion through a long history would overflow the stack.
+  ~Node() {
+    backward = nullptr;
+    while (!inputs.empty()) {
+      const std::shared_ptr<Node> input = std::move(inputs.back());
+      inputs.pop_back();
+      if (input.use_count() != 1) continue;
+      input->backward = nullptr;
+      for (auto& next : input->inputs) inputs.push_back(std::move(next));
+    }
+  }
+};
+
+/// Everything that the roots depend on, latest op first. Throws before any work if part of it is already spent.
+inline std::map<std::uint64_t, std::shared_ptr<Node>, std::greater<>> collect_tape(std::vector<std::shared_ptr<Node>> pending) {
+  std::map<std::uint64_t, std::shared_ptr<Node>, std::greater<>> tape;
+  while (!pending.empty()) {
+    const std::shared_ptr<Node> node = std::move(pending.back());
+    pending.pop_back();
+    if (!node || !tape.emplace(node->order, node).second) continue;
+    require(static_cast<bool>(node->backward), "backward: an earlier backward pass has already released what '", node->op,
+            "' saved; add the losses and call backward once, or detach() the shared value");
+    pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+  }
+  return tape;
+}
+
+/// Runs each node, and frees its gradient and saved values straight away.
+template <class Tape>
+void run_tape(Tape tape, const Pass& pass) {
+  for (; !tape.empty(); tape.erase(tape.begin())) {
+    Node& node = *tape.begin()->second;
+    std::exchange(node.backward, nullptr)(node, pass);
+    node.inputs.clear();
+  }
+}
+
+}  // namespace halfstep::detail

@@ -1,0 +1,27 @@
+#pragma once
+
+// The core, the CPU back end and the Trainer. It needs only the standard library and threads.
+#include <halfstep/autograd/gradient_check.hpp>
+#include <halfstep/backend/kernel_list.hpp>
+#include <halfstep/cpu/backend.hpp>
+#include <halfstep/nn/attention.hpp>
+#include <halfstep/nn/dropout.hpp>
+#include <halfstep/nn/embedding.hpp>
+#include <halfstep/nn/layer_norm.hpp>
+#include <halfstep/nn/linear.hpp>
+#include <halfstep/ops/arithmetic.hpp>
+#include <halfstep/ops/custom.hpp>
+#include <halfstep/ops/losses.hpp>
+#include <halfstep/ops/reduce.hpp>
+#include <halfstep/ops/softmax.hpp>
+#include <halfstep/ops/token_batch.hpp>
+#include <halfstep/optim/adamw.hpp>
+#include <halfstep/optim/loss_scaler.hpp>
+#include <halfstep/optim/sgd.hpp>
+#include <halfstep/train/metrics.hpp>
+#include <halfstep/train/progress_bar.hpp>
+#include <halfstep/train/trainer.hpp>
+
+#ifndef HALFSTEP_SEPARATE_KERNELS
+#include <halfstep/cpu/kernels.hpp>
+#endif

@@ -1,0 +1,123 @@
+#pragma once
+
+#include <halfstep/io/json.hpp>
+#include <halfstep/models/bert_config.hpp>
+
+#include <algorithm>
+#include <filesystem>
+#include <string>
+#include <utility>
+
+// BertConfig to and from the config.json of `transformers`.
+namespace halfstep {
+namespace detail {
+
+inline constexpr std::pair<const char*, Nonlinearity> activation_names[] = {
+    {"gelu", Nonlinearity::gelu},   {"gelu_new", Nonlinearity::gelu_tanh}, {"gelu_pytorch_tanh", Nonlinearity::gelu_tanh},
+    {"relu", Nonlinearity::relu},   {"silu", Nonlinearity::silu},          {"swish", Nonlinearity::silu},
+    {"tanh", Nonlinearity::tanh},   {"sigmoid", Nonlinearity::sigmoid},    {"linear", Nonlinearity::none}};
+
+/// Calls f(key, field) for each setting that the architecture's file has.
+template <class Config, class F>
+void visit_settings(Config& config, const F& f) {
+  const bool bert = config.architecture == Architecture::bert;
+  f("vocab_size", config.vocabulary);
+  f("max_position_embeddings", config.positions);
+  f("initializer_range", config.initializer_range);
+  f(bert ? "hidden_size" : "dim", config.width);
+  f(bert ? "num_hidden_layers" : "n_layers", config.layers);
+  f(bert ? "num_attention_heads" : "n_heads", config.heads);
+  f(bert ? "intermediate_size" : "hidden_dim", config.feed_forward);
+  f(bert ? "hidden_act" : "activation", config.activation);
+  f(bert ? "hidden_dropout_prob" : "dropout", config.dropout);
+  f(bert ? "attention_probs_dropout_prob" : "attention_dropout", config.attention_dropout);
+  f(bert ? "classifier_dropout" : "seq_classif_dropout", config.classifier_dropout);
+  if (!bert) return;
+  f("type_vocab_size", config.token_types);
+  f("layer_norm_eps", config.layer_norm_epsilon);
+}
+
+inline void read_setting(const JsonView& value, Index& field) {
+  field = value.natural(Index{1} << 24);
+  require(field > 0, value.place(), ": must be positive");
+}
+
+inline void read_setting(const JsonView& value, double& field) {
+  require(value.json().is_number(), value.place(), ": must be a number");
+  field = value.json().get<double>();
+}
+
+inline void read_setting(const JsonView& value, Nonlinearity& field) {
+  for (const auto& [name, activation] : activation_names) {
+    if (value.string() != name) continue;
+    field = activation;
+    return;
+  }
+  fail(value.place(), ": the activation '", value.string(), "' is not supported");
+}
+
+inline void refuse_variants(const JsonView& file) {
+  for (const char* key : {"is_decoder", "add_cross_attention"}) require(!file[key].boolean_or(false), file[key].place(), ": is not supported");
+  const JsonView positions = file["position_embedding_type"], pruned = file["pruned_heads"];
+  if (positions) require(positions.string() == "absolute", positions.place(), ": '", positions.string(), "' is not supported");
+  require(!pruned || pruned.object().empty(), pruned.place(), ": is not supported");
+}
+
+/// The classes of a head that picks one class for a whole sequence; none if the file describes any other model.
+inline std::vector<std::string> read_labels(const JsonView& file, const Family& family) {
+  const JsonView classes = file["architectures"], problem = file["problem_type"], names = file["id2label"];
+  if (classes ? classes.json() != Json::array({family.classifier_class}) : !names) return {};
+  if (problem && problem.string() != "single_label_classification") return {};
+  if (!names) return {"LABEL_0", "LABEL_1"};  // What `transformers` leaves out as its default.
+  std::vector<std::string> labels;
+  for (std::size_t id = 0; id < names.object().size(); ++id) labels.push_back(names[std::to_string(id)].string());
+  return labels;
+}
+
+inline std::string config_text(const BertConfig& config, bool classifier) {
+  const Family& family = family_of(config);
+  require(config.architecture == Architecture::bert || config.layer_norm_epsilon == BertConfig{}.layer_norm_epsilon,
+          "DistilBERT's config.json cannot hold the layer_norm_epsilon ", config.layer_norm_epsilon);
+  Json json{{"model_type", family.model_type}};
+  json["architectures"] = Json::array({classifier ? family.classifier_class : family.encoder_class});
+  visit_settings(config, [&]<class Field>(const char* key, const Field& field) {
+    if constexpr (std::is_same_v<Field, Nonlinearity>) {
+      json[key] = std::find_if(std::begin(activation_names), std::end(activation_names), [&](const auto& entry) { return entry.second == field; })->first;
+    } else {
+      json[key] = field;
+    }
+  });
+  for (std::size_t id = 0; classifier && id < config.labels.size(); ++id) {
+    json["id2label"][std::to_string(id)] = config.labels[id];
+    json["label2id"][config.labels[id]] = id;
+  }
+  try {
+    return json.dump(2) + "\n";
+  } catch (const Json::exception&) {
+    fail("config.json: a label is not valid UTF-8");
+  }
+}
+
+}  // namespace detail
+
+/// Reads a model folder's config.json. `labels` is empty unless the model has a single-label classification head.
+inline BertConfig read_bert_config(const std::filesystem::path& folder) {
+  const detail::Json json = detail::read_json(folder / "config.json");
+  const detail::JsonView file(json, (folder / "config.json").string());
+  const std::string type = file["model_type"].string();
+  const auto* family = std::find_if(std::begin(detail::families), std::end(detail::families), [&](const auto& known) { return type == known.model_type; });
+  detail::require(family != std::end(detail::families), file.place(), ": the architecture '", type,
+                  "' is not supported; 'bert' and 'distilbert' are");
+  detail::refuse_variants(file);
+
+  const bool bert = family->architecture == Architecture::bert;
+  BertConfig config{.architecture = family->architecture, .layers = bert ? 12 : 6, .classifier_dropout = 0.2};
+  detail::visit_settings(config, [&](const char* key, auto& field) {
+    if (file[key]) detail::read_setting(file[key], field);
+  });
+  if (bert && !file["classifier_dropout"]) config.classifier_dropout = config.dropout;
+  config.labels = detail::read_labels(file, *family);
+  return config;
+}
+
+}  // namespace halfstep

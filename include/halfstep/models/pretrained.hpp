@@ -1,0 +1,66 @@
+#pragma once
+
+#include <halfstep/io/weights.hpp>
+#include <halfstep/models/bert.hpp>
+#include <halfstep/models/config_file.hpp>
+#include <halfstep/text/tokenizer.hpp>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace halfstep {
+namespace detail {
+
+/// With and without the architecture's prefix, and with the norms' names from TensorFlow.
+inline std::vector<std::string> stored_names(const std::string& path, const std::string& prefix) {
+  std::vector<std::string> names{path, path.starts_with(prefix) ? path.substr(prefix.size()) : prefix + path};
+  for (const auto& [ours, theirs] : {std::pair<std::string, std::string>{"weight", "gamma"}, {"bias", "beta"}}) {
+    if (!path.ends_with(".LayerNorm." + ours)) continue;
+    for (int i = 0; i < 2; ++i) names.push_back(names[i].substr(0, names[i].size() - ours.size()) + theirs);
+  }
+  return names;
+}
+
+inline std::string name_list(const std::vector<std::string>& names) {
+  constexpr std::size_t shown = 6;
+  std::string list;
+  for (std::size_t i = 0; i < std::min(shown, names.size()); ++i) list += (i > 0 ? ", " : "") + names[i];
+  return names.size() > shown ? message(list, " and ", names.size() - shown, " more") : list;
+}
+
+}  // namespace detail
+
+/// Loads a Bert or a BertClassifier from a Hugging Face folder. A missing encoder tensor is an error. A head that the
+/// folder lacks, or that it has for other labels, gets new values; the report and the context's log say so.
+template <class D, class Model>
+LoadReport load_pretrained(const Context<D>& context, Model& model, const std::filesystem::path& folder) {
+  const BertConfig stored = read_bert_config(folder);
+  detail::require(stored.architecture == model.config().architecture, folder.string(), " holds a '",
+                  detail::family_of(stored).model_type, "' model, not a '", detail::family_of(model.config()).model_type, "'");
+  const std::string prefix = std::string(detail::family_of(stored).model_type) + ".";
+  const bool same_head = !stored.labels.empty() && stored.labels == model.config().labels;
+  const auto names = [&](const std::string& path) {
+    return path.starts_with("classifier.") && !same_head ? std::vector<std::string>{} : detail::stored_names(path, prefix);
+  };
+  const auto may_be_fresh = [&](const std::string& path) {
+    const std::string part = path.starts_with(prefix) ? path.substr(prefix.size()) : path;
+    return !same_head && (part.starts_with("classifier.") || part.starts_with("pre_classifier.") || part.starts_with("pooler."));
+  };
+  LoadReport report = detail::load_archive(context, model, detail::TensorArchive(folder), {names, may_be_fresh});
+  std::erase_if(report.unused, [](const std::string& name) { return name.ends_with(".position_ids"); });
+  if (!report.fresh.empty()) context.log("New, and so untrained: " + detail::name_list(report.fresh));
+  if (!report.unused.empty()) context.log("In the file, but not used: " + detail::name_list(report.unused));
+  return report;
+}
+
+/// Writes a Bert or a BertClassifier as a folder that `transformers` and load_pretrained open.
+template <class Model>
+void save_pretrained(Model& model, const Tokenizer& tokenizer, const std::filesystem::path& folder) {
+  const std::string config = detail::config_text(model.config(), requires { model.encoder; });
+  save_weights(model, folder / "model.safetensors");
+  detail::write_file(folder / "config.json", config);
+  tokenizer.save(folder);
+}
+
+}  // namespace halfstep

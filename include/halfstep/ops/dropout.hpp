@@ -1,0 +1,46 @@
+#pragma once
+
+#include <halfstep/autograd/op.hpp>
+
+namespace halfstep {
+namespace detail {
+
+/// Takes the next random site of the step, unless dropout is off.
+inline kernel::DropoutMask next_mask(Runtime& runtime, double rate, const char* op) {
+  require(rate >= 0 && rate < 1, op, ": the dropout rate must be in [0, 1), but is ", rate);
+  if (rate == 0 || !runtime.training) return {};
+  RandomPosition& at = runtime.random;
+  const RandomKey key = seeded(runtime.options.seed, "dropout").fork(at.step).fork(at.site++);
+  return {key, at.first_example, static_cast<float>(rate), 1 / (1 - rate)};
+}
+
+/// Examples are the sequences, or else the first axis. `rows` is a whole number of rows for each step along that axis.
+inline kernel::RowOwners owners_of(const Shape& shape, const Layout& layout, Index rows) {
+  const Index parts = shape.rank() > 1 && rows > 0 ? rows / shape[0] : 1;
+  if (!layout) return {nullptr, nullptr, parts};
+  return {layout->sequence_of.data(), layout->positions->device.data(), parts};
+}
+
+}  // namespace detail
+
+/// In training, zeroes each element with probability `rate` and scales up the rest. No mask is stored.
+template <class P, class D>
+Activation<P, D> dropout(const Activation<P, D>& x, double rate) {
+  using Kernel = detail::kernel::Dropout<typename P::compute>;
+  detail::Op<P, D> op("dropout", x);
+  const auto mask = detail::next_mask(op.runtime, rate, op.name());
+  if (!mask.active()) return x;
+  const Shape shape = x.shape();
+  const detail::Layout& layout = detail::layout_of(x);
+  const int leading = shape.rank() > 1 ? shape.rank() - 1 : shape.rank();
+  const detail::kernel::Rows rows{shape.elements(0, leading), shape.elements(leading, shape.rank())};
+  const auto out = op.allocate(shape.elements());
+  op.launch(Kernel{rows, x.tensor().data(), out.data(), mask, detail::owners_of(shape, layout, rows.rows)});
+  return op.result(out, shape, layout, [=](auto& back) {
+    const auto dx = back.reuse_gradient();
+    back.launch(Kernel{rows, back.gradient.data(), dx.data(), mask, detail::owners_of(shape, layout, rows.rows)});
+    back.give(0, dx);
+  });
+}
+
+}  // namespace halfstep

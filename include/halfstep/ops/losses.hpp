@@ -1,0 +1,112 @@
+#pragma once
+
+#include <halfstep/autograd/loss.hpp>
+#include <halfstep/backend/kernels/loss.hpp>
+#include <halfstep/ops/summation.hpp>
+
+#include <numeric>
+#include <vector>
+
+// Losses start from logits, and are computed in the accumulator's type whatever the policy.
+namespace halfstep {
+
+struct CrossEntropyOptions {
+  /// One for each class. The mean then divides by the labels' weights, as PyTorch does.
+  std::vector<double> class_weights{};
+  double label_smoothing = 0;
+  /// Rows with this label count for nothing.
+  Index ignore_label = -100;
+};
+
+namespace detail {
+
+/// Runs a loss kernel now for the value, and again in the backward pass. `kept` owns what the kernel points to.
+template <class P, class D, class Kernel, class Kept>
+Loss<D> make_loss(Op<P, D>& op, const Activation<P, D>& x, Kernel kernel, double weight, Kept kept) {
+  const Buffer<double> losses(op.runtime, kernel.tasks()), sum(op.runtime, 1);
+  kernel.output = {losses.data(), nullptr, {}};
+  op.launch(kernel);
+  sum_along<D>(op.runtime, {1, losses.size(), 1}, losses.data(), nullptr, sum.data());
+  auto node = op.record(0, [kernel, input = Access::buffer(x), owned = std::move(kept)](auto& back) {
+    const auto dx = back.allocate(input.size());
+    Kernel again = kernel;
+    again.output = {nullptr, dx.data(), back.seed()};
+    back.launch(again);
+    back.give(0, dx);
+  });
+  return Access::make<Loss<D>>(LossState{{{sum, std::move(node)}}, weight});
+}
+
+template <class P, class D, class Range>
+Loss<D> element_loss(const char* name, kernel::Distance distance, const Activation<P, D>& x, const Range& targets) {
+  using A = typename P::accumulator;
+  Op<P, D> op(name, x);
+  const Index size = x.shape().elements();
+  const std::vector<A> values = convert_all<A>(targets);
+  op.check(std::ssize(values) == size, "the shape ", x.shape(), " needs ", size, " targets, but got ", values.size());
+  const bool probabilities = distance == kernel::Distance::binary_cross_entropy;
+  for (Index i = 0; i < size; ++i) {
+    op.check(probabilities ? values[i] >= 0 && values[i] <= 1 : math::is_finite(values[i]), "target ", i, " is ",
+             values[i], probabilities ? ", outside [0, 1]" : "");
+  }
+  const auto device = Buffer<A>::copy_of(op.runtime, values);
+  return make_loss(op, x, kernel::ElementLoss<typename P::compute>{{size}, distance, x.tensor().data(), device.data()},
+                   static_cast<double>(size), device);
+}
+
+}  // namespace detail
+
+/// Logits are [..., classes], with one integer label for each row.
+template <class P, class D, class Range = std::initializer_list<Index>>
+Loss<D> cross_entropy(const Activation<P, D>& logits, const Range& labels, const CrossEntropyOptions& options = {}) {
+  using A = typename P::accumulator;
+  detail::Op<P, D> op("cross_entropy", logits);
+  const Shape& shape = logits.shape();
+  std::vector<std::int32_t> classes = detail::to_int32(labels, op.name());
+  op.check(shape.rank() > 0 && shape[-1] > 0 && shape.without(-1).elements() == std::ssize(classes),
+           "needs logits [..., classes] with one label a row, but got ", shape, " and ", classes.size(), " labels");
+  const Index count = shape[-1];
+  const std::vector<double>& weights = options.class_weights;
+  op.check(weights.empty() || std::ssize(weights) == count, weights.size(), " class weights for ", count, " classes");
+  for (const double w : weights) op.check(w >= 0 && detail::math::is_finite(w), "a class weight is ", w);
+  op.check(options.label_smoothing >= 0 && options.label_smoothing <= 1, "label_smoothing must be in [0, 1], but is ", options.label_smoothing);
+  double weight = 0;
+  for (Index row = 0; row < std::ssize(classes); ++row) {
+    std::int32_t& label = classes[row];
+    if (label == options.ignore_label) {
+      label = -1;
+      continue;
+    }
+    op.check(label >= 0 && label < count, "row ", row, " has the label ", label, ", but there are ", count, " classes");
+    weight += weights.empty() ? 1 : weights[label];
+  }
+  const auto device_labels = detail::Buffer<std::int32_t>::copy_of(op.runtime, classes);
+  const auto device_weights = detail::Buffer<A>::copy_of(op.runtime, detail::convert_all<A>(weights));
+  const double weight_sum = weights.empty() ? static_cast<double>(count) : std::accumulate(weights.begin(), weights.end(), 0.0);
+  const detail::kernel::CrossEntropy<typename P::compute> kernel{{std::ssize(classes), count}, logits.tensor().data(),
+      device_labels.data(), device_weights.data(), static_cast<A>(weight_sum), static_cast<A>(options.label_smoothing)};
+  return detail::make_loss(op, logits, kernel, weight, std::pair(device_labels, device_weights));
+}
+
+/// From logits, with one target in [0, 1] for each.
+template <class P, class D, class Range = std::initializer_list<double>>
+Loss<D> binary_cross_entropy(const Activation<P, D>& logits, const Range& targets) {
+  return detail::element_loss("binary_cross_entropy", detail::kernel::Distance::binary_cross_entropy, logits, targets);
+}
+
+/// The targets are not rounded to the compute type.
+template <class P, class D, class Range = std::initializer_list<double>>
+Loss<D> mean_squared_error(const Activation<P, D>& x, const Range& targets) {
+  return detail::element_loss("mean_squared_error", detail::kernel::Distance::squared_error, x, targets);
+}
+
+/// A loss of your own: each element is one item's loss.
+template <class P, class D>
+Loss<D> mean_loss(const Activation<P, D>& losses) {
+  detail::Op<P, D> op("mean_loss", losses);
+  const Index size = losses.shape().elements();
+  const detail::kernel::ElementLoss<typename P::compute> kernel{{size}, detail::kernel::Distance::value, losses.tensor().data(), nullptr};
+  return detail::make_loss(op, losses, kernel, static_cast<double>(size), nullptr);
+}
+
+}  // namespace halfstep

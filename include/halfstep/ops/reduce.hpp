@@ -1,0 +1,85 @@
+#pragma once
+
+#include <halfstep/ops/reshape.hpp>
+
+namespace halfstep {
+
+struct ReduceOptions {
+  /// Leaves the axis in place with size 1, so that the result broadcasts against the input.
+  bool keep_axis = false;
+};
+
+namespace detail {
+
+template <class P, class D, class F>
+Activation<P, D> reduced(Op<P, D>& op, const Buffer<typename P::compute>& out, const Activation<P, D>& x, int axis,
+                         const ReduceOptions& options, F backward) {
+  const Shape shape = options.keep_axis ? x.shape().with(axis, 1) : x.shape().without(axis);
+  return op.result(out, shape, axis > 0 ? layout_of(x) : nullptr, std::move(backward));
+}
+
+template <class P, class D>
+Activation<P, D> total(const char* name, const Activation<P, D>& x, int axis, const ReduceOptions& options, bool average) {
+  using T = typename P::compute;
+  Op<P, D> op(name, x);
+  const Shape shape = x.shape();
+  axis = shape.normalize(axis, name);
+  const kernel::Around axes = around(shape, axis);
+  op.check(!average || axes.length > 0, "axis ", axis, " of ", shape, " is empty");
+  const double scale = average ? 1 / static_cast<double>(axes.length) : 1;
+  const auto out = op.allocate(axes.outer * axes.inner);
+  sum_along<D>(op.runtime, axes, x.tensor().data(), nullptr, out.data(), false, scale);
+  return reduced(op, out, x, axis, options, [=](auto& back) {
+    const auto share = back.reuse_gradient();
+    back.launch(kernel::Unary<T>{{share.size()}, kernel::Function::affine, back.gradient.data(), nullptr, share.data(), static_cast<Wide<T>>(scale)});
+    back.give(0, materialize<D>(share, shape, strides_of(shape.with(axis, 1), shape)));
+  });
+}
+
+template <class P, class D>
+Activation<P, D> extreme(const char* name, const Activation<P, D>& x, int axis, const ReduceOptions& options,
+                         typename P::accumulator sign) {
+  using Kernel = kernel::Extreme<typename P::compute>;
+  Op<P, D> op(name, x);
+  axis = x.shape().normalize(axis, name);
+  const kernel::Around axes = around(x.shape(), axis);
+  op.check(axes.length > 0, "axis ", axis, " of ", x.shape(), " is empty");
+  const auto& input = Access::buffer(x);
+  const auto out = op.allocate(axes.outer * axes.inner);
+  op.launch(Kernel{{out.size()}, axes, sign, input.data(), nullptr, out.data()});
+  return reduced(op, out, x, axis, options, [=](auto& back) {
+    const auto dx = back.allocate(input.size());
+    dx.zero();
+    back.launch(Kernel{{back.gradient.size()}, axes, sign, input.data(), back.gradient.data(), dx.data()});
+    back.give(0, dx);
+  });
+}
+
+}  // namespace detail
+
+template <class P, class D>
+Activation<P, D> sum(const Activation<P, D>& x, int axis, const ReduceOptions& options = {}) {
+  return detail::total("sum", x, axis, options, false);
+}
+template <class P, class D>
+Activation<P, D> mean(const Activation<P, D>& x, int axis, const ReduceOptions& options = {}) {
+  return detail::total("mean", x, axis, options, true);
+}
+
+/// Over all elements.
+template <class P, class D>
+Activation<P, D> sum(const Activation<P, D>& x) { return sum(reshape(x, {-1}), 0); }
+template <class P, class D>
+Activation<P, D> mean(const Activation<P, D>& x) { return mean(reshape(x, {-1}), 0); }
+
+/// Among equals, the first gets the gradient.
+template <class P, class D>
+Activation<P, D> max(const Activation<P, D>& x, int axis, const ReduceOptions& options = {}) {
+  return detail::extreme("max", x, axis, options, 1);
+}
+template <class P, class D>
+Activation<P, D> min(const Activation<P, D>& x, int axis, const ReduceOptions& options = {}) {
+  return detail::extreme("min", x, axis, options, -1);
+}
+
+}  // namespace halfstep

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <halfstep/autograd/op.hpp>
+#include <halfstep/backend/kernels/reduce.hpp>
+
+namespace halfstep::detail {
+
+inline kernel::Around around(const Shape& shape, int axis) {
+  return {shape.elements(0, axis), shape[axis], shape.elements(axis + 1, shape.rank())};
+}
+
+/// Sums along an axis as a tree of fixed blocks: parallel, accurate for long sums, and the same for any thread count.
+template <class D, class In, class Out>
+void sum_along(Runtime& runtime, const kernel::Around& view, const In* x, const std::type_identity_t<In>* weights, Out* out,
+               bool accumulate = false, double scale = 1) {
+  using A = Wide<In>;
+  const Index block = view.inner == 1 ? 1024 : 32;
+  if constexpr (std::is_same_v<In, A> || std::is_same_v<Out, A>) {
+    if (view.length <= block) {
+      return launch<D>(runtime, kernel::Sum<In, Out>{view, block, x, weights, out, static_cast<A>(scale), accumulate});
+    }
+  }
+  kernel::Sum<In, A> stage{view, block, x, weights, nullptr};
+  const Buffer<A> partial(runtime, view.outer * stage.blocks() * view.inner);
+  stage.out = partial.data();
+  launch<D>(runtime, stage);
+  sum_along<D, A>(runtime, {view.outer, stage.blocks(), view.inner}, partial.data(), nullptr, out, accumulate, scale);
+}
+
+/// Adds the column sums of [rows, width] to the gradient of a bias or a scale.
+template <class P, class D>
+void sum_into_parameter(const Backward<P, D>& back, const ParameterUse<P>& parameter, Index rows,
+                        const typename P::compute* x, const typename P::compute* weights = nullptr) {
+  if (!parameter.trained) return;
+  const auto [sum, accumulate] = back.target(parameter);
+  sum_along<D>(back.runtime, {1, rows, parameter.state->size()}, x, weights, sum, accumulate);
+}
+
+}  // namespace halfstep::detail

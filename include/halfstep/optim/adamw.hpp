@@ -1,0 +1,29 @@
+#pragma once
+
+#include <halfstep/optim/optimizer.hpp>
+
+namespace halfstep {
+
+struct AdamWOptions {
+  double lr = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0.01;
+  /// If false, biases and norms' scales (whatever has fewer than two axes) do not decay.
+  bool decay_vectors = true;
+  /// The largest global norm of the gradients; 0 does not clip.
+  double clip_norm = 0;
+  Schedule schedule{};
+  std::vector<ParameterGroup> groups{};
+};
+
+/// Adam with decoupled weight decay, as in PyTorch.
+class AdamW : public Optimizer {
+ public:
+  template <class Model>
+  AdamW(Model& model, const AdamWOptions& options)
+      : Optimizer({"AdamW", model, options, {detail::kernel::UpdateRule::Kind::adam, {options.beta1, options.beta2}, options.epsilon, false}}) {}
+};
+
+}  // namespace halfstep

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <halfstep/optim/optimizer.hpp>
+
+#include <array>
+#include <concepts>
+#include <memory>
+#include <vector>
+
+namespace halfstep {
+
+/// What the three scalers share: the backward pass and the step. Each skips a step whose gradients are not finite.
+class Scaler {
+ public:
+  Scaler(Scaler&&) = default;
+  Scaler& operator=(Scaler&&) = default;
+
+  /// Adds the loss's gradients to those since the last step. That step then acts as if all had been one batch.
+  template <class D>
+  void backward(const Loss<D>& loss) {
+    detail::Runtime& runtime = detail::Access::state(loss).runtime();
+    runtime.raise_fault();
+    if (!window_ || !window_->open) open(runtime, &detail::launch<D, detail::kernel::AddLoss>);
+    require_same(runtime);
+    detail::backward(loss, window_);
+  }
+
+  /// Turns an optimizer's gradients into true ones now. It is optional, and doing it twice changes nothing.
+  void unscale(Optimizer& optimizer) {
+    detail::OptimizerState* state = &detail::Access::state(optimizer);
+    join({state});
+    state->measure(*window_, true);
+  }
+
+  /// Unscales, checks, clips, then updates or skips, and consumes the gradients. Gradients that no optimizer has
+  /// consumed by the next backward pass are dropped.
+  StepResult step(Optimizer& optimizer) { return step_all({&detail::Access::state(optimizer)}).front(); }
+
+  /// The optimizers all update or all skip, and the scale moves once. Each clips by its own norm.
+  template <std::derived_from<Optimizer>... More>
+  std::vector<StepResult> step(Optimizer& first, Optimizer& second, More&... more) {
+    using detail::Access;
+    return step_all({&Access::state(first), &Access::state(second), &Access::state(static_cast<Optimizer&>(more))...});
+  }
+
+  /// The scale of the next backward pass. Waits for the device.
+  double scale() const { return state_ ? state_.read()[0].scale : initial_; }
+
+  /// Forgets the losses since the last step, and with them their gradients; for going on after an exception.
+  void discard() {
+    if (window_) window_->open = false;
+  }
+
+ protected:
+  Scaler(double initial, const detail::kernel::ScaleRule& rule) : initial_(initial), rule_(rule) {
+    // The limits keep the scale and its inverse normal floats.
+    detail::require(0x1p-100 <= rule.lowest && rule.lowest <= initial && initial <= rule.highest && rule.highest <= 0x1p100,
+                    "loss scaler: needs 2^-100 <= min_scale <= scale <= max_scale <= 2^100, but got ", rule.lowest, ", ",
+                    initial, " and ", rule.highest);
+  }
+
+ private:
+  using Optimizers = std::vector<detail::OptimizerState*>;
+
+  void require_same(const detail::Runtime& runtime) const {
+    detail::require(&detail::runtime_of(state_) == &runtime, "a loss scaler serves one context only");
+  }
+
+  void open(detail::Runtime& runtime, detail::AddLossKernel add_loss) {
+    if (!state_) {
+      const detail::kernel::ScalerState first[] = {{initial_, 0, 0}};
+      state_ = detail::Buffer<detail::kernel::ScalerState>::copy_of(runtime, first);
+    }
+    require_same(runtime);
+    window_ = detail::open_window(state_, add_loss);
+  }
+
+  /// Optimizers that step one after another share a window. One that comes back, with assigned gradients, starts anew.
+  void join(const Optimizers& optimizers) {
+    for (detail::OptimizerState* optimizer : optimizers) {
+      optimizer->require_gradients();
+      optimizer->runtime().raise_fault();
+      if (!window_ || optimizer->last_window == window_) open(optimizer->runtime(), optimizer->kernels().add_loss);
+      require_same(optimizer->runtime());
+    }
+  }
+
+  std::vector<StepResult> step_all(const Optimizers& optimizers) {
+    join(optimizers);
+    detail::Runtime& runtime = detail::runtime_of(state_);
+    std::vector<detail::GradientTable> tables;
+    detail::Diagnosis diagnosis;
+    for (detail::OptimizerState* optimizer : optimizers) {
+      tables.push_back(optimizer->measure(*window_, false));
+      optimizer->add_suspects(diagnosis);
+    }
+    runtime.explain_fault = std::move(diagnosis);
+    std::vector<StepResult> results;
+    for (detail::OptimizerState* optimizer : optimizers) {
+      results.push_back(optimizer->update(tables[results.size()], *window_, state_.data(), rule_));
+      optimizer->last_window = window_;
+    }
+    if (std::exchange(window_->open, false)) runtime.random = {runtime.random.step + 1};
+    return results;
+  }
+
+  double initial_;
+  detail::kernel::ScaleRule rule_;
+  detail::Buffer<detail::kernel::ScalerState> state_;
+  std::shared_ptr<detail::Window> window_;
+};
+
+class StaticScaler : public Scaler {
+ public:
+  explicit StaticScaler(double scale) : Scaler(scale, {1, 1, scale, scale, 1}) {}
+};
+
+/// Does not scale.
+class NoScaler : public StaticScaler {
+ public:
+  NoScaler() : StaticScaler(1) {}
+};
+
+struct DynamicScalerOptions {
+  double scale = 65536;
+  double growth = 2;
+  double backoff = 0.5;
+  /// The scale grows after this many updates without an overflow.
+  Index growth_interval = 2000;
+  double min_scale = 1;
+  double max_scale = 16777216;
+};
+
+/// Lowers the scale at each overflow, and raises it after a run of good steps.
+class DynamicScaler : public Scaler {
+ public:
+  DynamicScaler() : DynamicScaler(DynamicScalerOptions{}) {}
+  explicit DynamicScaler(const DynamicScalerOptions& options)
+      : Scaler(options.scale, {options.growth, options.backoff, options.min_scale, options.max_scale, options.growth_interval}) {
+    detail::require(options.growth >= 1 && options.backoff > 0 && options.backoff < 1 && options.growth_interval > 0,
+                    "DynamicScaler: needs growth >= 1, 0 < backoff < 1 and growth_interval > 0, but got ", options.growth,
+                    ", ", options.backoff, " and ", options.growth_interval);
+  }
+};
+
+/// The scaler that a policy needs: dynamic if its compute type has less range than float.
+template <class P>
+using LossScaler = std::conditional_t<(NumberTraits<typename P::compute>::max_exponent < NumberTraits<float>::max_exponent), DynamicScaler, NoScaler>;
+
+}  // namespace halfstep

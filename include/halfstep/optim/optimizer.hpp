@@ -1,0 +1,196 @@
+#pragma once
+
+#include <halfstep/autograd/walk.hpp>
+#include <halfstep/optim/diagnosis.hpp>
+#include <halfstep/optim/step_result.hpp>
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace halfstep {
+
+/// Other settings for the parameters that any pattern selects. Where groups overlap, the later one wins.
+struct ParameterGroup {
+  std::vector<std::string> match{};
+  std::optional<double> lr{};
+  std::optional<double> weight_decay{};
+};
+
+namespace detail {
+
+/// An optimizer's gradients, laid out for one launch per policy.
+struct GradientTable {
+  Buffer<kernel::Slot> slots;
+  std::vector<std::pair<const StepKernels*, kernel::SlotRange>> ranges;
+  Buffer<kernel::StepRecord> record;
+};
+
+class OptimizerState {
+ public:
+  template <class Model, class Options>
+  OptimizerState(const char* name, Model& model, const Options& options, const kernel::UpdateRule& rule)
+      : name_(name), rule_(rule), rate_(options.lr), max_norm_(options.clip_norm), schedule_(options.schedule) {
+    std::vector<std::string> paths;
+    for_each_parameter(model, [&]<class P, class D>(const std::string& path, Parameter<P, D>& parameter) {
+      const double decay = options.decay_vectors || parameter.shape().rank() > 1 ? options.weight_decay : 0;
+      tensors_.push_back({path, Access::state(parameter), &step_kernels<P, D>, options.lr, decay});
+      paths.push_back(path);
+    });
+    for (const ParameterGroup& group : options.groups) apply(group, paths);
+    validate();
+  }
+
+  Runtime& runtime() const { return tensors_.front().parameter->runtime(); }
+  const StepKernels& kernels() const { return *tensors_.front().kernels; }
+  Index updates() const { return counts_ ? counts_.read().back() : 0; }
+
+  void require_gradients() const {
+    bool any = false;
+    for (const TrainedTensor& tensor : tensors_) {
+      require(&tensor.parameter->runtime() == &runtime(), name_, ": '", tensor.path, "' belongs to another context");
+      any |= tensor.parameter->has_gradient;
+    }
+    require(any, name_, ": no parameter has a gradient; call backward before each step");
+  }
+
+  /// Takes the gradients' norm and tells the window whether it is finite. With `unscale`, stores the true gradients.
+  GradientTable measure(const Window& window, bool unscale) {
+    Runtime& device = runtime();
+    GradientTable table = make_table();
+    const auto& last = table.ranges.back().second;
+    const Buffer<double> squares(device, last.first_task + last.task_count), total(device, 1);
+    for (const auto& [policy, range] : table.ranges) policy->squares(device, range, squares.data(), unscale);
+    kernels().sum(device, squares.data(), squares.size(), total.data());
+    kernels().check_norm(device, {{}, total.data(), window.state.data(), table.record.data()});
+    for (TrainedTensor& tensor : tensors_) {
+      if (unscale) tensor.parameter->window = nullptr;
+    }
+    return table;
+  }
+
+  /// Updates or skips, as the device decides, and consumes the gradients either way.
+  StepResult update(const GradientTable& table, const Window& window, kernel::ScalerState* scaler, const kernel::ScaleRule& rule) {
+    Runtime& device = runtime();
+    kernels().decide(device, {{}, window.state.data(), window.weight, scaler, rule, table.slots.data(), table.slots.size(),
+                              counts_.data() + tensors_.size(), schedule_, rate_factor, max_norm_,
+                              {rule_.betas[0], rule_.betas[1]}, table.record.data(), device.fault()});
+    for (const auto& [policy, range] : table.ranges) policy->update(device, range, rule_, table.record.data());
+    for (TrainedTensor& tensor : tensors_) {
+      if (tensor.parameter->has_gradient) ++tensor.parameter->version;
+      tensor.parameter->clear_gradient();
+    }
+    return Access::make<StepResult>(table.record, rate_);
+  }
+
+  void add_suspects(Diagnosis& diagnosis) const {
+    for (const TrainedTensor& tensor : tensors_) diagnosis.suspects.push_back({tensor.parameter, tensor.kernels});
+  }
+
+  double rate_factor = 1;
+  std::shared_ptr<Window> last_window;
+
+ private:
+  void apply(const ParameterGroup& group, const std::vector<std::string>& paths) {
+    for (const std::string& pattern : group.match) {
+      require_match(pattern, paths, name_);
+      for (TrainedTensor& tensor : tensors_) {
+        if (!selects(pattern, tensor.path)) continue;
+        tensor.rate = group.lr.value_or(tensor.rate);
+        tensor.weight_decay = group.weight_decay.value_or(tensor.weight_decay);
+      }
+    }
+  }
+
+  void validate() const {
+    const auto non_negative = [&](const char* what, double value) {
+      require(value >= 0 && math::is_finite(value), name_, ": ", what, " must be finite and not negative, but is ", value);
+    };
+    require(!tensors_.empty(), name_, ": the model has no parameters");
+    for (const TrainedTensor& tensor : tensors_) {
+      non_negative("lr", tensor.rate);
+      non_negative("weight_decay", tensor.weight_decay);
+    }
+    non_negative("clip_norm", max_norm_);
+    for (const double beta : rule_.betas) require(beta >= 0 && beta < 1, name_, ": a momentum or beta must be in [0, 1), but is ", beta);
+    require(static_cast<float>(rule_.epsilon) > 0, name_, ": epsilon must be positive in float, but is ", rule_.epsilon);
+    require(schedule_.warmup_steps >= 0 && (schedule_.decay == Decay::none || schedule_.total_steps >= std::max<Index>(1, schedule_.warmup_steps)),
+            name_, ": a decaying schedule needs total_steps of at least 1 and warmup_steps, but has ", schedule_.total_steps,
+            " and ", schedule_.warmup_steps);
+  }
+
+  GradientTable make_table() {
+    Runtime& device = runtime();
+    // One count for each tensor, since one that is thawed late needs its own bias correction, then the optimizer's.
+    if (!counts_) counts_ = Buffer<Index>::zeros(device, std::ssize(tensors_) + 1, Lifetime::model);
+    GradientTable table;
+    std::vector<kernel::Slot> slots;
+    Index tasks = 0;
+    for (const TrainedTensor& leader : tensors_) {
+      const auto listed = [&](const auto& range) { return range.first == leader.kernels; };
+      if (!leader.parameter->has_gradient || std::any_of(table.ranges.begin(), table.ranges.end(), listed)) continue;
+      kernel::SlotRange range{nullptr, 0, tasks, 0};
+      for (TrainedTensor& tensor : tensors_) {
+        if (!tensor.parameter->has_gradient || tensor.kernels != leader.kernels) continue;
+        slots.push_back(make_slot(tensor, tasks));
+        tasks += ceil_div(slots.back().size, kernel::SlotRange::chunk);
+        ++range.count;
+      }
+      range.task_count = tasks - range.first_task;
+      table.ranges.emplace_back(leader.kernels, range);
+    }
+    table.slots = Buffer<kernel::Slot>::copy_of(device, slots);
+    table.record = Buffer<kernel::StepRecord>(device, 1);
+    const kernel::Slot* next = table.slots.data();
+    for (auto& [policy, range] : table.ranges) range.slots = std::exchange(next, next + range.count);
+    return table;
+  }
+
+  kernel::Slot make_slot(TrainedTensor& tensor, Index first_task) {
+    const ParameterState& p = *tensor.parameter;
+    const int moments = rule_.kind == kernel::UpdateRule::Kind::adam ? 2 : rule_.betas[0] > 0 ? 1 : 0;
+    for (int i = 0; i < moments; ++i) {
+      if (tensor.moments[i]) continue;
+      tensor.moments[i] = Buffer<std::byte>::zeros(runtime(), p.size() * tensor.kernels->moment_bytes, Lifetime::model);
+    }
+    return {p.master->data(), p.compute->data(), p.gradient->data(), {tensor.moments[0].data(), tensor.moments[1].data()},
+            p.size(), first_task, counts_.data() + (&tensor - tensors_.data()), p.window ? p.window->scale() : nullptr,
+            p.window ? p.window->share() : 1, tensor.rate, tensor.weight_decay, {1, 1},
+            seeded(runtime().options.seed, "rounding").fork(tensor.path)};
+  }
+
+  const char* name_;
+  kernel::UpdateRule rule_;
+  double rate_, max_norm_;
+  Schedule schedule_;
+  std::vector<TrainedTensor> tensors_;
+  Buffer<Index> counts_;
+};
+
+}  // namespace detail
+
+/// What AdamW and Sgd share. A loss scaler's `step` drives it, and it serves any mix of policies on one context.
+class Optimizer {
+ public:
+  Optimizer(Optimizer&&) = default;
+  Optimizer& operator=(Optimizer&&) = default;
+
+  /// The steps that were not skipped. Waits for the device.
+  Index updates() const { return state_.updates(); }
+
+  /// Multiplies every group's rate from now on, for a schedule of your own.
+  void set_lr_factor(double factor) {
+    detail::require(factor >= 0 && detail::math::is_finite(factor), "set_lr_factor: the factor is ", factor);
+    state_.rate_factor = factor;
+  }
+
+ protected:
+  explicit Optimizer(detail::OptimizerState state) : state_(std::move(state)) {}
+
+ private:
+  friend detail::Access;
+  detail::OptimizerState state_;
+};
+
+}  // namespace halfstep

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <halfstep/optim/optimizer.hpp>
+
+namespace halfstep {
+
+struct SgdOptions {
+  double lr = 1e-3;
+  double momentum = 0;
+  bool nesterov = false;
+  /// Added to the gradient, as in PyTorch.
+  double weight_decay = 0;
+  /// If false, biases and norms' scales (whatever has fewer than two axes) do not decay.
+  bool decay_vectors = true;
+  /// The largest global norm of the gradients; 0 does not clip.
+  double clip_norm = 0;
+  Schedule schedule{};
+  std::vector<ParameterGroup> groups{};
+};
+
+class Sgd : public Optimizer {
+ public:
+  template <class Model>
+  Sgd(Model& model, const SgdOptions& options)
+      : Optimizer({"Sgd", model, options, {detail::kernel::UpdateRule::Kind::sgd, {options.momentum, 0}, 1, options.nesterov}}) {}
+};
+
+}  // namespace halfstep

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <halfstep/autograd/loss.hpp>
+#include <halfstep/autograd/parameter.hpp>
+#include <halfstep/backend/kernels/update.hpp>
+#include <halfstep/ops/summation.hpp>
+
+#include <algorithm>
+#include <memory>
+#include <string>
+
+namespace halfstep::detail {
+
+/// The kernels of a step for one policy and device. They are instantiated when an optimizer walks its model,
+/// which is the last time that it sees their types.
+struct StepKernels {
+  Index moment_bytes;
+  void (*squares)(Runtime&, const kernel::SlotRange&, double* out, bool unscale);
+  void (*update)(Runtime&, const kernel::SlotRange&, const kernel::UpdateRule&, const kernel::StepRecord*);
+  void (*sum)(Runtime&, const double* values, Index count, double* out);
+  AddLossKernel add_loss;
+  void (*check_norm)(Runtime&, const kernel::CheckNorm&);
+  void (*decide)(Runtime&, const kernel::Decide&);
+  bool (*weights_finite)(const ParameterState&);
+  bool (*gradient_finite)(const ParameterState&);
+};
+
+template <class T>
+bool all_finite(const std::shared_ptr<Allocation>& allocation, Index size) {
+  if (!allocation) return true;
+  const std::vector<T> values = Buffer<T>(allocation, size).read();
+  return std::all_of(values.begin(), values.end(), [](T value) { return math::is_finite(convert<double>(value)); });
+}
+
+template <class P, class D>
+inline constexpr StepKernels step_kernels{
+    sizeof(typename P::moment),
+    [](Runtime& runtime, const kernel::SlotRange& range, double* out, bool unscale) {
+      launch<D>(runtime, kernel::GradientSquares<typename P::accumulator>{range, out, unscale});
+    },
+    [](Runtime& runtime, const kernel::SlotRange& range, const kernel::UpdateRule& rule, const kernel::StepRecord* record) {
+      launch<D>(runtime, kernel::Update<P>{range, rule, record});
+    },
+    [](Runtime& runtime, const double* values, Index count, double* out) { sum_along<D>(runtime, {1, count, 1}, values, nullptr, out); },
+    &launch<D, kernel::AddLoss>,
+    &launch<D, kernel::CheckNorm>,
+    &launch<D, kernel::Decide>,
+    [](const ParameterState& state) { return all_finite<typename P::compute>(state.compute, state.size()); },
+    [](const ParameterState& state) { return all_finite<typename P::accumulator>(state.gradient, state.size()); }};
+
+/// A parameter as an optimizer holds it.
+struct TrainedTensor {
+  std::string path;
+  std::shared_ptr<ParameterState> parameter;
+  const StepKernels* kernels;
+  double rate, weight_decay;
+  Buffer<std::byte> moments[2]{};  ///< Allocated by the first gradient.
+};
+
+}  // namespace halfstep::detail

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <halfstep/numeric/config.hpp>
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace halfstep {
+
+/// Named figures, such as {"accuracy", 0.91}.
+using Metrics = std::vector<std::pair<std::string, double>>;
+
+/// Where a run stands.
+struct Progress {
+  Index epoch = 0;  ///< From 1.
+  Index epochs = 0;
+  Index steps = 0;  ///< Skipped ones included.
+  Index total_steps = 0;
+  Index skipped_steps = 0;
+  Index examples = 0;
+  double loss = 0;        ///< The mean since the last report.
+  double epoch_loss = 0;  ///< The mean over this epoch so far.
+  double lr = 0;
+  double seconds = 0;  ///< Spent training, without evaluation.
+  Metrics metrics{};   ///< From the latest evaluation.
+  bool stopped = false;
+
+  double examples_per_second() const { return seconds > 0 ? static_cast<double>(examples) / seconds : 0; }
+  double seconds_left() const { return steps > 0 ? seconds * static_cast<double>(total_steps - steps) / static_cast<double>(steps) : 0; }
+};
+
+/// Asks a run to end after its current step. Copies share the request, which any thread or a signal handler may make.
+class StopToken {
+ public:
+  void request_stop() const { *requested_ = true; }
+  bool stop_requested() const { return *requested_; }
+
+ private:
+  std::shared_ptr<std::atomic<bool>> requested_ = std::make_shared<std::atomic<bool>>(false);
+};
+
+}  // namespace halfstep

@@ -1,0 +1,32 @@
+# Defines halfstep::cuda. With HALFSTEP_CUDA=AUTO, a missing toolkit only leaves it out.
+include(CheckLanguage)
+check_language(CUDA)
+if(NOT CMAKE_CUDA_COMPILER)
+  unset(CMAKE_CUDA_COMPILER CACHE)
+  if(NOT HALFSTEP_CUDA STREQUAL "AUTO")
+    message(FATAL_ERROR "HALFSTEP_CUDA is on, but nvcc was not found. Install the CUDA Toolkit, or set CUDACXX.")
+  endif()
+  message(STATUS "halfstep: no CUDA Toolkit was found, so the CUDA back end is not built")
+  return()
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  # The shared runtime and embedded PTX let one build run on any newer card, and under a simulator.
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+  if(NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES 80 CACHE STRING "The compute capabilities to build for")
+  endif()
+endif()
+enable_language(CUDA)
+find_package(CUDAToolkit REQUIRED)
+
+add_library(halfstep_cuda INTERFACE)
+add_library(halfstep::cuda ALIAS halfstep_cuda)
+target_link_libraries(halfstep_cuda INTERFACE halfstep CUDA::cudart CUDA::cublasLt)
+# CMake before 3.25.2 does not know nvcc's flag for C++20.
+if(CMAKE_VERSION VERSION_LESS 3.25.2)
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  list(APPEND CMAKE_CUDA_COMPILE_FEATURES cuda_std_20)
+endif()
+target_compile_features(halfstep_cuda INTERFACE cuda_std_20)

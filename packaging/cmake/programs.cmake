@@ -1,0 +1,34 @@
+# The settings and the compiled kernels that our own examples, tests and benchmarks share.
+option(HALFSTEP_NATIVE "Build our programs for this machine's instruction set" ON)
+option(HALFSTEP_WERROR "Treat warnings in our programs as errors" OFF)
+
+if(NOT HALFSTEP_TEXT)
+  message(FATAL_ERROR "HALFSTEP_PROGRAMS needs HALFSTEP_TEXT")
+endif()
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_library(halfstep_settings INTERFACE)
+target_link_libraries(halfstep_settings INTERFACE halfstep::halfstep $<$<BOOL:${HALFSTEP_NATIVE}>:halfstep::native>)
+target_compile_options(halfstep_settings INTERFACE
+  $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion>
+  $<$<AND:$<BOOL:${HALFSTEP_WERROR}>,$<COMPILE_LANGUAGE:CXX>>:-Werror>
+  $<$<AND:$<BOOL:${HALFSTEP_WERROR}>,$<COMPILE_LANGUAGE:CUDA>>:-Werror=all-warnings>)
+
+halfstep_add_kernels(halfstep_cpu_kernels cpu fp32 fp16 bf16)
+target_link_libraries(halfstep_cpu_kernels PUBLIC halfstep_settings)
+if(TARGET halfstep::cuda)
+  halfstep_add_kernels(halfstep_cuda_kernels cuda fp32 fp16 bf16)
+  target_link_libraries(halfstep_cuda_kernels PUBLIC halfstep_settings)
+  target_compile_definitions(halfstep_cuda_kernels INTERFACE HALFSTEP_WITH_CUDA)
+endif()
+
+# The time goes into the kernels, so the code around them is optimised lightly, which builds much faster.
+function(halfstep_add_program target)
+  add_executable(${target} ${ARGN})
+  target_link_libraries(${target} PRIVATE halfstep_cpu_kernels)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endfunction()
