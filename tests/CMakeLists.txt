@@ -1,0 +1,69 @@
+find_package(doctest REQUIRED)
+set(HALFSTEP_TEST_LAUNCHER "" CACHE STRING "A command that runs each test that needs a GPU, such as a simulator or a job scheduler")
+
+# Tests spend their time in the kernels, so their own code is not optimised at all.
+add_library(test_settings INTERFACE)
+target_include_directories(test_settings INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(test_settings INTERFACE
+  HALFSTEP_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data" DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_compile_options(test_settings INTERFACE -O0)
+target_link_libraries(test_settings INTERFACE halfstep_settings halfstep::text doctest::doctest)
+
+add_library(test_reference STATIC support/reference.cpp)
+target_link_libraries(test_reference PUBLIC test_settings)
+halfstep_add_kernels(test_cpu_kernels cpu fp64 pure-bf16)
+target_link_libraries(test_cpu_kernels PUBLIC halfstep_cpu_kernels)
+target_compile_options(test_cpu_kernels PRIVATE $<$<CONFIG:Release>:-O1>)
+
+# One CTest entry for each source file.
+function(add_doctest_program name launcher)
+  add_executable(${name}_tests support/main.cpp ${ARGN})
+  target_link_libraries(${name}_tests PRIVATE test_reference test_cpu_kernels)
+  foreach(source IN LISTS ARGN)
+    string(REGEX REPLACE ".*/(.*)_test.cpp" "${name}.\\1" test ${source})
+    add_test(NAME ${test} COMMAND ${launcher} $<TARGET_FILE:${name}_tests> --source-file=*/${source})
+    set_tests_properties(${test} PROPERTIES LABELS ${name} SKIP_RETURN_CODE 77 TIMEOUT 900)
+  endforeach()
+endfunction()
+
+file(GLOB device_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} device/*_test.cpp)
+file(GLOB host_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+  core/*_test.cpp io/*_test.cpp models/*_test.cpp text/*_test.cpp)
+add_doctest_program(cpu "" ${device_tests} ${host_tests})
+set_tests_properties(cpu.real_models PROPERTIES SKIP_REGULAR_EXPRESSION "test cases: +0 ")
+
+function(add_script_test name label script)
+  add_test(NAME ${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES LABELS ${label} SKIP_RETURN_CODE 77 TIMEOUT 900)
+endfunction()
+
+add_script_test(build.layering build build/layering.sh)
+add_script_test(build.refusals build build/refusals.sh ${CMAKE_CXX_COMPILER})
+add_script_test(build.one_precision build build/one_precision.sh $<TARGET_FILE:custom_layer> $<TARGET_FILE:hand_written_loop>)
+add_script_test(program.classify_text program programs/classify_text.sh $<TARGET_FILE:classify_text> $<TARGET_FILE:inference>)
+add_script_test(program.real_model program programs/real_model.sh $<TARGET_FILE:classify_text>)
+add_test(NAME lesson.hand_written_loop COMMAND hand_written_loop)
+add_test(NAME lesson.custom_layer COMMAND custom_layer)
+
+add_executable(fast_math build/fast_math.cpp)
+target_link_libraries(fast_math PRIVATE halfstep_settings)
+target_compile_options(fast_math PRIVATE -O2 -ffast-math -fno-finite-math-only)
+add_test(NAME build.fast_math COMMAND fast_math)
+
+if(NOT TARGET halfstep::cuda)
+  add_test(NAME cuda.not_built COMMAND sh -c "exit 77")
+  set_tests_properties(cuda.not_built PROPERTIES LABELS cuda SKIP_RETURN_CODE 77)
+  return()
+endif()
+
+halfstep_add_kernels(test_cuda_kernels cuda fp64 pure-bf16)
+target_link_libraries(test_cuda_kernels PUBLIC halfstep_cuda_kernels)
+add_doctest_program(cuda "${HALFSTEP_TEST_LAUNCHER}" ${device_tests})
+target_link_libraries(cuda_tests PRIVATE test_cuda_kernels)
+add_script_test(cuda.loss_curve cuda programs/cuda_loss_curve.sh $<TARGET_FILE:classify_text> ${HALFSTEP_TEST_LAUNCHER})
+
+add_executable(one_file build/one_file.cu)
+target_link_libraries(one_file PRIVATE halfstep::cuda halfstep_settings)
+target_compile_options(one_file PRIVATE -Xcompiler=-O0)
+add_test(NAME cuda.one_file COMMAND ${HALFSTEP_TEST_LAUNCHER} $<TARGET_FILE:one_file>)
+set_tests_properties(cuda.one_file PROPERTIES LABELS cuda SKIP_RETURN_CODE 77)

@@ -2,9 +2,9 @@
 # for each of fp32, fp16, bf16, pure-bf16 and fp64 that is named. What links it compiles no kernels and needs no nvcc.
 function(halfstep_add_kernels target device)
   set(policy_fp32 "float, float")
-  set(policy_fp16 "half, float")
-  set(policy_bf16 "bfloat16, float")
-  set(policy_pure-bf16 "bfloat16, bfloat16")
+  set(policy_fp16 "halfstep::half, float")
+  set(policy_bf16 "halfstep::bfloat16, float")
+  set(policy_pure-bf16 "halfstep::bfloat16, halfstep::bfloat16")
   set(policy_fp64 "double, double")
   if(device STREQUAL "cpu")
     set(details cpu/kernels.hpp Cpu cpp halfstep::halfstep)
@@ -22,8 +22,7 @@ function(halfstep_add_kernels target device)
     endif()
     set(source ${CMAKE_CURRENT_BINARY_DIR}/kernels/${target}_${precision}.${suffix})
     file(CONFIGURE OUTPUT ${source} CONTENT "#include <halfstep/${header}>
-using namespace halfstep;
-template struct halfstep::Kernels<Precision<${policy_${precision}}>, ${type}>;
+template struct halfstep::Kernels<halfstep::Precision<${policy_${precision}}>, halfstep::${type}>;
 ")
     target_sources(${target} PRIVATE ${source})
   endforeach()

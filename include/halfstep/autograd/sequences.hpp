@@ -86,7 +86,7 @@ struct SequenceLayout {
 
   Index count() const { return std::ssize(lengths); }
   Index rows() const { return sequence_of.size(); }
-  kernel::Ragged ragged() const { return {offsets->device.data(), sequence_of.data(), rows(), longest}; }
+  kernel::Ragged ragged() const { return {offsets->device.data(), rows(), longest}; }
 
   std::vector<std::int32_t> lengths;
   Index longest = 0;

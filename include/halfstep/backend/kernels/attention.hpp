@@ -7,7 +7,6 @@ namespace halfstep::detail::kernel {
 /// How the rows of a [rows, heads * head_size] matrix divide into sequences.
 struct Ragged {
   const std::int32_t* offsets;
-  const std::int32_t* sequence_of;
   Index rows, longest;
 };
 

@@ -1,0 +1,5 @@
+#pragma once
+
+// The CUDA back end with its kernels, for a file that nvcc compiles. Link cudart and cublasLt.
+#include <halfstep/cuda.hpp>
+#include <halfstep/cuda/kernels.cuh>

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <halfstep/cuda/lanes.cuh>
+
+// Attention's kernels multiply a block's own rows with a tile of 32 other rows, and leave the how to an engine:
+//
+//   own_rows, rows, entries     the block's rows; each thread has `entries` of the tile's columns in `rows` of them
+//   row(r), column(e)           which those are
+//   hold(slice), stage(...)     prepare the own rows once, and each tile
+//   products(own, tile, s)      s = own tile'
+//   Sums                        [own rows, up to `span` features], to which weights times a tile are added
+//   row_sum(x), row_max(x)      over the threads that share a row
+namespace halfstep::detail::cuda {
+
+inline constexpr int tile_rows = 32;
+
+/// Consecutive rows of one head.
+template <class T>
+struct Slice {
+  T* data;
+  Index count, stride, size;
+
+  __device__ Slice from(Index row) const { return {data + row * stride, count - row, stride, size}; }
+};
+
+/// Ordinary arithmetic, for any type and head size.
+template <class T>
+struct GeneralTiles {
+  using A = Wide<T>;
+  using Rows = Slice<const T>;
+  static constexpr int rows = 4, entries = 1, own_rows = rows * block_warps, span = 2 * warp_size;
+
+  __device__ static int row(int r) { return warp() * rows + r; }
+  __device__ static int column(int /*entry*/) { return lane(); }
+  __device__ static A row_sum(A x) { return Lanes<A>::sum(x); }
+  __device__ static A row_max(A x) { return Lanes<A>::max(x); }
+  __device__ static Rows hold(const Rows& own) { return own; }
+  __device__ static Rows stage(int /*slot*/, const Rows& tile) { return tile; }
+
+  __device__ static void products(const Rows& own, const Rows& tile, A (&s)[rows][entries]) {
+    // The odd width puts a column's elements in different banks.
+    __shared__ A mine[own_rows][warp_size], theirs[tile_rows][warp_size + 1];
+    for (auto& sum : s) sum[0] = 0;
+    for (Index first = 0; first < own.size; first += warp_size) {
+      const auto piece = [&](const Rows& x, int i) { return i < x.count ? Lanes<A>::load(x.data + i * x.stride + first, x.size - first) : A(0); };
+      __syncthreads();
+      for (int i = warp(); i < tile_rows; i += block_warps) theirs[i][lane()] = piece(tile, i);
+      for (int r = 0; r < rows; ++r) mine[row(r)][lane()] = piece(own, row(r));
+      __syncthreads();
+#pragma unroll 4
+      for (int d = 0; d < least(warp_size, own.size - first); ++d) {
+        for (int r = 0; r < rows; ++r) s[r][0] += mine[row(r)][d] * theirs[lane()][d];
+      }
+    }
+  }
+
+  struct Sums {
+    Index first;  ///< The first feature.
+    A values[rows][2] = {};
+
+    __device__ void scale(int r, A factor) { values[r][0] *= factor, values[r][1] *= factor; }
+
+    __device__ void add(const A (&weights)[rows][entries], const Rows& tile) {
+      for (int j = 0; j < least(tile_rows, tile.count); ++j) {
+        const T* from = tile.data + j * tile.stride + first;
+        const A low = Lanes<A>::load(from, tile.size - first), high = Lanes<A>::load(from + warp_size, tile.size - first - warp_size);
+        for (int r = 0; r < rows; ++r) {
+          const A weight = __shfl_sync(whole_warp, weights[r][0], j);
+          values[r][0] += weight * low;
+          values[r][1] += weight * high;
+        }
+      }
+    }
+
+    __device__ void store(int r, const Slice<T>& out, A factor) const {
+      if (row(r) >= out.count) return;
+      for (int i = 0; i < 2; ++i) {
+        const Index at = first + i * warp_size;
+        Lanes<A>::store(out.data + row(r) * out.stride + at, values[r][i] * factor, out.size - at);
+      }
+    }
+  };
+};
+
+}  // namespace halfstep::detail::cuda

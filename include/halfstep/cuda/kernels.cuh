@@ -1,0 +1,16 @@
+#pragma once
+
+#include <halfstep/backend/kernel_list.hpp>
+#include <halfstep/cuda/attention.cuh>
+#include <halfstep/cuda/gemm.cuh>
+
+namespace halfstep::detail::cuda {
+
+// `used` keeps an instance for the files that only declare it.
+template <class Kernel>
+__attribute__((used)) void Backend::run(const Kernel& kernel) {
+  const DeviceScope scope(options.device_index);
+  execute(*this, kernel);
+}
+
+}  // namespace halfstep::detail::cuda

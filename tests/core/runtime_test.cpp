@@ -1,0 +1,107 @@
+#include <halfstep/models/bert.hpp>
+#include <support/device.hpp>
+
+#include <thread>
+
+namespace halfstep::test {
+namespace {
+
+/// Large enough for the kernels to split their work.
+template <class P>
+Values train(const ContextOptions& options, int steps = 2, Index* late_allocations = nullptr) {
+  const Context<Cpu> context(options);
+  BertClassifier<P> model({.vocabulary = 50, .width = 96, .layers = 2, .heads = 3, .feed_forward = 400, .positions = 64, .labels = {"a", "b"}});
+  context.initialize(model);
+  AdamW optimizer(model, {.clip_norm = 1});
+  StaticScaler scaler(64);
+  std::mt19937 random(1);
+  Index warm = 0;
+  for (int step = 0; step < steps; ++step) {
+    TokenBatch<>::Sequences ids(6);
+    for (auto& sequence : ids) {
+      sequence.resize(step == 0 ? 64 : 1 + random() % 64);
+      for (auto& id : sequence) id = static_cast<int>(random() % 50);
+    }
+    scaler.backward(cross_entropy(model(TokenBatch(context, ids)), {0, 1, 1, 0, 1, 0}));
+    REQUIRE_FALSE(scaler.step(optimizer).skipped());
+    if (step == 0) warm = context.memory().system_allocations;
+  }
+  if (late_allocations) *late_allocations = context.memory().system_allocations - warm;
+  return weights_of(model);
+}
+
+}  // namespace
+
+TEST_EACH_PRECISION("training gives the same bits on any number of threads") {
+  const Values expected = train<P>({.threads = 1});
+  CHECK(train<P>({.threads = 2, .separate_allocations = true}) == expected);
+  CHECK(train<P>({.threads = 7}) == expected);
+}
+
+TEST_CASE("a caller's executor does the threads' work") {
+  int calls = 0;
+  const auto executor = [&](int count, const std::function<void(int)>& job) {
+    ++calls;
+    std::thread other(job, 0);
+    for (int worker = count - 1; worker > 0; --worker) job(worker);
+    other.join();
+  };
+  CHECK(train<Fp32>({.threads = 3, .executor = executor}, 1) == train<Fp32>({.threads = 1}, 1));
+  CHECK(calls > 0);
+}
+
+TEST_CASE("after the longest batch, steps take no memory from the system") {
+  Index allocations = -1;
+  train<Bf16>({}, 8, &allocations);
+  CHECK(allocations == 0);
+}
+
+TEST_CASE("the arena's blocks never overlap, and merge again when freed") {
+  detail::Arena arena([](Index bytes) { return std::shared_ptr<void>(std::malloc(bytes), std::free); }, false);
+  std::mt19937 random(1);
+  std::map<char*, detail::Arena::Block> live;
+  int overlaps = 0;
+  for (int round = 0; round < 5000; ++round) {
+    if (live.size() > random() % 64) {
+      const auto victim = std::next(live.begin(), static_cast<Index>(random() % live.size()));
+      arena.release(victim->second);
+      live.erase(victim);
+      continue;
+    }
+    const auto bytes = static_cast<Index>(1 + random() % 100000);
+    const auto block = arena.allocate(bytes, detail::Lifetime::step);
+    const auto [at, fresh] = live.emplace(static_cast<char*>(block.data), block);
+    overlaps += !fresh || (std::next(at) != live.end() && at->first + bytes > std::next(at)->first) ||
+                (at != live.begin() && std::prev(at)->first + std::prev(at)->second.bytes > at->first);
+  }
+  CHECK(overlaps == 0);
+  for (const auto& entry : live) arena.release(entry.second);
+  CHECK(arena.use().bytes == 0);
+  arena.allocate(arena.use().reserved_bytes, detail::Lifetime::step);
+  CHECK(arena.use().system_allocations == 1);
+}
+
+TEST_CASE("a container's CPU limit is found in either version of cgroups, and in a parent") {
+  const TemporaryFolder root;
+  write_file(root / "outer/cpu.max", "150000 100000\n");
+  write_file(root / "outer/inner/cpu.max", "max 100000\n");
+  write_file(root / "cpu/old/cpu.cfs_quota_us", "300000\n");
+  write_file(root / "cpu/old/cpu.cfs_period_us", "100000\n");
+  CHECK(detail::cpu::core_quota(root.path(), "/outer/inner") == 1.5);
+  CHECK(detail::cpu::core_quota(root.path(), "/old") == 3);
+  CHECK(detail::cpu::core_quota(root.path(), "/") == inf);
+}
+
+TEST_CASE("a long history is freed without recursion, and tensors may outlive their context") {
+  auto x = Leaves<Fp32>(Values{1})[0];
+  for (int i = 0; i < 100000; ++i) x = x + 1;
+  CHECK(x.to_vector()[0] == 100001);
+}
+
+TEST_CASE("impossible sizes are errors") {
+  CHECK_ERROR((Shape{2, -1}), "negative");
+  CHECK_ERROR((Shape{1 << 30, 1 << 30, 1 << 30}.elements()), "too many elements");
+  CHECK_ERROR(Indices(make_context(), {Index{1} << 40}), "32 bits");
+}
+
+}  // namespace halfstep::test

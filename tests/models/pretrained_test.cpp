@@ -1,0 +1,182 @@
+#include <halfstep/text.hpp>
+#include <support/device.hpp>
+
+#include <thread>
+
+namespace halfstep::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A copy of the tiny BERT whose tensors are stored as `rename` says; an empty name drops one.
+struct Variant : TemporaryFolder {
+  explicit Variant(const std::function<std::string(std::string)>& rename = std::identity{}) {
+    fs::copy(data_path("tiny-bert"), path());
+    const detail::TensorArchive archive(data_path("tiny-bert"));
+    std::vector<detail::TensorToWrite> tensors{{"bert.embeddings.position_ids", {1, 40}, "I64", [] { return std::vector<std::byte>(320); }}};
+    for (const std::string& name : archive.names()) {
+      if (rename(name).empty()) continue;
+      tensors.push_back({rename(name), archive.shape(name), "F32", [&archive, name] {
+                           const auto& shape = archive.shape(name);
+                           std::vector<float> values(std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies{}));
+                           archive.read(name, 0, std::span(values));
+                           const auto bytes = std::as_bytes(std::span(values));
+                           return std::vector<std::byte>(bytes.begin(), bytes.end());
+                         }});
+    }
+    detail::write_safetensors(path() / "model.safetensors", tensors);
+  }
+
+  void set(const char* key, const detail::Json& value) const {
+    auto config = detail::read_json(path() / "config.json");
+    config[key] = value;
+    write_file(path() / "config.json", config.dump());
+  }
+};
+
+std::pair<Values, LoadReport> load(const fs::path& folder, const std::vector<std::string>& labels = {}) {
+  BertConfig config = read_bert_config(folder);
+  if (!labels.empty()) config.labels = labels;
+  BertClassifier<Fp32> model(config);
+  const LoadReport report = load_pretrained(make_context(), model, folder);
+  return {weights_of(model), report};
+}
+
+template <class P>
+struct Tied {
+  Embedding<P> table{5, 3};
+  Linear<P> head{3, 2};
+  std::vector<std::string> names{"input", "output"};
+  void visit(auto&& f) {
+    for (const std::string& name : names) f(name, table);
+    f("head", head);
+  }
+};
+
+}  // namespace
+
+TEST_CASE("P20: old norm names, a missing prefix and position_ids give the same model") {
+  const Variant old([](std::string name) {
+    if (name.ends_with("LayerNorm.weight")) return name.replace(name.size() - 6, 6, "gamma");
+    return name.ends_with("LayerNorm.bias") ? name.replace(name.size() - 4, 4, "beta") : name;
+  });
+  const Variant bare([](const std::string& name) { return name.starts_with("bert.") ? name.substr(5) : name; });
+  for (const Variant* variant : {&old, &bare}) {
+    const auto [weights, report] = load(variant->path());
+    CHECK(weights == load(data_path("tiny-bert")).first);
+    CHECK(report.fresh.empty());
+    CHECK(report.unused.empty());
+  }
+}
+
+TEST_CASE("P20: a missing encoder tensor is an error, and a new head is reported") {
+  const auto without = [](const char* part) { return [=](const std::string& name) { return name.find(part) == std::string::npos ? name : ""; }; };
+  CHECK_ERROR(load(Variant(without("layer.1.output.dense.bias")).path()), "model.safetensors", "'bert.encoder.layer.1.output.dense.bias' is missing");
+  const Variant headless(without("classifier"));
+  CHECK_ERROR(load(headless.path()), "'classifier.weight' is missing");
+  headless.set("architectures", {"BertModel"});
+  const std::vector<std::string> head{"classifier.weight", "classifier.bias"};
+  CHECK(load(headless.path(), {"x", "y"}).second.fresh == head);
+  CHECK_ERROR(TextClassifier<Fp32>(headless.path().string()), "fine-tune it first");
+
+  // A head of the same size for other classes is not reused.
+  std::string said;
+  BertConfig config = read_bert_config(data_path("tiny-bert"));
+  config.labels = {"a", "b", "c", "d", "e"};
+  BertClassifier<Fp32> model(config);
+  CHECK(load_pretrained(Context({.log = [&](std::string_view line) { said += line; }}), model, data_path("tiny-bert")).fresh == head);
+  CHECK(said.starts_with("New, and so untrained: classifier.weight, classifier.bias"));
+}
+
+TEST_CASE("P20: a tied pair may be stored under either name") {
+  const TemporaryFolder folder;
+  for (const char* stored : {"input", "output"}) {
+    Tied<Fp32> saved{.names = {stored}}, loaded;
+    make_context(1).initialize(saved);
+    save_weights(saved, folder / "tied.safetensors");
+    CHECK(load_weights(make_context(2), loaded, folder / "tied.safetensors").unused.empty());
+    CHECK(loaded.table.weight.values() == saved.table.weight.values());
+  }
+}
+
+TEST_CASE_TEMPLATE("any model saves its master weights, and a failed load changes nothing", P, Fp16, PureBf16, Fp64) {
+  const TemporaryFolder folder;
+  const auto context = make_context(2);
+  Tied<P> saved, loaded, other{.head = {3, 4}};
+  make_context(1).initialize(saved);
+  save_weights(saved, folder / "new/weights.safetensors");
+  load_weights(context, loaded, folder / "new/weights.safetensors");
+  CHECK(weights_of(loaded) == weights_of(saved));
+  context.initialize(other);
+  const Values before = weights_of(other);
+  CHECK_ERROR(load_weights(context, other, folder / "new/weights.safetensors"), "'head.weight'", "[2, 3]", "[4, 3]");
+  CHECK(weights_of(other) == before);
+}
+
+TEST_CASE("P4: weights from an F16 file train with the policy's state") {
+  const TemporaryFolder folder;
+  detail::write_safetensors(folder / "half.safetensors", {{"x.0", {2}, "F16", [] { return std::vector{std::byte{0}, std::byte{0x3C}, std::byte{0}, std::byte{0x3C}}; }}});
+  Leaves<Fp16> x(Values{0, 0});
+  load_weights(x.context, x, folder / "half.safetensors");
+  AdamW optimizer(x, {.weight_decay = 0});
+  x.x[0].assign_gradient({1e-4, 0});
+  LossScaler<Fp16>().step(optimizer);
+  CHECK(relative_error(weights_of(x), {1 - 1e-3 / (1 + 1e-4), 1}) <= bound<Fp16>(0, 2));
+}
+
+TEST_CASE("a saved model has the settings that transformers wrote, and loads again") {
+  for (const char* name : {"tiny-bert", "tiny-distilbert"}) {
+    const TemporaryFolder folder;
+    BertClassifier<Fp16> model(read_bert_config(data_path(name)));
+    load_pretrained(make_context(), model, data_path(name));
+    save_pretrained(model, Tokenizer::load(data_path(name)), folder.path());
+    CHECK(load(folder.path()).first == load(data_path(name)).first);
+    CHECK(detail::TensorArchive(folder.path()).names() == detail::TensorArchive(data_path(name)).names());
+    const auto theirs = detail::read_json(data_path(name) / "config.json"), ours = detail::read_json(folder / "config.json");
+    for (const auto& setting : ours.items()) {
+      INFO(setting.key());
+      CHECK((theirs.at(setting.key()) == setting.value() || setting.key() == "classifier_dropout"));
+    }
+
+    save_pretrained(model.encoder, Tokenizer::load(data_path(name)), folder / "encoder");
+    Bert<Fp32> encoder(read_bert_config(folder / "encoder"));
+    CHECK(load_pretrained(make_context(), encoder, folder / "encoder").fresh.empty());
+    CHECK(weights_of(encoder) == weights_of(model.encoder));
+  }
+}
+
+TEST_CASE("what a configuration asks for is done or refused by name") {
+  const auto with = [](const char* key, const detail::Json& value) {
+    const Variant variant;
+    variant.set(key, value);
+    return load(variant.path());
+  };
+  CHECK_ERROR(with("model_type", "gpt2"), "config.json", "'gpt2'");
+  CHECK_ERROR(with("hidden_act", "mish"), "hidden_act", "'mish'");
+  CHECK_ERROR(with("position_embedding_type", "relative_key"), "'relative_key'");
+  CHECK_ERROR(with("is_decoder", true), "is_decoder");
+  CHECK_ERROR(with("hidden_size", "wide"), "hidden_size");
+  CHECK_ERROR(with("num_attention_heads", 5), "5 heads");
+  CHECK_ERROR(with("intermediate_size", 41), "intermediate.dense.weight", "[40, 64]", "[41, 64]");
+  CHECK(with("num_hidden_layers", 1).second.unused.size() == 16);
+}
+
+TEST_CASE("many threads predict with one model") {
+  const TextClassifier<Bf16> classifier(data_path("tiny-bert").string(), {.batch = 2});
+  const std::vector<std::string> texts{"one text", "", "a third text that is much longer than the forty tokens that the model has room for"};
+  const auto expected = classifier(texts);
+  REQUIRE(expected.shape == Shape{3, 5});
+  CHECK(std::accumulate(expected.values.begin(), expected.values.end(), 0.0) == doctest::Approx(3).epsilon(bound<Fp32>(0)));
+  CHECK(classifier({texts[1]}).values == std::vector(expected.values.begin() + 5, expected.values.begin() + 10));
+  std::atomic<int> right = 0;
+  std::vector<std::thread> threads(4);
+  for (auto& thread : threads) {
+    thread = std::thread([&] {
+      for (int i = 0; i < 10; ++i) right += classifier(texts).values == expected.values;
+    });
+  }
+  for (auto& thread : threads) thread.join();
+  CHECK(right == 40);
+}
+
+}  // namespace halfstep::test

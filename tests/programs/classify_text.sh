@@ -1,0 +1,76 @@
+#!/usr/bin/env bash
+# usage: classify_text.sh CLASSIFY_TEXT INFERENCE
+# shellcheck source=tests/programs/common.sh
+source "$(dirname "$0")/common.sh"
+program=$1
+inference=$2
+train=examples/data/train.csv
+valid=examples/data/valid.csv
+tiny=tests/data/tiny-bert
+
+# Status 2 and the cause, before any training.
+refuses() {
+  local cause=$1 status=0
+  shift
+  "$program" "$@" > "$scratch/out" 2> "$scratch/log" || status=$?
+  [[ $status == 2 && ! -s $scratch/out ]] || fail "status $status from: $*"
+  logged "$cause"
+  if grep -q 'Training on' "$scratch/log"; then fail "training began"; fi
+}
+
+for precision in fp32 fp16 bf16; do
+  succeeds "$program" --from-scratch --train $train --valid $valid --epochs 12 --batch 16 --precision $precision \
+    --threads 2 --output "$scratch/model"
+  logged "2 threads, in $precision"
+  [[ $(field precision) == "$precision" && $(field device) == cpu && $(field steps) == 144 ]] || fail "$(< "$scratch/out")"
+  # Guessing gives 1/6, with a deviation of 0.05 on these 60 rows.
+  holds "$(field accuracy) > 0.42 && $(field train_loss) < 0.1"
+done
+accuracy=$(field accuracy)
+
+# The saved folder is a model: it scores the same, predicts in order, and keeps its head when trained further.
+succeeds "$program" --model "$scratch/model" --valid $valid --predict $valid --output "$scratch/labelled"
+holds "$(field accuracy) == $accuracy && $(field steps) == 0"
+right=$(paste -d, <(cut -d, -f2 "$scratch/labelled/predictions.csv") <(sed 's/.*,//' $valid) | awk -F, 'NR > 1 && $1 == $2' | wc -l)
+holds "$right == int($accuracy * 60 + 0.5)"
+printf 'key,text\n"a,1","two\nlines"\n' > "$scratch/new.csv"
+succeeds "$program" --model "$scratch/model" --predict "$scratch/new.csv" --id-column key --output "$scratch/labelled"
+grep -qE '^\{"id":"a,1","label":"[a-z]+","scores":\{"' "$scratch/labelled/predictions.jsonl" || fail "predictions.jsonl"
+succeeds "$program" --model "$scratch/model" --train $train --valid-fraction 0.25 --max-steps 1 --class-weights \
+  --optimizer sgd --schedule cosine --freeze '*.embeddings'
+holds "$(field train_loss) < 0.1 && $(field train_examples) == 135 && $(field valid_examples) == 45"
+succeeds "$inference" "$scratch/model"
+[[ $(wc -l < "$scratch/out") == 4 ]] || fail "the inference lesson"
+
+# Runs repeat bit for bit, on any number of threads.
+for threads in 1 3; do
+  succeeds "$program" --model $tiny --train $train --max-steps 8 --threads $threads --output "$scratch/threads$threads"
+done
+logged "New, and so untrained: classifier.weight"
+logged "texts are cut to 40 tokens"
+cmp "$scratch"/threads{1,3}/model.safetensors
+
+cp -r $tiny "$scratch/truncated"
+head -c 100000 $tiny/model.safetensors > "$scratch/truncated/model.safetensors"
+cp -r $tiny "$scratch/unknown"
+sed 's/"bert"/"mamba"/' $tiny/config.json > "$scratch/unknown/config.json"
+printf 'text,label\nhello,billing\nbye,weather\n' > "$scratch/other.csv"
+printf 'text,label\nhello,a\nbye, \n' > "$scratch/unlabelled.csv"
+printf 'text,label\nhello,a\n' > "$scratch/one.csv"
+refuses absent.csv --model $tiny --train "$scratch/absent.csv"
+refuses absent.csv --model $tiny --train $train --predict "$scratch/absent.csv" --output "$scratch/o"
+refuses "$scratch/nowhere" --model "$scratch/nowhere" --train $train
+refuses sentiment --model $tiny --train $train --label-column sentiment
+refuses truncated/model.safetensors --model "$scratch/truncated" --train $train
+refuses "'mamba'" --model "$scratch/unknown" --train $train
+refuses "line 3: the label 'weather'" --model $tiny --train $train --valid "$scratch/other.csv"
+refuses "line 3: the column 'label' is empty" --model $tiny --train "$scratch/unlabelled.csv"
+refuses "every training row" --model $tiny --train "$scratch/one.csv"
+refuses "'decoder*'" --model $tiny --train $train --freeze 'decoder*'
+refuses "40 positions" --model $tiny --train $train --max-length 41
+refuses "output folder" --model $tiny --train $train --output "$scratch/one.csv/inside"
+refuses "--batch" --model $tiny --train $train --batch 0
+refuses "--precision" --model $tiny --train $train --precision fp8
+HF_HUB_OFFLINE=1 HF_HUB_CACHE=$scratch/cache refuses "error: no network" --train $train
+# P19, whether the program was built with CUDA or without.
+CUDA_VISIBLE_DEVICES='' refuses CUDA --model $tiny --train $train --device cuda

@@ -1,0 +1,98 @@
+#!/usr/bin/env python3
+"""Writes the tiny models in tests/data, and what `transformers` computes with them."""
+
+import copy
+from pathlib import Path
+
+import torch
+import transformers
+from safetensors.torch import save_file
+
+DATA = Path(__file__).parents[1] / "data"
+LETTERS = "abcdefghijklmnopqrstuvwxyz"
+VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *LETTERS, *("##" + letter for letter in LETTERS)]
+SHARED = {"vocab_size": len(VOCABULARY), "max_position_embeddings": 40, "num_labels": 5}
+CONFIGS = {
+    # Its heads of 32 reach the tensor-core kernel, and DistilBERT's heads of 8 the general one.
+    "tiny-bert": transformers.BertConfig(
+        hidden_size=64, num_hidden_layers=2, num_attention_heads=2, intermediate_size=40, **SHARED
+    ),
+    "tiny-distilbert": transformers.DistilBertConfig(dim=24, n_layers=2, n_heads=3, hidden_dim=40, **SHARED),
+}
+STEPS, STEP_BATCH = 10, 3
+
+
+def run(model, batch, rows=slice(None)):
+    return model(**{key: value[rows] for key, value in batch.items()}, output_hidden_states=True)
+
+
+def results(model, batch, dtype, scale=1.0):
+    model = copy.deepcopy(model).to(dtype)
+    output = run(model, batch)
+    (output.loss * scale).backward()
+    gradients = torch.cat([p.grad.double().flatten() / scale for _, p in sorted(model.named_parameters())])
+    return output, gradients
+
+
+def rms(x):
+    return x.double().square().mean().sqrt()
+
+
+def trained_change(model, batch, make_optimizer):
+    trained = copy.deepcopy(model).double()
+    optimizer = make_optimizer(trained.parameters())
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: min((done + 1) / 2, (STEPS - done) / 8))
+    losses = []
+    for step in range(STEPS):
+        optimizer.zero_grad()
+        loss = run(trained, batch, slice(step * STEP_BATCH, (step + 1) * STEP_BATCH)).loss
+        loss.backward()
+        norm = torch.nn.utils.get_total_norm([p.grad for p in trained.parameters()]).item()
+        # PyTorch adds 1e-6 to the norm that it divides by; this cancels that.
+        torch.nn.utils.clip_grad_norm_(trained.parameters(), (norm + 1e-6) / norm)
+        optimizer.step()
+        schedule.step()
+        losses.append(loss.detach())
+    before = dict(model.named_parameters())
+    change = torch.cat([(p - before[name]).flatten() for name, p in sorted(trained.named_parameters())])
+    return torch.stack(losses), change.float()
+
+
+def write(name, config):
+    torch.manual_seed(0)
+    model = transformers.AutoModelForSequenceClassification.from_config(config).eval()
+    with torch.no_grad():
+        # Far from the usual start, so that biases, scales and attention patterns all matter.
+        for parameter in model.parameters():
+            parameter.add_(0.1 * torch.randn_like(parameter))
+    model.save_pretrained(DATA / name)
+    (DATA / name / "vocab.txt").write_text("\n".join(VOCABULARY) + "\n")
+
+    lengths = torch.tensor([40, 1, *torch.randint(2, 12, (STEPS * STEP_BATCH - 2,))])
+    mask = torch.arange(40) < lengths[:, None]
+    batch = {
+        "input_ids": torch.randint(1, len(VOCABULARY), mask.shape) * mask,
+        "attention_mask": mask.long(),
+        "labels": torch.randint(0, 5, lengths.shape),
+    }
+    if config.model_type == "bert":
+        batch["token_type_ids"] = torch.randint(0, 2, mask.shape) * mask
+    out = {key: value.half() for key, value in batch.items()}
+
+    exact, gradients = results(model, batch, torch.float64)
+    out |= {"logits": exact.logits, "loss": exact.loss, "gradients": gradients.float()}
+    for layer, state in enumerate(exact.hidden_states):
+        out[f"hidden{layer}"] = state[mask][:, :8].float()
+    single, single_gradients = results(model, batch, torch.float32)
+    for precision, dtype, scale in (("fp16", torch.float16, 1024), ("bf16", torch.bfloat16, 1)):
+        cast, cast_gradients = results(model, batch, dtype, scale)
+        out[f"{precision}.logits_error"] = rms(cast.logits - single.logits)
+        out[f"{precision}.gradients_error"] = rms(cast_gradients - single_gradients)
+    out["adamw.losses"], out["adamw.change"] = trained_change(model, batch, lambda p: torch.optim.AdamW(p, 1e-3))
+    out["sgd.losses"], out["sgd.change"] = trained_change(model, batch, lambda p: torch.optim.SGD(p, 0.05, 0.9))
+    save_file({key: value.detach().contiguous() for key, value in out.items()}, DATA / f"{name}.safetensors")
+
+
+if __name__ == "__main__":
+    for item in CONFIGS.items():
+        write(*item)

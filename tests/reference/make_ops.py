@@ -1,0 +1,138 @@
+#!/usr/bin/env python3
+"""Writes tests/data/ops.safetensors: PyTorch's results and gradients, in double, for each op, loss and optimizer."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from safetensors.torch import save_file
+from sklearn.metrics import roc_auc_score
+
+LENGTHS = [3, 1, 5]
+KEY_LENGTHS = [2, 4, 3]
+LABELS = torch.tensor([2, -100, 0, 10, 2])
+CLASS_WEIGHTS = torch.arange(1, 12, dtype=torch.float64) / 4
+TARGETS = torch.tensor([0, 1, 0.25, 1, 0.3, 0], dtype=torch.float64)
+MASK = torch.tensor([1, 0, 1, 1, 0], dtype=torch.bool)
+
+
+def attention(q, k, v):
+    def heads(x):
+        return x.unflatten(1, (2, -1)).transpose(0, 1)
+
+    parts = zip(q.split(LENGTHS), k.split(KEY_LENGTHS), v.split(KEY_LENGTHS), strict=True)
+    return torch.cat([F.scaled_dot_product_attention(*map(heads, p)).transpose(0, 1).flatten(1) for p in parts])
+
+
+OPS: dict[str, tuple[list[list[int]], Callable]] = {
+    "relu": ([[3, 11]], F.relu),
+    "gelu": ([[3, 11]], F.gelu),
+    "gelu_tanh": ([[3, 11]], lambda x: F.gelu(x, approximate="tanh")),
+    "silu": ([[3, 11]], F.silu),
+    "tanh": ([[3, 11]], torch.tanh),
+    "sigmoid": ([[3, 11]], torch.sigmoid),
+    "exp": ([[3, 11]], torch.exp),
+    "log": ([[3, 11]], lambda x: x.abs().log()),
+    "sqrt": ([[3, 11]], lambda x: x.abs().sqrt()),
+    "scalars": ([[3, 11]], lambda x: 0.3 - x / 7),
+    "reciprocal": ([[3, 11]], lambda x: 3 / x),
+    "add": ([[2, 3, 9], [9]], torch.add),
+    "subtract": ([[2, 1, 9], [3, 1]], torch.sub),
+    "subtract_same": ([[4, 9], [4, 9]], torch.sub),
+    "multiply": ([[2, 3, 4, 5], [1, 3, 1, 5]], torch.mul),
+    "square": ([[4, 9]], lambda x: x * x),
+    "divide": ([[4, 1], [4, 9]], torch.div),
+    "sum_middle": ([[2, 37, 3]], lambda x: x.sum(1)),
+    "mean_last": ([[4, 19]], lambda x: x.mean(-1, keepdim=True)),
+    "sum_all": ([[3, 7]], torch.sum),
+    "max": ([[3, 5, 4]], lambda x: x.max(1).values),
+    "min": ([[3, 5]], lambda x: x.min(-1).values),
+    "reshape": ([[2, 3, 4]], lambda x: x.reshape(4, -1)),
+    "transpose": ([[2, 3, 4, 5]], lambda x: x.transpose(0, 2)),
+    "transpose_last": ([[2, 3, 9]], lambda x: x.transpose(-2, -1)),
+    "broadcast_to": ([[3, 1]], lambda x: x.expand(2, 3, 4)),
+    "slice": ([[3, 6, 4]], lambda x: x[:, 2:5]),
+    "concatenate": ([[2, 1, 9], [2, 3, 9]], lambda a, b: torch.cat([a, b, a], 1)),
+    "gather": ([[2, 5, 3]], lambda x: x[:, torch.tensor([[4, 0], [4, 2]])]),
+    "softmax": ([[3, 37]], lambda x: x.softmax(-1)),
+    "softmax_first": ([[4, 3, 2]], lambda x: x.softmax(0)),
+    "log_softmax": ([[3, 11]], lambda x: x.log_softmax(-1)),
+    "masked_softmax": ([[4, 5]], lambda x: x.masked_fill(~MASK, -torch.inf).softmax(-1)),
+    "matmul": ([[2, 3, 7], [7, 5]], torch.matmul),
+    "matmul_batched": ([[2, 1, 3, 7], [3, 7, 5]], torch.matmul),
+    "first_token": ([[9, 5]], lambda x: torch.stack([s[0] for s in x.split(LENGTHS)])),
+    "mean_pool": ([[9, 5]], lambda x: torch.stack([s.mean(0) for s in x.split(LENGTHS)])),
+    "pad": ([[9, 5]], lambda x: torch.nn.utils.rnn.pad_sequence(x.split(LENGTHS), batch_first=True)),
+    "pack": ([[1, 5, 3]], lambda x: x[0, MASK]),
+    "attention": ([[9, 12], [9, 12], [9, 12]], attention),
+}
+
+LOSSES: dict[str, tuple[list[int], Callable]] = {
+    "cross_entropy": ([5, 11], lambda x: F.cross_entropy(x, LABELS)),
+    "weighted": ([5, 11], lambda x: F.cross_entropy(x, LABELS, CLASS_WEIGHTS)),
+    "smoothed": ([5, 11], lambda x: F.cross_entropy(x, LABELS, label_smoothing=0.125)),
+    "weighted_smoothed": ([5, 11], lambda x: F.cross_entropy(x, LABELS, CLASS_WEIGHTS, label_smoothing=0.125)),
+    "binary_cross_entropy": ([2, 3], lambda x: F.binary_cross_entropy_with_logits(x.flatten(), TARGETS)),
+    "mean_squared_error": ([6], lambda x: F.mse_loss(x, TARGETS)),
+    "combined": ([6], lambda x: F.mse_loss(x, TARGETS) + 0.25 * x[:2].mean()),
+}
+
+OPTIMIZERS: dict[str, Callable] = {
+    "adamw": lambda groups: torch.optim.AdamW(groups, lr=0.01, betas=(0.8, 0.99), eps=1e-6, weight_decay=0.1),
+    "sgd": lambda groups: torch.optim.SGD(groups, lr=0.01, momentum=0.9, weight_decay=0.1),
+    "nesterov": lambda groups: torch.optim.SGD(groups, lr=0.01, momentum=0.9, weight_decay=0.1, nesterov=True),
+}
+
+
+def draw(shape):
+    """Values that every precision holds exactly, so that only the op's own rounding is measured."""
+    return (1.5 * torch.randn(shape)).bfloat16().half().double()
+
+
+def main():
+    torch.manual_seed(0)
+    out = {}
+    for name, (shapes, op) in OPS.items():
+        inputs = [draw(shape).requires_grad_() for shape in shapes]
+        result = op(*inputs)
+        weights = draw(result.shape)
+        (result * weights).mean().backward()
+        out |= {f"{name}.result": result, f"{name}.weights": weights}
+        for i, x in enumerate(inputs):
+            out |= {f"{name}.input{i}": x, f"{name}.gradient{i}": x.grad}
+
+    for name, (shape, loss) in LOSSES.items():
+        x = draw(shape).requires_grad_()
+        value = loss(x)
+        value.backward()
+        out |= {f"{name}.input0": x, f"{name}.result": value, f"{name}.gradient0": x.grad}
+
+    out["optimizer.start"], out["optimizer.gradients"] = draw([2, 19]), draw([10, 2, 19])
+    for name, make in OPTIMIZERS.items():
+        first, second = (row.clone().requires_grad_() for row in out["optimizer.start"])
+        optimizer = make([{"params": [first]}, {"params": [second], "lr": 0.03, "weight_decay": 0.0}])
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, T_max=10)
+        for step, gradients in enumerate(out["optimizer.gradients"]):
+            # The second tensor starts late, as a thawed layer does.
+            first.grad, second.grad = gradients[0].clone(), gradients[1].clone() if step >= 3 else None
+            norm = torch.nn.utils.get_total_norm([p.grad for p in (first, second) if p.grad is not None])
+            # PyTorch adds 1e-6 to the norm that it divides by; this cancels that.
+            torch.nn.utils.clip_grad_norm_([first, second], 8 * (norm.item() + 1e-6) / norm.item())
+            optimizer.step()
+            schedule.step()
+        out[f"{name}.end"] = torch.stack([first, second])
+
+    for classes in (2, 4):
+        scores = torch.randint(0, 3, (60, classes)).double().softmax(-1).float().round(decimals=6)
+        labels = torch.randint(0, classes, (60,))
+        area = roc_auc_score(labels, scores[:, 1] if classes == 2 else scores, multi_class="ovr")
+        out |= {f"auc{classes}.scores": scores, f"auc{classes}.labels": labels}
+        out[f"auc{classes}.result"] = torch.tensor(area, dtype=torch.float64)
+
+    tensors = {name: value.detach().double().contiguous().clone() for name, value in out.items()}
+    save_file(tensors, Path(__file__).parents[1] / "data" / "ops.safetensors")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+#!/usr/bin/env python3
+"""Writes tests/data/real-models.safetensors: what `transformers` gives for two public models.
+
+The argument is the folder that holds sst2/dev.csv.
+"""
+
+import csv
+import sys
+from pathlib import Path
+
+import torch
+import transformers
+from safetensors.torch import save_file
+
+BERT = "google-bert/bert-base-uncased"
+SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+TEXTS = ["Half the bits, twice the speed?", "Un café, s'il vous plaît.", "The gradient underflowed at step 4096."]
+
+
+def main():
+    torch.set_grad_enabled(False)
+    batch = transformers.AutoTokenizer.from_pretrained(BERT)(TEXTS, padding=True, return_tensors="pt")
+    output = transformers.AutoModel.from_pretrained(BERT).double()(**batch)
+    out = {
+        "bert.tokens": output.last_hidden_state[batch["attention_mask"].bool()][:, :64],
+        "bert.pooled": output.pooler_output,
+    }
+
+    with open(Path(sys.argv[1]) / "sst2" / "dev.csv", newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SENTIMENT)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(SENTIMENT)
+    positive = torch.cat([model(**tokenizer(row["text"], return_tensors="pt")).logits.softmax(-1)[:, 1] for row in rows])
+    correct = (positive > 0.5) == torch.tensor([row["label"] == "1" for row in rows])
+    out |= {"sst2.positive": positive, "sst2.correct": correct.sum()}
+    print(f"{SENTIMENT}: {correct.sum()} of {len(rows)} correct")
+    tensors = {name: value.float().contiguous() for name, value in out.items()}
+    save_file(tensors, Path(__file__).parents[1] / "data" / "real-models.safetensors")
+
+
+if __name__ == "__main__":
+    main()

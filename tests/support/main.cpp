@@ -1,0 +1,43 @@
+#define DOCTEST_CONFIG_IMPLEMENT
+#include <doctest/doctest.h>
+
+#include <iostream>
+
+#ifdef HALFSTEP_WITH_CUDA
+#include <cuda_runtime_api.h>
+#endif
+
+namespace {
+
+/// doctest only counts the cases that it skips.
+struct SkipListener : doctest::IReporter {
+  explicit SkipListener(const doctest::ContextOptions& /*options*/) {}
+  void test_case_skipped(const doctest::TestCaseData& test) override {
+    if (test.m_skip) std::cout << "SKIPPED (its data, model or device is absent): " << test.m_name << '\n';
+  }
+  void report_query(const doctest::QueryData& /*query*/) override {}
+  void test_run_start() override {}
+  void test_run_end(const doctest::TestRunStats& /*stats*/) override {}
+  void test_case_start(const doctest::TestCaseData& /*test*/) override {}
+  void test_case_reenter(const doctest::TestCaseData& /*test*/) override {}
+  void test_case_end(const doctest::CurrentTestCaseStats& /*stats*/) override {}
+  void test_case_exception(const doctest::TestCaseException& /*exception*/) override {}
+  void subcase_start(const doctest::SubcaseSignature& /*subcase*/) override {}
+  void subcase_end() override {}
+  void log_assert(const doctest::AssertData& /*assertion*/) override {}
+  void log_message(const doctest::MessageData& /*message*/) override {}
+};
+
+}  // namespace
+
+REGISTER_LISTENER("skips", 1, SkipListener);
+
+int main(int argc, char** argv) {
+#ifdef HALFSTEP_WITH_CUDA
+  if (int count = 0; cudaGetDeviceCount(&count) != cudaSuccess || count == 0) {
+    std::cout << "SKIPPED: there is no GPU, and HALFSTEP_TEST_LAUNCHER names no simulator\n";
+    return 77;
+  }
+#endif
+  return doctest::Context(argc, argv).run();
+}
