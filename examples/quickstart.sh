@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# usage: examples/quickstart.sh [FLAGS]. Installs what is missing, builds build/examples/classify_text and runs it:
+# with your flags, or else on the texts in examples/data, once in each precision.
+set -euo pipefail
+# shellcheck source=packaging/setup.sh
+source "$(dirname "$0")/../packaging/setup.sh"
+program=$root/build/examples/classify_text
+
+install_dependencies
+# The compute capability of the first GPU that this process may use, such as 86.
+gpu=
+if has_command nvidia-smi && [[ ${CUDA_VISIBLE_DEVICES-0} =~ ^[^-,][^,]* ]]; then
+  gpu=$(nvidia-smi --id="${BASH_REMATCH[0]}" --query-gpu=compute_cap --format=csv,noheader | grep -xE '[0-9]+\.[0-9]' | tr -d . || true)
+fi
+configure "$root/build" ${gpu:+"-DCMAKE_CUDA_ARCHITECTURES=$gpu"}
+build "$root/build" classify_text
+
+device=cpu
+if [[ -n $gpu ]] && grep -q HALFSTEP_WITH_CUDA "$root/build/compile_commands.json"; then
+  device=cuda
+elif [[ -n $gpu ]]; then
+  echo "There is a GPU, but this build has no CUDA back end, so the CPU is used. It needs the CUDA Toolkit's nvcc." >&2
+fi
+
+if [[ $# -gt 0 ]]; then
+  [[ " $*" == *" --device"* ]] || set -- "$@" --device $device
+  exec "$program" "$@"
+fi
+
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+recipe=(--epochs 8)
+# Prints the run's line of JSON. Its progress goes both to the screen and to the log.
+train() {
+  { "$program" --train "$root/examples/data/train.csv" --valid "$root/examples/data/valid.csv" --batch 16 \
+    --device $device --precision "$1" "${recipe[@]}" 2>&1 >&3 | tee "$log" >&2; } 3>&1
+}
+field() { sed -E "s/.*\"$1\":\"?([^,\"}]*).*/\1/" <<< "$result"; }
+
+table=$(printf '%-10s %-7s %9s %11s %9s' precision device accuracy examples/s 'peak MiB')
+for precision in fp32 fp16 bf16; do
+  if [[ $precision == bf16 && $device == cuda && $gpu -lt 80 ]]; then
+    table+=$'\n'"bf16       needs a GPU of compute capability 8.0"
+    continue
+  fi
+  echo >&2
+  if ! result=$(train $precision); then
+    grep -q '^error: no network' "$log" || exit 2
+    echo "With no network there is no pretrained model, so a small one is trained from scratch. It is less accurate." >&2
+    recipe=(--from-scratch --epochs 12)
+    result=$(train $precision)
+  fi
+  table+=$'\n'$(LC_ALL=C printf '%-10s %-7s %9.3f %11.0f %9d' $precision $device "$(field accuracy)" \
+    "$(field examples_per_second)" "$(field peak_mib)")
+done
+printf '\n%s\n' "$table"

@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# Sourced by the scripts that build the project. It installs only what is missing, and says so first.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+has_command() { command -v "$1" > /dev/null; }
+has_header() { "${CXX:-c++}" -std=c++20 -E -x c++ - <<< "#include <$1>" > /dev/null 2>&1; }
+
+# Takes Debian's names for the packages.
+install_packages() {
+  [[ $# -gt 0 ]] || return 0
+  local as_root=()
+  [[ $EUID == 0 ]] || as_root=(sudo)
+  if ! has_command apt-get || ! has_command "${as_root[0]:-apt-get}"; then
+    echo "error: these are missing, and installing them needs apt-get, as root or with sudo: $*" >&2
+    echo "Install them, or what your system calls them, and run this again." >&2
+    exit 2
+  fi
+  echo "Installing with ${as_root[*]:+sudo }apt-get: $*" >&2
+  # One unreachable source fails the update, but the packages may well come from another.
+  "${as_root[@]}" apt-get update -qq >&2 || true
+  if ! "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" > /dev/null; then
+    echo "error: apt-get could not install: $*" >&2
+    exit 2
+  fi
+}
+
+install_dependencies() {
+  local missing=() entry
+  has_command "${CXX:-c++}" || missing+=(g++)
+  has_command cmake || missing+=(cmake)
+  has_command ninja || missing+=(ninja-build)
+  for entry in nlohmann/json.hpp:nlohmann-json3-dev utf8proc.h:libutf8proc-dev curl/curl.h:libcurl4-openssl-dev \
+    CLI/CLI.hpp:libcli11-dev doctest/doctest.h:doctest-dev benchmark/benchmark.h:libbenchmark-dev; do
+    has_header "${entry%:*}" || missing+=("${entry#*:}")
+  done
+  [[ ${#missing[@]} == 0 || -e /etc/ssl/certs/ca-certificates.crt ]] || missing+=(ca-certificates)
+  install_packages "${missing[@]}"
+}
+
+# configure FOLDER [CMAKE_OPTION...]. A folder that exists keeps its generator and its settings.
+configure() {
+  local folder=$1 first_time=()
+  shift
+  [[ -e $folder/CMakeCache.txt ]] || first_time=(-G Ninja -DHALFSTEP_CUDA=AUTO)
+  cmake -S "$root" -B "$folder" --log-level=NOTICE "${first_time[@]}" "$@" >&2
+}
+
+# build FOLDER [TARGET...]. A compiler takes up to 2 GiB, so memory limits the jobs too.
+build() {
+  local folder=$1 jobs
+  shift
+  jobs=$(awk -v cores="$(nproc)" '/MemAvailable/ { n = int($2 / 2 ^ 21); print (n < 1 ? 1 : n < cores ? n : cores) }' /proc/meminfo)
+  cmake --build "$folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$jobs}" --target "${@:-all}" >&2
+}

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# usage: tests/run.sh [CMAKE_OPTION...]. Installs what is missing, builds everything in build/ and tests it.
+set -euo pipefail
+# shellcheck source=packaging/setup.sh
+source "$(dirname "$0")/../packaging/setup.sh"
+
+install_dependencies
+configure "$root/build" "$@"
+build "$root/build"
+ctest --test-dir "$root/build" --parallel "$(nproc)" --output-on-failure --no-tests=error
+# CTest lists the programs that skipped, but not single cases.
+grep -a '^SKIPPED' "$root/build/Testing/Temporary/LastTest.log" | sort -u || true
