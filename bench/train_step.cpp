@@ -14,7 +14,8 @@ namespace {
 
 constexpr hs::Index batch_size = 32, max_length = 128;
 
-const hs::BertConfig distilbert{.architecture = hs::Architecture::distilbert, .layers = 6, .classifier_dropout = 0.2, .labels = {"0", "1"}};
+const hs::BertConfig distilbert{
+    .architecture = hs::Architecture::distilbert, .layers = 6, .classifier_dropout = 0.2, .labels = {"0", "1"}};
 const hs::BertConfig minilm{.width = 384, .layers = 6, .feed_forward = 1536, .labels = {"0", "1"}};
 
 using Sequences = std::vector<std::vector<std::int32_t>>;
@@ -29,7 +30,8 @@ Sequences read_texts(const char* csv, const char* vocabulary) {
 
 Sequences random_texts(hs::Index length) {
   Sequences texts(batch_size);
-  for (hs::Index i = 0; i < batch_size * length; ++i) texts[i / length].push_back(static_cast<std::int32_t>(i * 7919 % 30522));
+  for (hs::Index i = 0; i < batch_size * length; ++i)
+    texts[i / length].push_back(static_cast<std::int32_t>(i * 7919 % 30522));
   return texts;
 }
 
@@ -38,7 +40,8 @@ template <class P>
 void train_step(benchmark::State& state, const hs::BertConfig& config, hs::Index length) {
   const char *csv = std::getenv("HALFSTEP_BENCH_CSV"), *vocabulary = std::getenv("HALFSTEP_BENCH_VOCABULARY");
   if (length == 0 && (csv == nullptr || vocabulary == nullptr)) {
-    return state.SkipWithError("set HALFSTEP_BENCH_CSV to a CSV file and HALFSTEP_BENCH_VOCABULARY to a tokenizer's folder");
+    return state.SkipWithError(
+        "set HALFSTEP_BENCH_CSV to a CSV file and HALFSTEP_BENCH_VOCABULARY to a tokenizer's folder");
   }
   const Sequences texts = length == 0 ? read_texts(csv, vocabulary) : random_texts(length);
   const hs::Context<hs::Cpu> context;
@@ -79,7 +82,10 @@ void add_cases() {
     for (const hs::Index length : {0, 64}) {
       const std::string title = std::string(name) + (length == 0 ? "/text/" : "/32x64/") + hs::precision_name<P>();
       // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the registry owns it
-      benchmark::RegisterBenchmark(title.c_str(), train_step<P>, config, length)->Iterations(20)->UseRealTime()->Unit(benchmark::kMillisecond);
+      benchmark::RegisterBenchmark(title.c_str(), train_step<P>, config, length)
+          ->Iterations(20)
+          ->UseRealTime()
+          ->Unit(benchmark::kMillisecond);
     }
   }
 }

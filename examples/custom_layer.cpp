@@ -9,11 +9,15 @@ namespace hs = halfstep;
 // A new op: softsign, x / (1 + |x|). `map` makes one kernel of a function, which gets floats whatever the policy.
 struct Softsign {
   template <class T>
-  HALFSTEP_HOST_DEVICE T operator()(T x) const { return x / (1 + std::abs(x)); }
+  HALFSTEP_HOST_DEVICE T operator()(T x) const {
+    return x / (1 + std::abs(x));
+  }
 };
 struct SoftsignBackward {
   template <class T>
-  HALFSTEP_HOST_DEVICE T operator()(T gradient, T x) const { return gradient / ((1 + std::abs(x)) * (1 + std::abs(x))); }
+  HALFSTEP_HOST_DEVICE T operator()(T gradient, T x) const {
+    return gradient / ((1 + std::abs(x)) * (1 + std::abs(x)));
+  }
 };
 
 template <class P, class D>
@@ -29,7 +33,8 @@ struct GatedUnit {
   hs::Linear<P, D> value, gate;
   hs::Parameter<P, D> scale;
 
-  GatedUnit(hs::Index inputs, hs::Index outputs) : value(inputs, outputs), gate(inputs, outputs), scale({outputs}, hs::init::constant(1)) {}
+  GatedUnit(hs::Index inputs, hs::Index outputs)
+      : value(inputs, outputs), gate(inputs, outputs), scale({outputs}, hs::init::constant(1)) {}
 
   auto operator()(const hs::Activation<P, D>& x) const { return value(x) * softsign(gate(x)) * scale.use(x.context()); }
   void visit(auto&& f) { f("value", value), f("gate", gate), f("scale", scale); }

@@ -27,7 +27,8 @@ Batch draw_batch(std::mt19937& random) {
   std::normal_distribution<float> noise;
   for (int row = 0; row < 64; ++row) {
     const int label = batch.y.emplace_back(random() % 10);
-    for (int pixel = 0; pixel < 784; ++pixel) batch.x.values.push_back(noise(random) + (pixel % 10 == label ? 0.7F : 0));
+    for (int pixel = 0; pixel < 784; ++pixel)
+      batch.x.values.push_back(noise(random) + (pixel % 10 == label ? 0.7F : 0));
   }
   return batch;
 }
@@ -46,7 +47,8 @@ int main() {
     const auto [x, y] = draw_batch(random);
     scaler.backward(hs::cross_entropy(net(context.input<P>(x)), y));
     const hs::StepResult result = scaler.step(optimizer);  // Unscale, check, clip, then update or skip.
-    if (step % 20 == 0) std::cout << "step " << step << ": loss " << result.loss() << ", scale " << result.scale() << '\n';
+    if (step % 20 == 0)
+      std::cout << "step " << step << ": loss " << result.loss() << ", scale " << result.scale() << '\n';
   }
 
   const auto mode = context.evaluation();

@@ -12,11 +12,13 @@ int main(int argc, char** argv) try {
   // Each caller gets a context of its own, so with many callers one thread each is best.
   const hs::TextClassifier<hs::Precision<hs::bfloat16>> classifier(model, {.context = {.threads = 1}});
 
-  const std::vector<std::string> texts{"The parcel came a day early, thank you!", "I was charged twice and nobody answers.",
-                                       "Setting it up took two minutes.", "It broke within a week."};
+  const std::vector<std::string> texts{"The parcel came a day early, thank you!",
+                                       "I was charged twice and nobody answers.", "Setting it up took two minutes.",
+                                       "It broke within a week."};
   std::vector<std::future<hs::HostTensor<float>>> answers;
   answers.reserve(texts.size());
-  for (const std::string& text : texts) answers.push_back(std::async(std::launch::async, [&] { return classifier({text}); }));
+  for (const std::string& text : texts)
+    answers.push_back(std::async(std::launch::async, [&] { return classifier({text}); }));
 
   for (std::size_t i = 0; i < texts.size(); ++i) {
     const hs::HostTensor<float> probabilities = answers[i].get();

@@ -47,7 +47,7 @@ for precision in fp32 fp16 bf16; do
   if ! result=$(train $precision); then
     grep -q '^error: no network' "$log" || exit 2
     echo "With no network there is no pretrained model, so a small one is trained from scratch. It is less accurate." >&2
-    recipe=(--from-scratch --epochs 12)
+    recipe=(--from-scratch --epochs 30)
     result=$(train $precision)
   fi
   table+=$'\n'$(LC_ALL=C printf '%-10s %-7s %9.3f %11.0f %9d' $precision $device "$(field accuracy)" \

@@ -1,5 +1,6 @@
 find_package(doctest REQUIRED)
 set(HALFSTEP_TEST_LAUNCHER "" CACHE STRING "A command that runs each test that needs a GPU, such as a simulator or a job scheduler")
+set(HALFSTEP_TEST_FILES "." CACHE STRING "A regular expression for the files that cpu_tests is built from")
 
 # Tests spend their time in the kernels, so their own code is not optimised at all.
 add_library(test_settings INTERFACE)
@@ -22,15 +23,20 @@ function(add_doctest_program name launcher)
   foreach(source IN LISTS ARGN)
     string(REGEX REPLACE ".*/(.*)_test.cpp" "${name}.\\1" test ${source})
     add_test(NAME ${test} COMMAND ${launcher} $<TARGET_FILE:${name}_tests> --source-file=*/${source})
-    set_tests_properties(${test} PROPERTIES LABELS ${name} SKIP_RETURN_CODE 77 TIMEOUT 900)
+    set_tests_properties(${test} PROPERTIES LABELS ${name} SKIP_RETURN_CODE 77 TIMEOUT 900
+      FAIL_REGULAR_EXPRESSION "assertions: +0 ")
   endforeach()
 endfunction()
 
 file(GLOB device_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} device/*_test.cpp)
 file(GLOB host_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
   core/*_test.cpp io/*_test.cpp models/*_test.cpp text/*_test.cpp)
-add_doctest_program(cpu "" ${device_tests} ${host_tests})
-set_tests_properties(cpu.real_models PROPERTIES SKIP_REGULAR_EXPRESSION "test cases: +0 ")
+set(cpu_tests ${device_tests} ${host_tests})
+list(FILTER cpu_tests INCLUDE REGEX "${HALFSTEP_TEST_FILES}")
+add_doctest_program(cpu "" ${cpu_tests})
+if(TEST cpu.real_models)
+  set_tests_properties(cpu.real_models PROPERTIES SKIP_REGULAR_EXPRESSION "test cases: +0 ")
+endif()
 
 function(add_script_test name label script)
   add_test(NAME ${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -14,7 +14,9 @@ CLI::Validator number(const std::string& wanted, bool (*accepts)(double)) {
   return {[=](const std::string& text) {
             char* end = nullptr;
             const double value = std::strtod(text.c_str(), &end);
-            return !text.empty() && *end == '\0' && std::isfinite(value) && accepts(value) ? "" : "must be " + wanted + ", not '" + text + "'";
+            return !text.empty() && *end == '\0' && std::isfinite(value) && accepts(value)
+                       ? ""
+                       : "must be " + wanted + ", not '" + text + "'";
           },
           ""};
 }
@@ -27,9 +29,14 @@ void describe(CLI::App& app, Flags& f) {
 
   auto* model = app.add_option("--model", f.model, "A Hugging Face model name or folder");
   auto* train = app.add_option("--train", f.train, "CSV files to train on");
-  app.add_flag("--from-scratch", f.from_scratch, "Train a small new model and vocabulary")->excludes(model)->needs(train);
+  app.add_flag("--from-scratch", f.from_scratch, "Train a small new model and vocabulary")
+      ->excludes(model)
+      ->needs(train);
   auto* valid = app.add_option("--valid", f.valid, "CSV files to evaluate on");
-  app.add_option("--valid-fraction", f.valid_fraction, "Hold out this share of --train")->check(fraction)->excludes(valid)->needs(train);
+  app.add_option("--valid-fraction", f.valid_fraction, "Hold out this share of --train")
+      ->check(fraction)
+      ->excludes(valid)
+      ->needs(train);
   auto* output = app.add_option("--output", f.output, "The folder for the trained model and the predictions");
   app.add_option("--predict", f.predict, "A CSV file to label")->needs(output);
 
@@ -45,11 +52,13 @@ void describe(CLI::App& app, Flags& f) {
   app.add_flag("--class-weights", f.class_weights, "Weigh each class by the inverse of its frequency");
 
   app.add_option("--epochs", f.epochs, "By default 3, or 2 for models at least 768 wide")->check(positive);
-  app.add_option("--max-steps", f.max_steps, "End after this many steps; without --epochs, take exactly so many")->check(not_negative);
+  app.add_option("--max-steps", f.max_steps, "End after this many steps; without --epochs, take exactly so many")
+      ->check(not_negative);
   app.add_option("--batch", f.batch, "Examples per update")->check(positive);
   app.add_option("--micro-batch", f.micro_batch, "Examples per forward pass, to save memory")->check(not_negative);
   app.add_option("--optimizer", f.optimizer, "sgd has momentum 0.9")->check(CLI::IsMember({"adamw", "sgd"}));
-  app.add_option("--lr", f.lr, "By default 5e-5 * (768 / width)^2 for adamw; the last layer gets 10 times this")->check(positive);
+  app.add_option("--lr", f.lr, "By default 5e-5 * (768 / width)^2 for adamw; the last layer gets 10 times this")
+      ->check(positive);
   app.add_option("--weight-decay", f.weight_decay, "On matrices only")->check(not_negative);
   app.add_option("--warmup", f.warmup, "A share of the steps if below 1, otherwise their number")->check(not_negative);
   app.add_option("--schedule", f.schedule)->check(CLI::IsMember({"linear", "cosine", "constant"}));

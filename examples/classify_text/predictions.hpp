@@ -20,7 +20,8 @@ inline double rounded(double value, int digits) {
 }
 
 /// Writes predictions.jsonl and predictions.csv, in the input's order.
-inline void write_predictions(const Task& task, const hs::HostTensor<float>& scores, const std::filesystem::path& folder) {
+inline void write_predictions(const Task& task, const hs::HostTensor<float>& scores,
+                              const std::filesystem::path& folder) {
   using hs::detail::csv_field;
   const std::vector<std::string>& names = task.config.labels;
   const std::size_t shown = names.size() <= 10 ? names.size() : 5;

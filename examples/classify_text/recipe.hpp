@@ -27,7 +27,9 @@ template <class Model>
 hs::Optimizer make_optimizer(Model& model, const Flags& flags, hs::Index steps) {
   const hs::Index warmup = std::lround(flags.warmup < 1 ? flags.warmup * static_cast<double>(steps) : flags.warmup);
   if (warmup > steps) throw hs::Error("--warmup is longer than the run's " + std::to_string(steps) + " steps");
-  const hs::Decay decay = flags.schedule == "linear" ? hs::Decay::linear : flags.schedule == "cosine" ? hs::Decay::cosine : hs::Decay::none;
+  const hs::Decay decay = flags.schedule == "linear"   ? hs::Decay::linear
+                          : flags.schedule == "cosine" ? hs::Decay::cosine
+                                                       : hs::Decay::none;
   const auto configured = [&](auto options) {
     options.lr = learning_rate(flags, model.config());
     options.weight_decay = flags.weight_decay;

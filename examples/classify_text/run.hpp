@@ -50,7 +50,8 @@ class Run {
       return hs::cross_entropy(model_(hs::TokenBatch(context_, batch.ids)), batch.labels, settings);
     };
     hs::Trainer<P, D> trainer(context_, optimizer, scaler, options);
-    hs::Progress progress = trainer.fit(task_.train, loss, hs::ProgressBar({.log_seconds = flags_.log_every > 0 ? 0.0 : 10.0}));
+    hs::Progress progress =
+        trainer.fit(task_.train, loss, hs::ProgressBar({.log_seconds = flags_.log_every > 0 ? 0.0 : 10.0}));
     if (flags_.output.empty()) {
       say("The model is not saved; --output names a folder for it.");
     } else {
@@ -78,7 +79,8 @@ class Run {
     const auto scores = predict(task_.valid);
     const auto& labels = task_.valid.labels();
     hs::Metrics metrics{{"accuracy", hs::accuracy(scores, labels)}};
-    if (std::count(labels.begin(), labels.end(), labels[0]) < std::ssize(labels)) metrics.emplace_back("auc", hs::roc_auc(scores, labels));
+    if (std::count(labels.begin(), labels.end(), labels[0]) < std::ssize(labels))
+      metrics.emplace_back("auc", hs::roc_auc(scores, labels));
     return metrics;
   }
 
@@ -90,14 +92,20 @@ class Run {
     });
     if (frozen == all) throw hs::Error("--freeze leaves nothing to train");
     const hs::BertConfig& config = task_.config;
-    std::cerr << (flags_.from_scratch ? "A new model" : flags_.model) << ": " << config.layers << " layers, " << config.width
-              << " wide, " << all << " parameters (" << frozen << " frozen), " << config.labels.size() << " classes\n";
+    std::cerr << (flags_.from_scratch ? "A new model" : flags_.model) << ": " << config.layers << " layers, "
+              << config.width << " wide, " << all << " parameters (" << frozen << " frozen), " << config.labels.size()
+              << " classes\n";
   }
 
   Json summary(const hs::Progress& progress) const {
-    const double peak = std::is_same_v<D, hs::Cpu> ? examples::peak_resident_mib() : static_cast<double>(context_.memory().reserved_bytes >> 20);
-    Json line{{"device", D::name}, {"precision", hs::precision_name<P>()}, {"ranks", 1},
-              {"train_examples", task_.train.size()}, {"valid_examples", task_.valid.size()}, {"steps", progress.steps},
+    const double peak = std::is_same_v<D, hs::Cpu> ? examples::peak_resident_mib()
+                                                   : static_cast<double>(context_.memory().reserved_bytes >> 20);
+    Json line{{"device", D::name},
+              {"precision", hs::precision_name<P>()},
+              {"ranks", 1},
+              {"train_examples", task_.train.size()},
+              {"valid_examples", task_.valid.size()},
+              {"steps", progress.steps},
               {"skipped_steps", progress.skipped_steps},
               {"train_loss", progress.steps > 0 ? Json(rounded(progress.epoch_loss, 7)) : Json()},
               {"examples_per_second", progress.steps > 0 ? Json(rounded(progress.examples_per_second(), 4)) : Json()},

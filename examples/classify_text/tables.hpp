@@ -37,7 +37,8 @@ inline std::vector<Row> read_labelled(const std::vector<std::string>& paths, con
     const auto &texts = table.column(flags.text_column), &labels = table.column(flags.label_column);
     for (std::size_t i = 0; i < table.rows(); ++i) {
       rows.push_back({texts[i], trimmed(labels[i]), table.place(i)});
-      if (rows.back().label.empty()) throw halfstep::Error(table.place(i) + ": the column '" + flags.label_column + "' is empty");
+      if (rows.back().label.empty())
+        throw halfstep::Error(table.place(i) + ": the column '" + flags.label_column + "' is empty");
     }
   }
   return rows;
@@ -63,7 +64,8 @@ inline std::vector<std::string> distinct_labels(const std::vector<Row>& rows) {
 class Classes {
  public:
   explicit Classes(const std::vector<std::string>& names) {
-    const bool numbered = std::any_of(names.begin(), names.end(), [](const auto& name) { return as_integer(name).has_value(); });
+    const bool numbered =
+        std::any_of(names.begin(), names.end(), [](const auto& name) { return as_integer(name).has_value(); });
     for (std::int32_t i = 0; i < std::ssize(names); ++i) {
       numbers_.emplace(names[i], i);
       if (!numbered) numbers_.emplace(std::to_string(i), i);
@@ -73,7 +75,8 @@ class Classes {
   bool knows(const std::string& label) const { return numbers_.contains(label); }
 
   std::int32_t of(const Row& row) const {
-    if (!knows(row.label)) throw halfstep::Error(row.place + ": the label '" + row.label + "' is not one of the model's classes");
+    if (!knows(row.label))
+      throw halfstep::Error(row.place + ": the label '" + row.label + "' is not one of the model's classes");
     return numbers_.at(row.label);
   }
 

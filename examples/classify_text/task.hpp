@@ -48,13 +48,18 @@ inline void hold_out(std::vector<Row>& train, std::vector<Row>& valid, const Fla
 /// A trained head stays if the data uses its classes' names, or all of their numbers.
 inline void choose_classes(hs::BertConfig& config, const std::vector<std::string>& found, const Flags& flags) {
   if (flags.train.empty()) {
-    if (config.labels.size() < 2) throw hs::Error(flags.model + " has no head that picks one of several classes: give --train");
+    if (config.labels.size() < 2)
+      throw hs::Error(flags.model + " has no head that picks one of several classes: give --train");
     return;
   }
   const Classes known(config.labels);
-  const bool named = std::all_of(found.begin(), found.end(), [&](const auto& label) { return std::count(config.labels.begin(), config.labels.end(), label) > 0; });
-  const bool numbered = found.size() == config.labels.size() && std::all_of(found.begin(), found.end(), [&](const auto& label) { return known.knows(label); });
-  if (found.size() < 2) throw hs::Error("every training row has the label '" + found[0] + "': there is nothing to tell apart");
+  const bool named = std::all_of(found.begin(), found.end(), [&](const auto& label) {
+    return std::count(config.labels.begin(), config.labels.end(), label) > 0;
+  });
+  const bool numbered = found.size() == config.labels.size() &&
+                        std::all_of(found.begin(), found.end(), [&](const auto& label) { return known.knows(label); });
+  if (found.size() < 2)
+    throw hs::Error("every training row has the label '" + found[0] + "': there is nothing to tell apart");
   if (!named && !numbered) config.labels = found;
 }
 
@@ -73,21 +78,27 @@ inline Task read_task(const Flags& flags) {
   if (!flags.predict.empty()) {
     const auto table = read_table(flags.predict);
     unlabelled = table.column(flags.text_column);
-    if (!flags.id_column.empty() || table.has_column("id")) ids = table.column(flags.id_column.empty() ? "id" : flags.id_column);
+    if (!flags.id_column.empty() || table.has_column("id"))
+      ids = table.column(flags.id_column.empty() ? "id" : flags.id_column);
   }
 
   const auto folder = flags.from_scratch ? std::filesystem::path{} : hs::fetch_model(flags.model, {.log = say});
-  hs::BertConfig config = flags.from_scratch ? hs::BertConfig{.width = 128, .layers = 2, .heads = 4, .feed_forward = 512} : hs::read_bert_config(folder);
-  const auto tokenizer = flags.from_scratch ? hs::Tokenizer::from_texts(texts_of(train), 8000) : hs::Tokenizer::load(folder);
+  hs::BertConfig config = flags.from_scratch
+                              ? hs::BertConfig{.width = 128, .layers = 2, .heads = 4, .feed_forward = 512}
+                              : hs::read_bert_config(folder);
+  const auto tokenizer =
+      flags.from_scratch ? hs::Tokenizer::from_texts(texts_of(train), 8000) : hs::Tokenizer::load(folder);
   if (flags.from_scratch) config.vocabulary = tokenizer.size();
   if (tokenizer.size() > config.vocabulary) {
-    throw hs::Error(flags.model + ": the tokenizer has " + std::to_string(tokenizer.size()) + " tokens, but the model only " + std::to_string(config.vocabulary));
+    throw hs::Error(flags.model + ": the tokenizer has " + std::to_string(tokenizer.size()) +
+                    " tokens, but the model only " + std::to_string(config.vocabulary));
   }
   choose_classes(config, found, flags);
 
   const hs::EncodeOptions encoding{.max_length = flags.max_length.value_or(std::min<hs::Index>(128, config.positions))};
   if (encoding.max_length > config.positions) {
-    throw hs::Error("--max-length " + std::to_string(encoding.max_length) + " is more than the model's " + std::to_string(config.positions) + " positions");
+    throw hs::Error("--max-length " + std::to_string(encoding.max_length) + " is more than the model's " +
+                    std::to_string(config.positions) + " positions");
   }
   const auto encode = [&, classes = Classes(config.labels)](const std::vector<Row>& rows) {
     std::vector<std::int32_t> labels;
@@ -95,9 +106,16 @@ inline Task read_task(const Flags& flags) {
     for (const Row& row : rows) labels.push_back(classes.of(row));
     return hs::TextDataset(tokenizer, texts_of(rows), labels, encoding);
   };
-  Task task{folder, config, tokenizer, encode(train), encode(valid), {tokenizer, unlabelled, std::vector<std::int32_t>(unlabelled.size()), encoding}, ids};
+  Task task{folder,
+            config,
+            tokenizer,
+            encode(train),
+            encode(valid),
+            {tokenizer, unlabelled, std::vector<std::int32_t>(unlabelled.size()), encoding},
+            ids};
   if (const hs::Index cut = task.train.truncated() + task.valid.truncated() + task.unlabelled.truncated(); cut > 0) {
-    say(std::to_string(cut) + " texts are cut to " + std::to_string(encoding.max_length) + " tokens; --max-length changes that.");
+    say(std::to_string(cut) + " texts are cut to " + std::to_string(encoding.max_length) +
+        " tokens; --max-length changes that.");
   }
   if (!flags.output.empty()) prepare_output(flags.output);
   return task;

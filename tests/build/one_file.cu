@@ -18,7 +18,8 @@ bool works(const hs::ContextOptions& options) {
   context.initialize(layer);
   hs::Sgd optimizer(layer, {.lr = 1});
   hs::NoScaler scaler;
-  const auto x = hs::map(Hypotenuse{}, context.template input<P>({300, 5}, {2}), context.template input<P>({400, 12}, {2}));
+  const auto x =
+      hs::map(Hypotenuse{}, context.template input<P>({300, 5}, {2}), context.template input<P>({400, 12}, {2}));
   scaler.backward(hs::mean_loss(layer(x)));
   return scaler.step(optimizer).loss() == 64.125 && layer.weight.values() == std::vector{-499.875F, -12.875F};
 }

@@ -3,18 +3,21 @@
 
 namespace halfstep::test {
 
-static_assert(std::is_same_v<Precision<__half, float>, Fp16> && std::is_same_v<Precision<__nv_bfloat16, __nv_bfloat16>, PureBf16>);
+static_assert(std::is_same_v<Precision<__half, float>, Fp16> &&
+              std::is_same_v<Precision<__nv_bfloat16, __nv_bfloat16>, PureBf16>);
 static_assert(std::is_trivial_v<half> && sizeof(half) == 2 && std::is_trivial_v<bfloat16> && sizeof(bfloat16) == 2);
 
 TEST_CASE_TEMPLATE("every value and every tie follows IEEE 754", T, half, bfloat16) {
-  constexpr int stored = NumberTraits<T>::digits - 1, bias = NumberTraits<T>::max_exponent - 1, infinity = (2 * bias + 1) << stored;
+  constexpr int stored = NumberTraits<T>::digits - 1, bias = NumberTraits<T>::max_exponent - 1,
+                infinity = (2 * bias + 1) << stored;
   const auto by_definition = [](int bits) {
     const int exponent = bits >> stored, fraction = bits % (1 << stored);
     return std::ldexp(exponent > 0 ? fraction + (1 << stored) : fraction, std::max(exponent, 1) - bias - stored);
   };
   int wrong = 0;
   for (int bits = 0; bits < infinity; ++bits) {
-    const auto value = static_cast<float>(by_definition(bits)), tie = static_cast<float>((by_definition(bits) + by_definition(bits + 1)) / 2);
+    const auto value = static_cast<float>(by_definition(bits)),
+               tie = static_cast<float>((by_definition(bits) + by_definition(bits + 1)) / 2);
     wrong += static_cast<float>(T::from_bits(static_cast<std::uint16_t>(bits))) != value;
     wrong += static_cast<float>(T::from_bits(static_cast<std::uint16_t>(bits | 0x8000))) != -value;
     wrong += T(-value).bits() != (bits | 0x8000);
@@ -39,7 +42,8 @@ TEST_CASE("the vector functions are as accurate as float allows") {
     const float x = static_cast<float>(i) / 1000 + 1e-4F, small = x / 16;
     exp_error = std::max(exp_error, std::abs(exp(Floats(x)).raw[0] / std::exp(double{x}) - 1));
     tanh_error = std::max(tanh_error, std::abs(tanh(Floats(small)).raw[0] / std::tanh(double{small}) - 1));
-    cdf_error = std::max(cdf_error, std::abs(normal_cdf(Floats(small)).raw[0] - std::erfc(-small / std::sqrt(2.0)) / 2));
+    cdf_error =
+        std::max(cdf_error, std::abs(normal_cdf(Floats(small)).raw[0] - std::erfc(-small / std::sqrt(2.0)) / 2));
   }
   CHECK(exp_error <= 4 * roundoff<float>);
   // At 0.3 the closed form subtracts 0.7 from 1, which magnifies its four roundings by 2.4.
@@ -61,7 +65,8 @@ TEST_CASE("initialisers have their spread and limits, and depend on seed and pat
     const Values values = draw(initializer);
     const double error = 5 * deviation / std::sqrt(30000);
     CHECK(std::abs(std::accumulate(values.begin(), values.end(), 0.0) / 30000) < error);
-    CHECK(std::abs(std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0) / 30000) - deviation) < error);
+    CHECK(std::abs(std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0) / 30000) -
+                   deviation) < error);
     CHECK(*std::max_element(values.begin(), values.end()) <= limit);
   };
   check(init::normal(2), 2, inf);

@@ -10,7 +10,13 @@ namespace {
 template <class P>
 Values train(const ContextOptions& options, int steps = 2, Index* late_allocations = nullptr) {
   const Context<Cpu> context(options);
-  BertClassifier<P> model({.vocabulary = 50, .width = 96, .layers = 2, .heads = 3, .feed_forward = 400, .positions = 64, .labels = {"a", "b"}});
+  BertClassifier<P> model({.vocabulary = 50,
+                           .width = 96,
+                           .layers = 2,
+                           .heads = 3,
+                           .feed_forward = 400,
+                           .positions = 64,
+                           .labels = {"a", "b"}});
   context.initialize(model);
   AdamW optimizer(model, {.clip_norm = 1});
   StaticScaler scaler(64);

@@ -38,7 +38,16 @@ struct Fit {
 
 std::string drawn_on(std::FILE* file, int reader) {
   ProgressBar bar({.file = file, .log_seconds = 0});
-  const Progress progress{.epoch = 1, .epochs = 2, .steps = 5, .total_steps = 20, .examples = 160, .loss = 0.5, .epoch_loss = 0.75, .lr = 1e-4, .seconds = 25, .metrics = {{"accuracy", 0.9}}};
+  const Progress progress{.epoch = 1,
+                          .epochs = 2,
+                          .steps = 5,
+                          .total_steps = 20,
+                          .examples = 160,
+                          .loss = 0.5,
+                          .epoch_loss = 0.75,
+                          .lr = 1e-4,
+                          .seconds = 25,
+                          .metrics = {{"accuracy", 0.9}}};
   bar.on_report(progress);
   bar.on_epoch(progress);
   std::string text;
@@ -57,13 +66,15 @@ TEST_CASE("each epoch sees every example once, in a new order, and the short las
   CHECK(end.examples == 20);
   CHECK(fit.optimizer.updates() == 6);
   CHECK(fit.recorder.reports.size() == 6);
-  const Values all{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, first(fit.seen.begin(), fit.seen.begin() + 10), second(fit.seen.begin() + 10, fit.seen.end());
+  const Values all{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, first(fit.seen.begin(), fit.seen.begin() + 10),
+      second(fit.seen.begin() + 10, fit.seen.end());
   CHECK(std::is_permutation(first.begin(), first.end(), all.begin()));
   CHECK(std::is_permutation(second.begin(), second.end(), all.begin()));
   CHECK(first != all);
   CHECK(first != second);
   const auto& r = fit.recorder.reports;
-  CHECK(end.epoch_loss == doctest::Approx((4 * r[3].loss + 4 * r[4].loss + 2 * r[5].loss) / 10).epsilon(bound<Fp64>(0)));
+  CHECK(end.epoch_loss ==
+        doctest::Approx((4 * r[3].loss + 4 * r[4].loss + 2 * r[5].loss) / 10).epsilon(bound<Fp64>(0)));
 }
 
 TEST_CASE("P11: the Trainer's micro-batches do not change the update, dropout included") {

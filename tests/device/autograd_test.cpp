@@ -24,7 +24,11 @@ TEST_CASE("the gradient check passes a model with dropout and tied weights") {
   context.initialize(model);
   const Values before = weights_of(model);
   const TokenBatch batch(context, {{1, 2, 1}, {6, 0}});
-  const auto result = check_gradients(context, model, [&] { return cross_entropy(model(batch), {3, 1}); }, {.elements = 4});
+  const auto result = check_gradients(context, model,
+                                      [&] {
+                                        return cross_entropy(model(batch), {3, 1});
+                                      },
+                                      {.elements = 4});
   INFO(result.parameter, " ", result.error);
   CHECK(result.passed);
   CHECK(weights_of(model) == before);
@@ -34,7 +38,9 @@ TEST_CASE("the gradient check passes a right custom op, and finds the fault in a
   Leaves<Fp64> x({{{2}, {1, 2}}, {{2}, {3, -1}}});
   const auto check = [&](double factor) {
     const auto forward = [](const auto& a, const auto& b) { return a * b * b; };
-    const auto backward = [=](const auto& g, const auto& a, const auto& b) { return std::array{g * b * b, factor * g * a * b}; };
+    const auto backward = [=](const auto& g, const auto& a, const auto& b) {
+      return std::array{g * b * b, factor * g * a * b};
+    };
     return check_gradients(x.context, x, [&] { return mean_loss(custom_op("a b²", forward, backward, x[0], x[1])); });
   };
   CHECK(check(2).passed);
@@ -44,7 +50,8 @@ TEST_CASE("the gradient check passes a right custom op, and finds the fault in a
   CHECK(wrong.element == 0);
 
   NoScaler scaler;
-  const auto misshapen = custom_op("mine", [](const auto& a) { return a; }, [](const auto& g, const auto&) { return sum(g); }, x[0]);
+  const auto misshapen = custom_op(
+      "mine", [](const auto& a) { return a; }, [](const auto& g, const auto&) { return sum(g); }, x[0]);
   CHECK_ERROR(scaler.backward(mean_loss(misshapen)), "mine", "[]", "[2]");
 }
 

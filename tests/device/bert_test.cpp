@@ -69,7 +69,8 @@ struct Tiny {
 };
 
 double rms_difference(const Values& a, const Values& b) {
-  return relative_error(a, b) * std::sqrt(std::inner_product(b.begin(), b.end(), b.begin(), 0.0) / static_cast<double>(b.size()));
+  return relative_error(a, b) *
+         std::sqrt(std::inner_product(b.begin(), b.end(), b.begin(), 0.0) / static_cast<double>(b.size()));
 }
 
 constexpr Schedule ten_steps{2, 10, Decay::linear};
@@ -85,9 +86,12 @@ TEST_CASE_TEMPLATE("logits and every gradient agree with transformers", P, Fp32,
     // The reference is stored as float.
     CHECK(relative_error(gradients, tiny.expected("gradients")) <= backward_bound<P> + roundoff<float>);
     if constexpr (sizeof(typename P::compute) == 2) {
-      const double ratios[] = {rms_difference(logits, tiny.expected("logits")) / tiny.expected(precision_name<P>() + ".logits_error")[0],
-                               rms_difference(gradients, tiny.expected("gradients")) / tiny.expected(precision_name<P>() + ".gradients_error")[0]};
-      MESSAGE(std::string(name), " in ", precision_name<P>(), ", our error over PyTorch's: logits ", ratios[0], ", gradients ", ratios[1]);
+      const double ratios[] = {
+          rms_difference(logits, tiny.expected("logits")) / tiny.expected(precision_name<P>() + ".logits_error")[0],
+          rms_difference(gradients, tiny.expected("gradients")) /
+              tiny.expected(precision_name<P>() + ".gradients_error")[0]};
+      MESSAGE(std::string(name), " in ", precision_name<P>(), ", our error over PyTorch's: logits ", ratios[0],
+              ", gradients ", ratios[1]);
       CHECK(ratios[0] <= 1.25);
       CHECK(ratios[1] <= 1.25);
     }
@@ -101,7 +105,8 @@ TEST_CASE("per-layer, per-token and pooled outputs agree with transformers and e
     const auto states = encoder.hidden_states(tiny.batch());
     REQUIRE(states.size() == 3);
     for (int layer = 0; layer < 3; ++layer) {
-      CHECK(relative_error(slice(states[layer], 1, 0, 8).to_vector(), tiny.expected("hidden" + std::to_string(layer))) <= forward_bound<Fp32>);
+      CHECK(relative_error(slice(states[layer], 1, 0, 8).to_vector(),
+                           tiny.expected("hidden" + std::to_string(layer))) <= forward_bound<Fp32>);
     }
     CHECK(encoder(tiny.batch(0, 3)).lengths() == std::vector{40, 1, states[2].lengths()[2]});
     // With dropout too, computing only the first tokens changes nothing.
@@ -126,7 +131,8 @@ TEST_CASE("ten steps of AdamW in double agree with PyTorch") {
 TEST_EACH_PRECISION("ten steps of SGD agree with PyTorch") {
   Tiny<P> tiny("tiny-bert");
   const Values before = weights_of(tiny.model), expected = tiny.expected("sgd.change");
-  const auto [losses, change] = tiny.train(Sgd(tiny.model, {.lr = 0.05, .momentum = 0.9, .clip_norm = 1, .schedule = ten_steps}));
+  const auto [losses, change] =
+      tiny.train(Sgd(tiny.model, {.lr = 0.05, .momentum = 0.9, .clip_norm = 1, .schedule = ten_steps}));
   CHECK(relative_error(losses, tiny.expected("sgd.losses")) <= backward_bound<P>);
   // Each step adds a gradient's error, and a rounding of the master weights, which are much larger than their change.
   const Values zeros(before.size());

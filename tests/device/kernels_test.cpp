@@ -14,9 +14,11 @@ void check_gemm(Index m, Index n, Index k, bool turn_a, bool turn_b, Index batch
   auto& runtime = detail::runtime_of(context);
   const Values a = random_values(batch * m * k, 1), b = random_values(batch * k * n, 2);
   Values c = random_values(batch * m * n, 3);
-  const auto x = Buffer<T>::copy_of(runtime, detail::convert_all<T>(a)), y = Buffer<T>::copy_of(runtime, detail::convert_all<T>(b));
+  const auto x = Buffer<T>::copy_of(runtime, detail::convert_all<T>(a)),
+             y = Buffer<T>::copy_of(runtime, detail::convert_all<T>(b));
   const auto out = Buffer<Out>::copy_of(runtime, detail::convert_all<Out>(c));
-  detail::launch<D>(runtime, detail::kernel::Gemm<T, Out>{m, n, k, {x.data(), turn_a}, {y.data(), turn_b}, out.data(), accumulate, batch});
+  detail::launch<D>(runtime, detail::kernel::Gemm<T, Out>{
+                                 m, n, k, {x.data(), turn_a}, {y.data(), turn_b}, out.data(), accumulate, batch});
   for (Index at = 0; at < batch * m * n; ++at) {
     const Index i = at / n % m, j = at % n;
     const double *left = a.data() + at / (m * n) * m * k, *right = b.data() + at / (m * n) * k * n;
@@ -41,21 +43,25 @@ void check_close(const std::pair<Values, Values>& actual, const std::pair<Values
   CHECK(relative_error(actual.second, expected.second) <= limit);
 }
 
-HostTensor<double> random_tensor(const Shape& shape, unsigned seed) { return {shape, random_values(shape.elements(), seed)}; }
+HostTensor<double> random_tensor(const Shape& shape, unsigned seed) {
+  return {shape, random_values(shape.elements(), seed)};
+}
 
 /// Attention from simple ops. Laid out as [queries, heads, keys], dropout draws the masks of the fused kernel.
-Activation<Fp64> composed_attention(const Leaves<Fp64, Cpu>& x, const std::vector<Index>& queries, const std::vector<Index>& keys,
-                                    const AttentionOptions& options) {
+Activation<Fp64> composed_attention(const Leaves<Fp64, Cpu>& x, const std::vector<Index>& queries,
+                                    const std::vector<Index>& keys, const AttentionOptions& options) {
   std::vector<Activation<Fp64>> parts;
   const Index width = x.x[0].shape()[1], size = width / options.heads;
   for (Index i = 0, query = 0, key = 0; i < std::ssize(queries); query += queries[i], key += keys[i], ++i) {
     const auto heads = [&](int input, Index first, Index count) {
       return transpose(reshape(slice(x[input], 0, first, first + count), {count, options.heads, size}), 0, 1);
     };
-    const auto weights = softmax(matmul(heads(0, query, queries[i]), transpose(heads(1, key, keys[i]))) / std::sqrt(size));
+    const auto weights =
+        softmax(matmul(heads(0, query, queries[i]), transpose(heads(1, key, keys[i]))) / std::sqrt(size));
     x.context.begin_micro_batch(i);
     const auto dropped = dropout(as_sequences(transpose(weights, 0, 1), {queries[i]}), options.dropout);
-    parts.push_back(reshape(transpose(matmul(transpose(dropped, 0, 1), heads(2, key, keys[i])), 0, 1), {queries[i], width}));
+    parts.push_back(
+        reshape(transpose(matmul(transpose(dropped, 0, 1), heads(2, key, keys[i])), 0, 1), {queries[i], width}));
   }
   return concatenate(parts, 0);
 }
@@ -68,7 +74,8 @@ struct Block : Leaves<P, Device> {
   explicit Block(Index rows) : Leaves<P, Device>({random_tensor({rows, 45}, 1), random_tensor({rows, 141}, 2)}) {
     this->context.initialize(*this);
     unsigned seed = 3;
-    for (auto* p : {&linear.weight, &*linear.bias, &norm.weight, &norm.bias}) p->assign(random_values(p->shape().elements(), seed++));
+    for (auto* p : {&linear.weight, &*linear.bias, &norm.weight, &norm.bias})
+      p->assign(random_values(p->shape().elements(), seed++));
   }
   void visit(auto&& f) { f("x", this->x), f("linear", linear), f("norm", norm); }
 };
@@ -101,11 +108,14 @@ TEST_CASE_TEMPLATE("kernels round like the scalar types, at every tie and in NaN
     const float tie = low / 2 + static_cast<float>(T::from_bits(static_cast<std::uint16_t>(bits + 1))) / 2;
     near_ties.insert(near_ties.end(), {low, tie, std::nextafter(tie, 0.0F), std::nextafter(tie, 2 * tie)});
   }
-  near_ties.insert(near_ties.end(), {detail::bit_cast<float>(0x7F800001U), detail::bit_cast<float>(0xFFFFFFFFU), 65520, 3.4e38F});
+  near_ties.insert(near_ties.end(),
+                   {detail::bit_cast<float>(0x7F800001U), detail::bit_cast<float>(0xFFFFFFFFU), 65520, 3.4e38F});
   const auto context = make_context();
   const auto narrowed = cast<P>(context.input<Fp32>(near_ties, {std::ssize(near_ties)})).to_vector();
   const auto widened = cast<Fp32>(context.input<P>(all, {65536})).to_vector();
-  const auto differs = [](float a, T b) { return std::isnan(a) ? !std::isnan(static_cast<float>(b)) : a != static_cast<float>(b); };
+  const auto differs = [](float a, T b) {
+    return std::isnan(a) ? !std::isnan(static_cast<float>(b)) : a != static_cast<float>(b);
+  };
   int wrong = 0;
   for (std::size_t i = 0; i < narrowed.size(); ++i) wrong += differs(narrowed[i], T(near_ties[i]));
   for (std::size_t i = 0; i < widened.size(); ++i) wrong += differs(widened[i], all[i]);
@@ -125,12 +135,14 @@ TEST_CASE_TEMPLATE("long sums and many uses of one row lose nothing", P, Fp32, F
   CHECK(relative_error(table.weight.gradient(), expected) <= bound<P>(0));
 }
 
-TEST_CASE_TEMPLATE("fused attention equals its composition, with dropout and ragged, empty sequences", P, Fp32, Fp16, Bf16, Fp64) {
+TEST_CASE_TEMPLATE("fused attention equals its composition, with dropout and ragged, empty sequences", P, Fp32, Fp16,
+                   Bf16, Fp64) {
   const std::vector<Index> queries{67, 1, 0, 5, 3}, keys{33, 70, 4, 0, 1};
   for (const Index size : {5, 32, 64, 72, 128}) {
     CAPTURE(size);
     const AttentionOptions options{.heads = 2, .dropout = size == 64 ? 0 : 0.25};
-    const std::vector tensors{random_tensor({76, 2 * size}, 1), random_tensor({108, 2 * size}, 2), random_tensor({108, 2 * size}, 3)};
+    const std::vector tensors{random_tensor({76, 2 * size}, 1), random_tensor({108, 2 * size}, 2),
+                              random_tensor({108, 2 * size}, 3)};
     Leaves<P> x(tensors);
     Leaves<Fp64, Cpu> exact(tensors);
     // Tensor cores round the weights, the output and the scores' gradient; the longest sum has 128 terms.
@@ -144,10 +156,12 @@ TEST_CASE_TEMPLATE("fused linear, dropout, residual and norm equal their composi
   Block<P, D> fused(70);
   Block<Fp64, Cpu> exact(70);
   const auto use = [&](const auto& parameter) { return parameter.use(exact.context); };
-  const auto hidden = gelu(matmul(as_sequences(exact[0], lengths), transpose(use(exact.linear.weight))) + use(*exact.linear.bias));
+  const auto hidden =
+      gelu(matmul(as_sequences(exact[0], lengths), transpose(use(exact.linear.weight))) + use(*exact.linear.bias));
   const auto total = dropout(hidden, 0.25) + exact[1];
   const auto centred = total - mean(total, -1, {true});
-  const auto expected = centred / sqrt(mean(centred * centred, -1, {true}) + 1e-5) * use(exact.norm.weight) + use(exact.norm.bias);
+  const auto expected =
+      centred / sqrt(mean(centred * centred, -1, {true}) + 1e-5) * use(exact.norm.weight) + use(exact.norm.bias);
   // Two roundings in the linear layer, one in the norm, and one more in each on the way back.
   check_close(outcome(fused, fused.norm(fused.linear(as_sequences(fused[0], lengths)), fused[1], Dropout(0.25))),
               outcome(exact, expected), bound<P>(5, 141));
@@ -166,7 +180,8 @@ TEST_EACH_PRECISION("dropout drops its share, independently at each site, exampl
   check_share(0.2, [&](Index i) { return first[i] == 0; });
   check_share(0.8, [&](Index i) { return first[i] == 1.25; });
   check_share(0.04, [&](Index i) { return first[i] == 0 && second[i] == 0; });
-  for (const Index distance : {1, 8, 200}) check_share(0.04, [&](Index i) { return first[i] == 0 && first[(i + distance) % size] == 0; });
+  for (const Index distance : {1, 8, 200})
+    check_share(0.04, [&](Index i) { return first[i] == 0 && first[(i + distance) % size] == 0; });
   const auto mode = context.evaluation();
   CHECK(dropout(ones, 0.2).to_vector() == ones.to_vector());
 }

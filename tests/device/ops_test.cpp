@@ -16,13 +16,15 @@ void check_gradients_of(const std::string& name, Leaves<P>& leaves, const Loss<D
   scaler.backward(loss);
   for (std::size_t i = 0; i < leaves.x.size(); ++i) {
     CAPTURE(i);
-    CHECK(relative_error(leaves.x[i].gradient(), reference("ops", name + ".gradient" + std::to_string(i)).values) <= bound<P>(roundings));
+    CHECK(relative_error(leaves.x[i].gradient(), reference("ops", name + ".gradient" + std::to_string(i)).values) <=
+          bound<P>(roundings));
   }
 }
 
 /// `roundings` is how often a result or a gradient is stored in the compute type on its way.
 template <class P>
-void check_op(const std::string& name, int inputs, double roundings, const std::function<Activation<P, D>(const Leaves<P>&)>& op) {
+void check_op(const std::string& name, int inputs, double roundings,
+              const std::function<Activation<P, D>(const Leaves<P>&)>& op) {
   CAPTURE(name);
   Leaves<P> leaves = inputs_of<P>(name, inputs);
   const auto expected = reference("ops", name + ".result");
@@ -34,7 +36,8 @@ void check_op(const std::string& name, int inputs, double roundings, const std::
 }
 
 template <class P>
-void check_loss(const std::string& name, double roundings, const std::function<Loss<D>(const Activation<P, D>&)>& make) {
+void check_loss(const std::string& name, double roundings,
+                const std::function<Loss<D>(const Activation<P, D>&)>& make) {
   CAPTURE(name);
   Leaves<P> leaves = inputs_of<P>(name, 1);
   const Loss<D> loss = make(leaves[0]);
@@ -44,8 +47,10 @@ void check_loss(const std::string& name, double roundings, const std::function<L
 
 }  // namespace
 
-#define CHECK_OP(name, inputs, roundings, ...) check_op<P>(name, inputs, roundings, [](const Leaves<P>& x) { return __VA_ARGS__; })
-#define CHECK_LOSS(name, roundings, ...) check_loss<P>(name, roundings, [&](const Activation<P, D>& x) { return __VA_ARGS__; })
+#define CHECK_OP(name, inputs, roundings, ...) \
+  check_op<P>(name, inputs, roundings, [](const Leaves<P>& x) { return __VA_ARGS__; })
+#define CHECK_LOSS(name, roundings, ...) \
+  check_loss<P>(name, roundings, [&](const Activation<P, D>& x) { return __VA_ARGS__; })
 
 TEST_CASE_TEMPLATE("elementwise ops agree with PyTorch", P, Fp32, Fp16, Bf16, Fp64) {
   CHECK_OP("relu", 1, 0, relu(x[0]));
@@ -93,7 +98,8 @@ TEST_CASE_TEMPLATE("ops on sequences agree with PyTorch", P, Fp32, Fp16, Bf16, F
   CHECK_OP("mean_pool", 1, 1, mean_pool(as_sequences(x[0], {3, 1, 5})));
   CHECK_OP("pad", 1, 0, pad(as_sequences(x[0], {3, 1, 5})));
   CHECK_OP("pack", 1, 0, pack(x[0], HostTensor<int>{{1, 5}, {1, 0, 1, 1, 0}}));
-  CHECK_OP("attention", 3, 3, attention(as_sequences(x[0], {3, 1, 5}), as_sequences(x[1], {2, 4, 3}), x[2], {.heads = 2}));
+  CHECK_OP("attention", 3, 3,
+           attention(as_sequences(x[0], {3, 1, 5}), as_sequences(x[1], {2, 4, 3}), x[2], {.heads = 2}));
 }
 
 TEST_CASE_TEMPLATE("losses agree with PyTorch", P, Fp32, Fp16, Bf16, Fp64) {

@@ -13,7 +13,8 @@ template <class P, class Make>
 void check_optimizer(const std::string& name, const Make& make) {
   CAPTURE(name);
   const auto row = [](const Values& all, Index i) { return Values(all.begin() + 19 * i, all.begin() + 19 * (i + 1)); };
-  const Values start = reference("ops", "optimizer.start").values, gradients = reference("ops", "optimizer.gradients").values;
+  const Values start = reference("ops", "optimizer.start").values,
+               gradients = reference("ops", "optimizer.gradients").values;
   Leaves<P> x({{{19}, row(start, 0)}, {{19}, row(start, 1)}});
   Optimizer optimizer = make(x, Schedule{0, 10, Decay::cosine}, std::vector<ParameterGroup>{{{"x.1"}, 0.03, 0.0}});
   LossScaler<P> scaler;
@@ -24,23 +25,37 @@ void check_optimizer(const std::string& name, const Make& make) {
   CHECK(relative_error(weights_of(x), reference("ops", name + ".end").values) <= 10 * roundoff<typename P::master>);
 }
 
-  struct Mixed {
-    Parameter<Fp16, D> a{{1}, init::constant(3)};
-    Parameter<Fp32, D> b{{1}, init::constant(4)};
-    Parameter<Bf16, D> c{{1}, init::constant(0)};
-    Parameter<Fp16, D> d{{1}, init::constant(0)};
-void visit(auto&& f) { f("a", a), f("b", b), f("c", c), f("d", d); }
+struct Mixed {
+  Parameter<Fp16, D> a{{1}, init::constant(3)};
+  Parameter<Fp32, D> b{{1}, init::constant(4)};
+  Parameter<Bf16, D> c{{1}, init::constant(0)};
+  Parameter<Fp16, D> d{{1}, init::constant(0)};
+  void visit(auto&& f) { f("a", a), f("b", b), f("c", c), f("d", d); }
 };
 
 }  // namespace
 
-TEST_CASE_TEMPLATE("optimizers agree with PyTorch, with groups, clipping, a schedule and a late starter", P, Fp32, Fp16, Bf16, Fp64) {
+TEST_CASE_TEMPLATE("optimizers agree with PyTorch, with groups, clipping, a schedule and a late starter", P, Fp32, Fp16,
+                   Bf16, Fp64) {
   check_optimizer<P>("adamw", [](auto& model, Schedule schedule, const auto& groups) {
-    return AdamW(model, {.lr = 0.01, .beta1 = 0.8, .beta2 = 0.99, .epsilon = 1e-6, .weight_decay = 0.1, .clip_norm = 8, .schedule = schedule, .groups = groups});
+    return AdamW(model, {.lr = 0.01,
+                         .beta1 = 0.8,
+                         .beta2 = 0.99,
+                         .epsilon = 1e-6,
+                         .weight_decay = 0.1,
+                         .clip_norm = 8,
+                         .schedule = schedule,
+                         .groups = groups});
   });
   for (const bool nesterov : {false, true}) {
     check_optimizer<P>(nesterov ? "nesterov" : "sgd", [&](auto& model, Schedule schedule, const auto& groups) {
-      return Sgd(model, {.lr = 0.01, .momentum = 0.9, .nesterov = nesterov, .weight_decay = 0.1, .clip_norm = 8, .schedule = schedule, .groups = groups});
+      return Sgd(model, {.lr = 0.01,
+                         .momentum = 0.9,
+                         .nesterov = nesterov,
+                         .weight_decay = 0.1,
+                         .clip_norm = 8,
+                         .schedule = schedule,
+                         .groups = groups});
     });
   }
 }

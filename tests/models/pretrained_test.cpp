@@ -13,12 +13,14 @@ struct Variant : TemporaryFolder {
   explicit Variant(const std::function<std::string(std::string)>& rename = std::identity{}) {
     fs::copy(data_path("tiny-bert"), path());
     const detail::TensorArchive archive(data_path("tiny-bert"));
-    std::vector<detail::TensorToWrite> tensors{{"bert.embeddings.position_ids", {1, 40}, "I64", [] { return std::vector<std::byte>(320); }}};
+    std::vector<detail::TensorToWrite> tensors{
+        {"bert.embeddings.position_ids", {1, 40}, "I64", [] { return std::vector<std::byte>(320); }}};
     for (const std::string& name : archive.names()) {
       if (rename(name).empty()) continue;
       tensors.push_back({rename(name), archive.shape(name), "F32", [&archive, name] {
                            const auto& shape = archive.shape(name);
-                           std::vector<float> values(std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies{}));
+                           std::vector<float> values(
+                               std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies{}));
                            archive.read(name, 0, std::span(values));
                            const auto bytes = std::as_bytes(std::span(values));
                            return std::vector<std::byte>(bytes.begin(), bytes.end());
@@ -70,8 +72,11 @@ TEST_CASE("P20: old norm names, a missing prefix and position_ids give the same 
 }
 
 TEST_CASE("P20: a missing encoder tensor is an error, and a new head is reported") {
-  const auto without = [](const char* part) { return [=](const std::string& name) { return name.find(part) == std::string::npos ? name : ""; }; };
-  CHECK_ERROR(load(Variant(without("layer.1.output.dense.bias")).path()), "model.safetensors", "'bert.encoder.layer.1.output.dense.bias' is missing");
+  const auto without = [](const char* part) {
+    return [=](const std::string& name) { return name.find(part) == std::string::npos ? name : ""; };
+  };
+  CHECK_ERROR(load(Variant(without("layer.1.output.dense.bias")).path()), "model.safetensors",
+              "'bert.encoder.layer.1.output.dense.bias' is missing");
   const Variant headless(without("classifier"));
   CHECK_ERROR(load(headless.path()), "'classifier.weight' is missing");
   headless.set("architectures", {"BertModel"});
@@ -84,7 +89,8 @@ TEST_CASE("P20: a missing encoder tensor is an error, and a new head is reported
   BertConfig config = read_bert_config(data_path("tiny-bert"));
   config.labels = {"a", "b", "c", "d", "e"};
   BertClassifier<Fp32> model(config);
-  CHECK(load_pretrained(Context({.log = [&](std::string_view line) { said += line; }}), model, data_path("tiny-bert")).fresh == head);
+  CHECK(load_pretrained(Context({.log = [&](std::string_view line) { said += line; }}), model, data_path("tiny-bert"))
+            .fresh == head);
   CHECK(said.starts_with("New, and so untrained: classifier.weight, classifier.bias"));
 }
 
@@ -115,7 +121,10 @@ TEST_CASE_TEMPLATE("any model saves its master weights, and a failed load change
 
 TEST_CASE("P4: weights from an F16 file train with the policy's state") {
   const TemporaryFolder folder;
-  detail::write_safetensors(folder / "half.safetensors", {{"x.0", {2}, "F16", [] { return std::vector{std::byte{0}, std::byte{0x3C}, std::byte{0}, std::byte{0x3C}}; }}});
+  detail::write_safetensors(folder / "half.safetensors",
+                            {{"x.0", {2}, "F16", [] {
+                                return std::vector{std::byte{0}, std::byte{0x3C}, std::byte{0}, std::byte{0x3C}};
+                              }}});
   Leaves<Fp16> x(Values{0, 0});
   load_weights(x.context, x, folder / "half.safetensors");
   AdamW optimizer(x, {.weight_decay = 0});
@@ -132,7 +141,8 @@ TEST_CASE("a saved model has the settings that transformers wrote, and loads aga
     save_pretrained(model, Tokenizer::load(data_path(name)), folder.path());
     CHECK(load(folder.path()).first == load(data_path(name)).first);
     CHECK(detail::TensorArchive(folder.path()).names() == detail::TensorArchive(data_path(name)).names());
-    const auto theirs = detail::read_json(data_path(name) / "config.json"), ours = detail::read_json(folder / "config.json");
+    const auto theirs = detail::read_json(data_path(name) / "config.json"),
+               ours = detail::read_json(folder / "config.json");
     for (const auto& setting : ours.items()) {
       INFO(setting.key());
       CHECK((theirs.at(setting.key()) == setting.value() || setting.key() == "classifier_dropout"));
@@ -163,10 +173,12 @@ TEST_CASE("what a configuration asks for is done or refused by name") {
 
 TEST_CASE("many threads predict with one model") {
   const TextClassifier<Bf16> classifier(data_path("tiny-bert").string(), {.batch = 2});
-  const std::vector<std::string> texts{"one text", "", "a third text that is much longer than the forty tokens that the model has room for"};
+  const std::vector<std::string> texts{
+      "one text", "", "a third text that is much longer than the forty tokens that the model has room for"};
   const auto expected = classifier(texts);
   REQUIRE(expected.shape == Shape{3, 5});
-  CHECK(std::accumulate(expected.values.begin(), expected.values.end(), 0.0) == doctest::Approx(3).epsilon(bound<Fp32>(0)));
+  CHECK(std::accumulate(expected.values.begin(), expected.values.end(), 0.0) ==
+        doctest::Approx(3).epsilon(bound<Fp32>(0)));
   CHECK(classifier({texts[1]}).values == std::vector(expected.values.begin() + 5, expected.values.begin() + 10));
   std::atomic<int> right = 0;
   std::vector<std::thread> threads(4);

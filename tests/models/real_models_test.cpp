@@ -7,33 +7,41 @@ namespace {
 
 bool hub_allowed() { return std::getenv("HALFSTEP_TEST_HUB") != nullptr; }
 
-/// As for the tiny models: each layer stores a value 8 times, and sums have up to 3072 terms, whose errors are independent.
+/// As for the tiny models: each layer stores a value 8 times, and sums have up to 3072 terms, whose errors are
+/// independent.
 template <class P>
-double forward_bound(int layers) { return std::sqrt(6.0 + 8 * layers) * bound<P>(1, std::sqrt(3072.0)); }
+double forward_bound(int layers) {
+  return std::sqrt(6.0 + 8 * layers) * bound<P>(1, std::sqrt(3072.0));
+}
 
 }  // namespace
 
-TEST_CASE_TEMPLATE("bert-base-uncased gives the outputs of transformers" * doctest::skip(!hub_allowed()), P, Fp32, Fp16, Bf16) {
+TEST_CASE_TEMPLATE("bert-base-uncased gives the outputs of transformers" * doctest::skip(!hub_allowed()), P, Fp32, Fp16,
+                   Bf16) {
   const auto folder = fetch_model("google-bert/bert-base-uncased");
   const Context<Cpu> context({.inference = true});
   Bert<P> model(read_bert_config(folder));
   CHECK(load_pretrained(context, model, folder).fresh.empty());
   const auto tokenizer = Tokenizer::load(folder);
   TokenBatch<>::Sequences ids;
-  for (const char* text : {"Half the bits, twice the speed?", "Un café, s'il vous plaît.", "The gradient underflowed at step 4096."}) {
+  for (const char* text :
+       {"Half the bits, twice the speed?", "Un café, s'il vous plaît.", "The gradient underflowed at step 4096."}) {
     ids.push_back(tokenizer.encode(text).ids);
   }
   const TokenBatch batch(context, ids);
-  const double tokens = relative_error(slice(model(batch), 1, 0, 64).to_vector(), reference("real-models", "bert.tokens").values);
+  const double tokens =
+      relative_error(slice(model(batch), 1, 0, 64).to_vector(), reference("real-models", "bert.tokens").values);
   const double pooled = relative_error(model.pooled(batch).to_vector(), reference("real-models", "bert.pooled").values);
   MESSAGE(precision_name<P>(), " relative error: tokens ", tokens, ", pooled ", pooled);
   CHECK(tokens <= forward_bound<P>(12));
   CHECK(pooled <= forward_bound<P>(12));
 }
 
-TEST_CASE("the fine-tuned DistilBERT scores on SST-2 what it does in transformers" * doctest::skip(!hub_allowed() || !shared_data())) {
+TEST_CASE("the fine-tuned DistilBERT scores on SST-2 what it does in transformers" *
+          doctest::skip(!hub_allowed() || !shared_data())) {
   const auto table = Table::read_csv(*shared_data() / "sst2/dev.csv");
-  const auto scores = TextClassifier<Fp32>("distilbert/distilbert-base-uncased-finetuned-sst-2-english")(table.column("text"));
+  const auto scores =
+      TextClassifier<Fp32>("distilbert/distilbert-base-uncased-finetuned-sst-2-english")(table.column("text"));
   std::vector<std::int32_t> labels;
   Values positive;
   for (const std::string& label : table.column("label")) {

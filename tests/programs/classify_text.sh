@@ -19,10 +19,10 @@ refuses() {
 }
 
 for precision in fp32 fp16 bf16; do
-  succeeds "$program" --from-scratch --train $train --valid $valid --epochs 12 --batch 16 --precision $precision \
+  succeeds "$program" --from-scratch --train $train --valid $valid --epochs 24 --batch 16 --precision $precision \
     --threads 2 --output "$scratch/model"
   logged "2 threads, in $precision"
-  [[ $(field precision) == "$precision" && $(field device) == cpu && $(field steps) == 144 ]] || fail "$(< "$scratch/out")"
+  [[ $(field precision) == "$precision" && $(field device) == cpu && $(field steps) == 288 ]] || fail "$(< "$scratch/out")"
   # Guessing gives 1/6, with a deviation of 0.05 on these 60 rows.
   holds "$(field accuracy) > 0.42 && $(field train_loss) < 0.1"
 done

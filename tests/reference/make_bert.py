@@ -58,6 +58,19 @@ def trained_change(model, batch, make_optimizer):
     return torch.stack(losses), change.float()
 
 
+def move_relu_edges(model, batch):
+    """Puts each of the head's ReLU edges in the widest gap between the examples.
+
+    A rounding that crosses an edge switches a whole gradient on or off, in PyTorch as in any library. That is chance,
+    and would drown the rounding errors that the tests compare.
+    """
+    layer = model.pre_classifier
+    with torch.no_grad():
+        inputs = layer(run(model, batch).hidden_states[-1][:, 0]).sort(0).values
+        widest = inputs.diff(dim=0).argmax(0, keepdim=True)
+        layer.bias -= ((inputs.gather(0, widest) + inputs.gather(0, widest + 1)) / 2)[0]
+
+
 def write(name, config):
     torch.manual_seed(0)
     model = transformers.AutoModelForSequenceClassification.from_config(config).eval()
@@ -65,8 +78,6 @@ def write(name, config):
         # Far from the usual start, so that biases, scales and attention patterns all matter.
         for parameter in model.parameters():
             parameter.add_(0.1 * torch.randn_like(parameter))
-    model.save_pretrained(DATA / name)
-    (DATA / name / "vocab.txt").write_text("\n".join(VOCABULARY) + "\n")
 
     lengths = torch.tensor([40, 1, *torch.randint(2, 12, (STEPS * STEP_BATCH - 2,))])
     mask = torch.arange(40) < lengths[:, None]
@@ -77,6 +88,10 @@ def write(name, config):
     }
     if config.model_type == "bert":
         batch["token_type_ids"] = torch.randint(0, 2, mask.shape) * mask
+    else:
+        move_relu_edges(model, batch)
+    model.save_pretrained(DATA / name)
+    (DATA / name / "vocab.txt").write_text("\n".join(VOCABULARY) + "\n")
     out = {key: value.half() for key, value in batch.items()}
 
     exact, gradients = results(model, batch, torch.float64)

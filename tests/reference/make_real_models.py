@@ -30,7 +30,9 @@ def main():
         rows = list(csv.DictReader(file))
     tokenizer = transformers.AutoTokenizer.from_pretrained(SENTIMENT)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(SENTIMENT)
-    positive = torch.cat([model(**tokenizer(row["text"], return_tensors="pt")).logits.softmax(-1)[:, 1] for row in rows])
+    positive = torch.cat(
+        [model(**tokenizer(row["text"], return_tensors="pt")).logits.softmax(-1)[:, 1] for row in rows]
+    )
     correct = (positive > 0.5) == torch.tensor([row["label"] == "1" for row in rows])
     out |= {"sst2.positive": positive, "sst2.correct": correct.sum()}
     print(f"{SENTIMENT}: {correct.sum()} of {len(rows)} correct")

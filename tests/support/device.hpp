@@ -81,7 +81,9 @@ struct Leaves {
   Leaves(const Values& values) : Leaves({HostTensor<double>{{std::ssize(values)}, values}}) {}
 
   Activation<P, Device> operator[](std::size_t i) const { return x[i].use(context); }
-  Activation<P, Device> constant(const Values& values) const { return context.template input<P>(values, {std::ssize(values)}); }
+  Activation<P, Device> constant(const Values& values) const {
+    return context.template input<P>(values, {std::ssize(values)});
+  }
   void visit(auto&& f) { f("x", x); }
 };
 
@@ -98,9 +100,13 @@ Values flatten(Model& model, bool gradients) {
   return all;
 }
 template <class Model>
-Values weights_of(Model& model) { return flatten(model, false); }
+Values weights_of(Model& model) {
+  return flatten(model, false);
+}
 template <class Model>
-Values gradients_of(Model& model) { return flatten(model, true); }
+Values gradients_of(Model& model) {
+  return flatten(model, true);
+}
 
 }  // namespace halfstep::test
 

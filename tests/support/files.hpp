@@ -70,8 +70,8 @@ void check_error(const Action& action, std::initializer_list<std::string_view> p
 }  // namespace halfstep::test
 
 /// The expression must throw a halfstep::Error whose message holds each of the given strings.
-#define CHECK_ERROR(expression, ...)                                                   \
-  do {                                                                                 \
-    INFO(#expression);                                                                 \
+#define CHECK_ERROR(expression, ...)                                                    \
+  do {                                                                                  \
+    INFO(#expression);                                                                  \
     halfstep::test::check_error([&] { static_cast<void>(expression); }, {__VA_ARGS__}); \
   } while (false)

@@ -180,10 +180,11 @@ TEST_CASE("a stage or flag that is not supported is refused by name") {
               "true or false");
 }
 
-TEST_CASE("a vocabulary built from texts keeps frequent words and spells the rest") {
+TEST_CASE("a vocabulary built from texts keeps frequent words, and spells only if some do not fit") {
   const std::vector<std::string> texts{"The cat, the hat.", "THE cat ate"};
   const Tokenizer large = Tokenizer::from_texts(texts, 1000);
-  CHECK(tokens(large, "The hat, teach dog[SEP]") == "the hat , t ##e ##a ##c ##h [UNK] [SEP]");
+  CHECK(tokens(large, "The hat, teach dog[SEP]") == "the hat , [UNK] [UNK] [SEP]");
+  CHECK(tokens(Tokenizer::from_texts({"aa ab ba bb aaa aab aba abb aa"}, 12), "aab abb ba") == "aab ab ##b [UNK]");
   CHECK(large.encode("").ids == Ids{2, 3});
 
   const Tokenizer tiny = Tokenizer::from_texts(texts, 9);

@@ -22,8 +22,11 @@ class Activation {
   /// Exists to turn a mismatch into one readable sentence.
   template <class Q, class E>
   Activation(const Activation<Q, E>& /*other*/) {
-    static_assert(std::is_same_v<P, Q>, "halfstep: this activation has another precision than the layer or op that it is given to; convert it with hs::cast<P>(x).");
-    static_assert(std::is_same_v<D, E>, "halfstep: this activation is on another device than the layer or op that it is given to.");
+    static_assert(std::is_same_v<P, Q>,
+                  "halfstep: this activation has another precision than the layer or op that it is given to; convert "
+                  "it with hs::cast<P>(x).");
+    static_assert(std::is_same_v<D, E>,
+                  "halfstep: this activation is on another device than the layer or op that it is given to.");
   }
 
   const Shape& shape() const { return state_.tensor.shape(); }
@@ -32,7 +35,9 @@ class Activation {
   bool requires_grad() const { return state_.node != nullptr; }
 
   /// The lengths of the sequences that the rows form; empty for an ordinary tensor.
-  std::vector<std::int32_t> lengths() const { return state_.layout ? state_.layout->lengths : std::vector<std::int32_t>{}; }
+  std::vector<std::int32_t> lengths() const {
+    return state_.layout ? state_.layout->lengths : std::vector<std::int32_t>{};
+  }
 
   /// The same values, through which no gradient flows.
   Activation detach() const {

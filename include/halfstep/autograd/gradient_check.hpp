@@ -48,7 +48,8 @@ GradientCheck check_gradients(const Context<D>& context, Model& model, const Mak
   GradientCheck worst;
   double largest = 0;
   for_each_parameter(model, [&]<class P>(const std::string& path, Parameter<P, D>& parameter) {
-    static_assert(std::is_same_v<typename P::compute, double>, "halfstep: check_gradients needs a model in Precision<double>.");
+    static_assert(std::is_same_v<typename P::compute, double>,
+                  "halfstep: check_gradients needs a model in Precision<double>.");
     if (parameter.frozen()) return;
     const std::vector<double> analytic = parameter.gradient();
     std::vector<double> values = parameter.values();

@@ -56,7 +56,9 @@ inline Initializer xavier_uniform() {
 
 /// Variance 2 / inputs.
 inline Initializer kaiming_normal() {
-  return [](const Shape& shape, const auto& draw) { return std::sqrt(2 / detail::fan_in(shape)) * detail::standard_normal(draw); };
+  return [](const Shape& shape, const auto& draw) {
+    return std::sqrt(2 / detail::fan_in(shape)) * detail::standard_normal(draw);
+  };
 }
 
 /// Uniform within 1 / sqrt(inputs), as in PyTorch's linear layers.

@@ -81,7 +81,8 @@ void backward(const Loss<D>& loss, const std::shared_ptr<Window>& window) {
   std::vector<std::shared_ptr<Node>> roots;
   for (const auto& term : state.terms) roots.push_back(term.node);
   auto tape = collect_tape(std::move(roots));
-  require(!tape.empty(), "backward: the loss depends on no trainable parameter; it may come from evaluation(), "
+  require(!tape.empty(),
+          "backward: the loss depends on no trainable parameter; it may come from evaluation(), "
           "no_grad(), an inference context or a frozen model");
   // Seeding near the mean's size keeps 16-bit gradients in range, and a power of two changes no rounding.
   if (window->weight == 0) window->reference = std::exp2(std::ceil(std::log2(std::max(state.weight, 1.0))));

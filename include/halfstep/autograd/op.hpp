@@ -18,7 +18,8 @@ struct ParameterUse {
 
   const typename P::compute* data() const {
     if (!state) return nullptr;
-    require(state->version == version, "backward: the parameter '", state->path, "' has changed since the forward pass");
+    require(state->version == version, "backward: the parameter '", state->path,
+            "' has changed since the forward pass");
     return static_cast<const typename P::compute*>(state->compute->data());
   }
 };
@@ -64,7 +65,9 @@ class Backward : public Launcher<P, D> {
   kernel::Seed seed() const { return {pass_.window->scale(), node_.loss_factor}; }
 
   /// Memory for an elementwise function of the gradient: the gradient's own, if nothing else reads it.
-  Buffer<T> reuse_gradient() const { return gradient.allocation().use_count() == 1 ? gradient : this->allocate(gradient.size()); }
+  Buffer<T> reuse_gradient() const {
+    return gradient.allocation().use_count() == 1 ? gradient : this->allocate(gradient.size());
+  }
 
   /// The gradient that an input has gathered so far, if a kernel may add to it in place.
   T* partial_gradient(int input) const {
@@ -114,7 +117,8 @@ class Op : public Launcher<P, D> {
   Op(const char* name, Runtime& owner) : Launcher<P, D>{owner}, name_(name) {}
 
   template <class Q, class... Rest>
-  Op(const char* name, const Activation<Q, D>& first, const Rest&... rest) : Op(name, runtime_of(Access::buffer(first))) {
+  Op(const char* name, const Activation<Q, D>& first, const Rest&... rest)
+      : Op(name, runtime_of(Access::buffer(first))) {
     add_input(first);
     (add_input(rest), ...);
   }
@@ -134,7 +138,8 @@ class Op : public Launcher<P, D> {
     const bool trained = this->runtime.recording && !state->frozen && state->master;
     check(&owner == &this->runtime || !trained, "the parameter '", state->path,
           "' belongs to another context, which may read it only in evaluation() or no_grad()");
-    check(owner.options.device_index == this->runtime.options.device_index, "the parameter '", state->path, "' is on another GPU");
+    check(owner.options.device_index == this->runtime.options.device_index, "the parameter '", state->path,
+          "' is on another GPU");
     recorded_ |= trained;
     return {state, state->version, trained};
   }

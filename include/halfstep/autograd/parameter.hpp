@@ -78,7 +78,8 @@ class Parameter {
     op.launch(detail::kernel::Convert<T, T>{{copy.size()}, self.data(), copy.data()});
     return op.result(copy, shape(), nullptr, [self](auto& back) {
       const auto [sum, accumulate] = back.target(self);
-      back.launch(detail::kernel::Convert<T, A>{{back.gradient.size()}, back.gradient.data(), sum, accumulate ? sum : nullptr});
+      back.launch(
+          detail::kernel::Convert<T, A>{{back.gradient.size()}, back.gradient.data(), sum, accumulate ? sum : nullptr});
     });
   }
 
@@ -87,8 +88,8 @@ class Parameter {
 
   template <class Range>
   std::vector<A> checked(const Range& values, const char* op) const {
-    detail::require(std::ssize(values) == state_->size(), op, ": '", state_->path, "' has the shape ", shape(), ", but got ",
-                    std::size(values), " values");
+    detail::require(std::ssize(values) == state_->size(), op, ": '", state_->path, "' has the shape ", shape(),
+                    ", but got ", std::size(values), " values");
     return detail::convert_all<A>(values);
   }
 

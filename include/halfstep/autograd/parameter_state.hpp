@@ -29,7 +29,8 @@ struct ParameterState {
   Index size() const { return shape.elements(); }
 
   Runtime& runtime() const {
-    if (!compute) fail("a parameter of shape ", shape, " has no values yet: call context.initialize(model) or load it first");
+    if (!compute)
+      fail("a parameter of shape ", shape, " has no values yet: call context.initialize(model) or load it first");
     return static_cast<Runtime&>(compute->memory());
   }
 
@@ -65,7 +66,8 @@ void write_values(ParameterState& state, Runtime& runtime, const Source& source)
     require(&state.runtime() == &runtime, "the parameter '", state.path, "' belongs to another context");
   } else {
     compute = Buffer<T>(runtime, size, Lifetime::model).allocation();
-    if (!runtime.options.inference) master = one_type ? compute : Buffer<A>(runtime, size, Lifetime::model).allocation();
+    if (!runtime.options.inference)
+      master = one_type ? compute : Buffer<A>(runtime, size, Lifetime::model).allocation();
   }
   ++state.version;
   constexpr Index piece = Index{1} << 18;

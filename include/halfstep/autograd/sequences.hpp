@@ -33,7 +33,8 @@ class IndexList {
 
   void require_below(Index limit, const char* op) const {
     for (Index i = 0; i < std::ssize(host); ++i) {
-      require(host[i] >= 0 && host[i] < limit, op, ": index ", host[i], " at position ", i, " is outside [0, ", limit, ")");
+      require(host[i] >= 0 && host[i] < limit, op, ": index ", host[i], " at position ", i, " is outside [0, ", limit,
+              ")");
     }
   }
 
@@ -41,7 +42,8 @@ class IndexList {
   template <class T, class Out>
   kernel::Scatter<T, Out> scatter(const kernel::Around& around, const T* gradient, Out* table) {
     if (!order_) group();
-    return {around, std::ssize(host), starts_.size() - 1, device.data(), order_.data(), starts_.data(), gradient, table};
+    return {around,        std::ssize(host), starts_.size() - 1, device.data(),
+            order_.data(), starts_.data(),   gradient,           table};
   }
 
   const std::vector<std::int32_t> host;
@@ -53,7 +55,8 @@ class IndexList {
     for (std::int32_t i = 0; i < std::ssize(host); ++i) {
       if (host[i] >= 0) order.push_back(i);
     }
-    std::sort(order.begin(), order.end(), [&](auto a, auto b) { return std::pair(host[a], a) < std::pair(host[b], b); });
+    std::sort(order.begin(), order.end(),
+              [&](auto a, auto b) { return std::pair(host[a], a) < std::pair(host[b], b); });
     for (std::int32_t i = 0; i < std::ssize(order); ++i) {
       if (i == 0 || host[order[i]] != host[order[i - 1]]) starts.push_back(i);
     }

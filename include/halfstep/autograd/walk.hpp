@@ -38,7 +38,9 @@ void walk(const std::string& path, Part& part, F& f) {
   } else if constexpr (requires { *part; }) {
     if (part) walk(path, *part, f);
   } else {
-    static_assert(is_parameter<Part>, "halfstep: a model and its parts must be non-const, and each a Parameter, have a visit(f) member, or be a range, optional or pointer of those.");
+    static_assert(is_parameter<Part>,
+                  "halfstep: a model and its parts must be non-const, and each a Parameter, have a visit(f) member, or "
+                  "be a range, optional or pointer of those.");
   }
 }
 
@@ -104,7 +106,8 @@ void freeze(Model& model, const std::vector<std::string>& patterns = {"*"}) {
 /// Drops the gradients gathered since the last step.
 template <class Model>
 void clear_gradients(Model& model) {
-  for_each_parameter(model, [](const std::string&, auto& parameter) { detail::Access::state(parameter)->clear_gradient(); });
+  for_each_parameter(model,
+                     [](const std::string&, auto& parameter) { detail::Access::state(parameter)->clear_gradient(); });
 }
 
 namespace detail {

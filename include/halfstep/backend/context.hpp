@@ -18,7 +18,9 @@ template <class D>
 struct Initialization;
 
 template <class T>
-concept Complete = requires { sizeof(T); };
+concept Complete = requires {
+  sizeof(T);
+};
 
 }  // namespace detail
 

@@ -106,7 +106,8 @@ class Head {
 
   /// Widens a block of query rows and takes its dot products with every key.
   void compare(const T* x, Index top, Index rows, A* wide, const A* columns, A* products) const {
-    widen_block(x + at(first_query_ + top), a_.width(), rows, a_.head_size, wide, size_, round_up(rows, Tile<A>::rows), size_);
+    widen_block(x + at(first_query_ + top), a_.width(), rows, a_.head_size, wide, size_, round_up(rows, Tile<A>::rows),
+                size_);
     multiply_padded(rows, span_, a_.head_size, wide, size_, 1, columns, span_, products, span_, false);
   }
 

@@ -24,7 +24,8 @@ class Backend final : public Runtime {
         threads_(settings.threads > 0 ? settings.threads : available_threads()),
         pool_(settings.executor ? 1 : threads_) {
     const InstructionSet offered = best_instruction_set();
-    require(built_ <= offered, "this program was built for ", name_of(built_), ", but this CPU has only ", name_of(offered));
+    require(built_ <= offered, "this program was built for ", name_of(built_), ", but this CPU has only ",
+            name_of(offered));
     if (built_ < offered) {
       log(message("This build uses ", name_of(built_), ", but the CPU has ", name_of(offered),
                   ": link halfstep::native, or compile with -march=native, to run faster."));

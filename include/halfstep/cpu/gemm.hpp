@@ -25,7 +25,8 @@ struct Blocking {
 
 /// One tile over `depth` steps, left in `sums`. A packed panel keeps the orientation that A has in memory.
 template <class A, bool Transposed>
-[[gnu::noinline]] void multiply_panels(const A* a, const A* b, Index depth, const A* partial, A* sums, const A* upcoming) {
+[[gnu::noinline]] void multiply_panels(const A* a, const A* b, Index depth, const A* partial, A* sums,
+                                       const A* upcoming) {
   using B = Blocking<A>;
   constexpr Index step = Transposed ? B::rows : 1, stride = Transposed ? 1 : B::depth;
   Tile<A> tile;
@@ -76,7 +77,8 @@ class Product {
       const Index groups = ceil_div(panels, group);
       parallel_for(groups * depths_, [&](Index task, int /*worker*/) {
         const Index level = task / groups, first = task % groups * group;
-        pack_a(top + first * B::rows, least(group, panels - first), level * B::depth, shared + (level * panels + first) * B::panel);
+        pack_a(top + first * B::rows, least(group, panels - first), level * B::depth,
+               shared + (level * panels + first) * B::panel);
       });
       parallel_for(ceil_div(height, task_rows_) * strips_, [&](Index task, int worker) {
         const Index first = task / strips_ * task_rows_;
@@ -100,7 +102,8 @@ class Product {
     // A vector may reach past a panel's rows; the next step of k overwrites the excess.
     const T* from = g_.a.data + k * m + top;
     for (Index step = 0; step < depth; ++step, from += m) {
-      for (Index i = 0; step + 8 < depth && i < panels * B::rows; i += 64 / Index{sizeof(T)}) __builtin_prefetch(from + 8 * m + i);
+      for (Index i = 0; step + 8 < depth && i < panels * B::rows; i += 64 / Index{sizeof(T)})
+        __builtin_prefetch(from + 8 * m + i);
       for (Index p = 0; p < panels; ++p) {
         for (Index i = 0; i < B::rows; i += B::lanes) {
           narrow(to + p * B::panel + step * B::rows + i, L::load(from + p * B::rows + i, m - top - p * B::rows - i));
@@ -112,7 +115,8 @@ class Product {
   void pack_b(Index left, Index width, Index k, Index depth, A* to) const {
     if (g_.b.transposed) {
       for (Index j = 0; j < width; j += B::columns) {
-        widen_transposed(g_.b.data + (left + j) * g_.k + k, g_.k, width - j, depth, to + j * B::depth, B::columns, B::columns);
+        widen_transposed(g_.b.data + (left + j) * g_.k + k, g_.k, width - j, depth, to + j * B::depth, B::columns,
+                         B::columns);
       }
       return;
     }
@@ -140,7 +144,7 @@ class Product {
       const A* a = packed_a + level * level_size;
       for (Index i = 0; i < height; i += B::rows, a += B::panel) {
         const Index rows = least(B::rows, height - i);
-        for (Index j = 0; j < width; j += B::columns, partial += depths_ > 1 ? tile_size : 0) {
+        for (Index j = 0; j<width; j += B::columns, partial += depths_> 1 ? tile_size : 0) {
           alignas(64) A finished[tile_size];
           const Index corner = (top + i) * g_.n + left + j;
           for (Index r = 0; last && r < rows; ++r) __builtin_prefetch(g_.c + corner + r * g_.n, 1, 2);
@@ -200,7 +204,8 @@ void execute(Backend& backend, const kernel::Gemm<T, Out>& gemm) {
   for (Index matrix = 0; matrix < gemm.batch; ++matrix) {
     const Product<T, Out> product(gemm, matrix, threads);
     const Buffer<A> shared(backend, product.shared_size()), scratch(backend, product.worker_size() * threads);
-    product.run(shared.data(), scratch.data(), [&](Index tasks, const auto& body) { backend.parallel_for(tasks, body); });
+    product.run(shared.data(), scratch.data(),
+                [&](Index tasks, const auto& body) { backend.parallel_for(tasks, body); });
   }
 }
 

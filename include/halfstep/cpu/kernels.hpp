@@ -5,8 +5,15 @@
 
 // nvcc's pass for the GPU has no use for these, and rejects their vector types.
 #ifndef __CUDA_ARCH__
+#ifdef __NVCC__
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 1675  // nvcc does not know `#pragma GCC unroll`, but passes it on.
+#endif
 #include <halfstep/cpu/attention.hpp>
 #include <halfstep/cpu/gemm.hpp>
+#ifdef __NVCC__
+#pragma nv_diagnostic pop
+#endif
 
 namespace halfstep::detail::cpu {
 inline namespace HALFSTEP_ISA {

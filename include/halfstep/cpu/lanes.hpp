@@ -46,7 +46,9 @@ struct Lanes {
     return most;
   }
 
-  HALFSTEP_INLINE static typename V::Words positions(std::uint32_t first) { return (typename V::Words)V::indices() + first; }
+  HALFSTEP_INLINE static typename V::Words positions(std::uint32_t first) {
+    return (typename V::Words)V::indices() + first;
+  }
 
   HALFSTEP_INLINE static V uniform(RandomKey key, std::uint32_t position) {
     const auto top = (typename V::Integers)(key.bits(positions(position)) >> 8);

@@ -152,6 +152,7 @@ HALFSTEP_INLINE void narrow(T* to, Vec<A> x) {
     return write_bytes(to, x.raw);
   } else if constexpr (std::is_same_v<A, float> && std::is_same_v<T, bfloat16>) {
     const auto bits = (Floats::Words)x.raw;
+    // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself
     const Floats::Words rounded = (x == x ? bits + 0x7FFFU + (bits >> 16 & 1U) : bits | 0x400000U) >> 16;
 #if defined(HALFSTEP_ISA_AVX2)
     const auto words = (__m256i)rounded;
@@ -191,8 +192,10 @@ HALFSTEP_INLINE void transpose(Vec<T> (&rows)[Vec<T>::lanes]) {
     __m256 quads[8];
 #pragma GCC unroll 2
     for (int i = 0; i < 8; i += 4) {
-      const __m256 a = _mm256_unpacklo_ps(rows[i].raw, rows[i + 1].raw), b = _mm256_unpacklo_ps(rows[i + 2].raw, rows[i + 3].raw);
-      const __m256 c = _mm256_unpackhi_ps(rows[i].raw, rows[i + 1].raw), d = _mm256_unpackhi_ps(rows[i + 2].raw, rows[i + 3].raw);
+      const __m256 a = _mm256_unpacklo_ps(rows[i].raw, rows[i + 1].raw),
+                   b = _mm256_unpacklo_ps(rows[i + 2].raw, rows[i + 3].raw);
+      const __m256 c = _mm256_unpackhi_ps(rows[i].raw, rows[i + 1].raw),
+                   d = _mm256_unpackhi_ps(rows[i + 2].raw, rows[i + 3].raw);
       quads[i] = _mm256_shuffle_ps(a, b, 0x44), quads[i + 1] = _mm256_shuffle_ps(a, b, 0xEE);
       quads[i + 2] = _mm256_shuffle_ps(c, d, 0x44), quads[i + 3] = _mm256_shuffle_ps(c, d, 0xEE);
     }

@@ -47,14 +47,16 @@ void widen_block(const T* from, Index from_stride, Index rows, Index columns, A*
                  Index padded_columns) {
   for (Index i = 0; i < padded_rows; ++i) {
     for (Index j = 0; j < padded_columns; j += Vec<A>::lanes) {
-      narrow(to + i * to_stride + j, i < rows && j < columns ? Lanes<A>::load(from + i * from_stride + j, columns - j) : Vec<A>(0));
+      narrow(to + i * to_stride + j,
+             i < rows && j < columns ? Lanes<A>::load(from + i * from_stride + j, columns - j) : Vec<A>(0));
     }
   }
 }
 
 /// Widens [rows, columns] into its transpose [columns, padded_rows], both rounded up to whole vectors with zeros.
 template <class A, class T>
-void widen_transposed(const T* from, Index from_stride, Index rows, Index columns, A* to, Index to_stride, Index padded_rows) {
+void widen_transposed(const T* from, Index from_stride, Index rows, Index columns, A* to, Index to_stride,
+                      Index padded_rows) {
   constexpr Index n = Vec<A>::lanes;
   for (Index i = 0; i < padded_rows; i += n) {
     for (Index j = 0; j < columns; j += n) {

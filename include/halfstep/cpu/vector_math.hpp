@@ -8,9 +8,13 @@ namespace halfstep::detail::cpu {
 inline namespace HALFSTEP_ISA {
 
 template <class T>
-Vec<T> log(Vec<T> x) { return per_lane(x, math::log<T>); }
+Vec<T> log(Vec<T> x) {
+  return per_lane(x, math::log<T>);
+}
 template <class T>
-Vec<T> log1p(Vec<T> x) { return per_lane(x, math::log1p<T>); }
+Vec<T> log1p(Vec<T> x) {
+  return per_lane(x, math::log1p<T>);
+}
 inline Vec<double> exp(Vec<double> x) { return per_lane(x, math::exp<double>); }
 inline Vec<double> tanh(Vec<double> x) { return per_lane(x, math::tanh<double>); }
 inline Vec<double> normal_cdf(Vec<double> x) { return per_lane(x, math::normal_cdf<double>); }
@@ -30,7 +34,8 @@ HALFSTEP_INLINE Floats exp(Floats x) {
   const Floats lowest(-86.0F), highest(89.0F);
   const Floats bounded = choose(x < lowest, lowest, choose(x > highest, highest, x));
   // x = n ln 2 + r. The offset makes the conversion round to nearest, and gives the exponent field of 2^(n - 1).
-  const auto field = __builtin_convertvector(multiply_add(bounded, Floats(1.44269504F), Floats(126.5F)).raw, Floats::Integers);
+  const auto field =
+      __builtin_convertvector(multiply_add(bounded, Floats(1.44269504F), Floats(126.5F)).raw, Floats::Integers);
   const Floats n = __builtin_convertvector(field - 126, Floats::Raw);
   const Floats r = multiply_add(n, Floats(2.12194440e-4F), multiply_add(n, Floats(-0.693359375F), bounded));
   // Twice Taylor's series, since 2^n itself may not fit a float.
@@ -48,7 +53,8 @@ HALFSTEP_INLINE Floats tanh(Floats x) {
 HALFSTEP_INLINE Floats normal_cdf(Floats x) {
   const Floats t = Floats(1) / multiply_add(abs(x), Floats(0.2316419F), Floats(1));
   const Floats density = Floats(0.39894228F) * exp(Floats(-0.5F) * x * x);
-  const Floats tail = density * t * polynomial(t, 0.319381530F, -0.356563782F, 1.781477937F, -1.821255978F, 1.330274429F);
+  const Floats tail =
+      density * t * polynomial(t, 0.319381530F, -0.356563782F, 1.781477937F, -1.821255978F, 1.330274429F);
   return choose(x < Floats(0), tail, Floats(1) - tail);
 }
 

@@ -35,11 +35,14 @@ struct Share {
     key = a.mask.key_of(sequence);
   }
 
-  __device__ Index length(const kernel::Ragged& rows) const { return rows.offsets[sequence + 1] - rows.offsets[sequence]; }
+  __device__ Index length(const kernel::Ragged& rows) const {
+    return rows.offsets[sequence + 1] - rows.offsets[sequence];
+  }
 
   template <class U>
   __device__ Slice<U> slice(U* x, const kernel::Ragged& rows, Index first) const {
-    return Slice<U>{x + rows.offsets[sequence] * a.width() + head * a.head_size, length(rows), a.width(), a.head_size}.from(first);
+    return Slice<U>{x + rows.offsets[sequence] * a.width() + head * a.head_size, length(rows), a.width(), a.head_size}
+        .from(first);
   }
 
   /// Where a query's entry is in an array of [query rows, heads].
@@ -109,7 +112,8 @@ struct OutputDots : kernel::Rows {
   template <class L>
   __device__ void run(Index row) const {
     Acc sum = 0;
-    for (Index i = 0; i < width; i += L::width) sum += L::load(out + row * width + i, width - i) * L::load(gradient + row * width + i, width - i);
+    for (Index i = 0; i < width; i += L::width)
+      sum += L::load(out + row * width + i, width - i) * L::load(gradient + row * width + i, width - i);
     sum = L::sum(sum);
     if (L::leader()) dots[row] = sum;
   }
@@ -117,7 +121,8 @@ struct OutputDots : kernel::Rows {
 
 /// A block owns queries and sums their gradient, or with `Keys` owns keys and sums theirs and their values'.
 template <class E, class T, bool Keys>
-__global__ void __launch_bounds__(block_threads) attend_backward(const kernel::AttentionBackward<T> b, const Wide<T>* dots) {
+__global__ void __launch_bounds__(block_threads)
+    attend_backward(const kernel::AttentionBackward<T> b, const Wide<T>* dots) {
   using A = Wide<T>;
   const kernel::Attention<T>& a = b.forward;
   const kernel::Ragged &own = Keys ? a.keys : a.queries, &other = Keys ? a.queries : a.keys;

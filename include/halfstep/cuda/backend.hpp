@@ -36,7 +36,8 @@ class DeviceScope {
 /// The kernels are defined in cuda/kernels.cuh.
 class Backend final : public Runtime {
  public:
-  explicit Backend(const ContextOptions& settings) : Runtime(settings), stream_(static_cast<cudaStream_t>(settings.stream)) {
+  explicit Backend(const ContextOptions& settings)
+      : Runtime(settings), stream_(static_cast<cudaStream_t>(settings.stream)) {
     int count = 0;
     const cudaError_t status = cudaGetDeviceCount(&count);
     if (status != cudaSuccess) cudaGetLastError();
@@ -84,7 +85,8 @@ class Backend final : public Runtime {
   void synchronize() override { check(cudaStreamSynchronize(stream_), "finish the queued work"); }
   volatile Fault* fault() override { return fault_.get(); }
   std::string description() const override {
-    return message("cuda:", options.device_index, ", ", name_, ", compute capability ", capability_ / 10, ".", capability_ % 10);
+    return message("cuda:", options.device_index, ", ", name_, ", compute capability ", capability_ / 10, ".",
+                   capability_ % 10);
   }
 
   /// Made by the first product, so that this header does without cuBLASLt's.
@@ -97,7 +99,8 @@ class Backend final : public Runtime {
     const cudaError_t status = cudaMalloc(&memory, bytes);
     if (status == cudaErrorMemoryAllocation) {
       cudaGetLastError();
-      fail("out of GPU memory: ", bytes >> 20, " MiB more were needed, with ", arena.use().reserved_bytes >> 20, " MiB in use");
+      fail("out of GPU memory: ", bytes >> 20, " MiB more were needed, with ", arena.use().reserved_bytes >> 20,
+           " MiB in use");
     }
     check(status, "allocate memory");
     return {memory, [](void* data) { cudaFree(data); }};  // It waits for the kernels that still use the memory.

@@ -26,7 +26,8 @@ Owned<Handle> create(cublasStatus_t (*make)(Handle*, Parameters...), cublasStatu
 }
 
 template <class Handle, class Attribute, class Value>
-void set(cublasStatus_t (*setter)(Handle, Attribute, const void*, std::size_t), const Owned<Handle>& owner, Attribute attribute, Value value) {
+void set(cublasStatus_t (*setter)(Handle, Attribute, const void*, std::size_t), const Owned<Handle>& owner,
+         Attribute attribute, Value value) {
   check(setter(owner.get(), attribute, &value, sizeof value), "describe a product");
 }
 
@@ -43,9 +44,11 @@ constexpr cudaDataType_t blas_type() {
 template <class T>
 Owned<cublasLtMatrixLayout_t> layout(Index rows, Index columns, bool transposed, Index batch) {
   if (transposed) std::swap(rows, columns);
-  auto result = create(cublasLtMatrixLayoutCreate, cublasLtMatrixLayoutDestroy, blas_type<T>(), columns, rows, std::max<Index>(columns, 1));
+  auto result = create(cublasLtMatrixLayoutCreate, cublasLtMatrixLayoutDestroy, blas_type<T>(), columns, rows,
+                       std::max<Index>(columns, 1));
   set(cublasLtMatrixLayoutSetAttribute, result, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(batch));
-  if (batch > 1) set(cublasLtMatrixLayoutSetAttribute, result, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, rows * columns);
+  if (batch > 1)
+    set(cublasLtMatrixLayoutSetAttribute, result, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, rows * columns);
   return result;
 }
 
@@ -76,20 +79,23 @@ void execute(Backend& backend, const kernel::Gemm<T, Out>& g) {
   const auto c = layout<Out>(g.m, g.n, false, g.batch);
 
   const auto preference = create(cublasLtMatmulPreferenceCreate, cublasLtMatmulPreferenceDestroy);
-  set(cublasLtMatmulPreferenceSetAttribute, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{32} << 20);
+  set(cublasLtMatmulPreferenceSetAttribute, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+      std::uint64_t{32} << 20);
   // Otherwise the parts of a long sum may be added in 16 bits.
   set(cublasLtMatmulPreferenceSetAttribute, preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
       std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   cublasLtMatmulHeuristicResult_t choice{};
   int found = 0;
-  check(cublasLtMatmulAlgoGetHeuristic(handle, product.get(), b.get(), a.get(), c.get(), c.get(), preference.get(), 1, &choice, &found),
+  check(cublasLtMatmulAlgoGetHeuristic(handle, product.get(), b.get(), a.get(), c.get(), c.get(), preference.get(), 1,
+                                       &choice, &found),
         "choose an algorithm");
-  require(found > 0, "cuBLASLt has no algorithm for a ", NumberTraits<T>::name, " product of ", g.m, " x ", g.k, " x ", g.n);
+  require(found > 0, "cuBLASLt has no algorithm for a ", NumberTraits<T>::name, " product of ", g.m, " x ", g.k, " x ",
+          g.n);
 
   const Buffer<std::byte> workspace(backend, static_cast<Index>(choice.workspaceSize));
   const Wide<T> alpha = 1, beta = g.accumulate ? 1 : 0;
-  check(cublasLtMatmul(handle, product.get(), &alpha, g.b.data, b.get(), g.a.data, a.get(), &beta, g.c, c.get(), g.c, c.get(),
-                       &choice.algo, workspace.data(), choice.workspaceSize, backend.stream()),
+  check(cublasLtMatmul(handle, product.get(), &alpha, g.b.data, b.get(), g.a.data, a.get(), &beta, g.c, c.get(), g.c,
+                       c.get(), &choice.algo, workspace.data(), choice.workspaceSize, backend.stream()),
         "multiply");
   // cuBLASLt's own GELU is the tanh form, which is not BERT's.
   if constexpr (std::is_same_v<T, Out>) {

@@ -42,7 +42,9 @@ struct GeneralTiles {
     __shared__ A mine[own_rows][warp_size], theirs[tile_rows][warp_size + 1];
     for (auto& sum : s) sum[0] = 0;
     for (Index first = 0; first < own.size; first += warp_size) {
-      const auto piece = [&](const Rows& x, int i) { return i < x.count ? Lanes<A>::load(x.data + i * x.stride + first, x.size - first) : A(0); };
+      const auto piece = [&](const Rows& x, int i) {
+        return i < x.count ? Lanes<A>::load(x.data + i * x.stride + first, x.size - first) : A(0);
+      };
       __syncthreads();
       for (int i = warp(); i < tile_rows; i += block_warps) theirs[i][lane()] = piece(tile, i);
       for (int r = 0; r < rows; ++r) mine[row(r)][lane()] = piece(own, row(r));
@@ -63,7 +65,8 @@ struct GeneralTiles {
     __device__ void add(const A (&weights)[rows][entries], const Rows& tile) {
       for (int j = 0; j < least(tile_rows, tile.count); ++j) {
         const T* from = tile.data + j * tile.stride + first;
-        const A low = Lanes<A>::load(from, tile.size - first), high = Lanes<A>::load(from + warp_size, tile.size - first - warp_size);
+        const A low = Lanes<A>::load(from, tile.size - first),
+                high = Lanes<A>::load(from + warp_size, tile.size - first - warp_size);
         for (int r = 0; r < rows; ++r) {
           const A weight = __shfl_sync(whole_warp, weights[r][0], j);
           values[r][0] += weight * low;

@@ -15,7 +15,9 @@ __device__ inline int warp() { return static_cast<int>(threadIdx.x / warp_size);
 
 struct Larger {
   template <class A>
-  __device__ A operator()(A a, A b) const { return math::larger(a, b); }
+  __device__ A operator()(A a, A b) const {
+    return math::larger(a, b);
+  }
 };
 
 /// One thread by itself, for drawing dropout's mask at any position.
@@ -24,7 +26,9 @@ struct Single {
   using Scalar = A;
   using V = A;
 
-  __device__ static A uniform(RandomKey key, std::uint32_t position) { return static_cast<A>(key.bits(position) >> 8) * A(0x1p-24); }
+  __device__ static A uniform(RandomKey key, std::uint32_t position) {
+    return static_cast<A>(key.bits(position) >> 8) * A(0x1p-24);
+  }
 };
 
 /// A warp as the team that runs a kernel's body; see backend/kernels/lanes.hpp.
@@ -35,7 +39,9 @@ struct Lanes {
   static constexpr Index width = warp_size;
 
   template <class T>
-  __device__ static A load(const T* from, Index left) { return lane() < left ? convert<A>(from[lane()]) : A(0); }
+  __device__ static A load(const T* from, Index left) {
+    return lane() < left ? convert<A>(from[lane()]) : A(0);
+  }
 
   template <class T>
   __device__ static void store(T* to, A value, Index left) {
@@ -46,7 +52,9 @@ struct Lanes {
   __device__ static A sum(A value) { return __shfl_sync(whole_warp, reducer().Sum(value), 0); }
   __device__ static A max(A value) { return __shfl_sync(whole_warp, reducer().Reduce(value, Larger{}), 0); }
   __device__ static std::uint32_t positions(std::uint32_t first) { return first + lane(); }
-  __device__ static A uniform(RandomKey key, std::uint32_t position) { return Single<A>::uniform(key, positions(position)); }
+  __device__ static A uniform(RandomKey key, std::uint32_t position) {
+    return Single<A>::uniform(key, positions(position));
+  }
   __device__ static bool leader() { return lane() == 0; }
 
   template <class F>
@@ -68,13 +76,16 @@ __global__ void __launch_bounds__(block_threads) run_tasks(const Kernel kernel, 
 }
 
 template <class... Parameters>
-void start(Backend& backend, Index blocks, void (*function)(Parameters...), std::type_identity_t<Parameters>... arguments) {
+void start(Backend& backend, Index blocks, void (*function)(Parameters...),
+           std::type_identity_t<Parameters>... arguments) {
   if (blocks == 0) return;
   require(blocks < Index{1} << 31, "CUDA: a tensor is too large for one launch, which would take ", blocks, " blocks");
   void* pointers[] = {&arguments...};
-  const cudaError_t status = cudaLaunchKernel(reinterpret_cast<const void*>(function), dim3(static_cast<unsigned>(blocks)),
-                                              dim3(block_threads), pointers, 0, backend.stream());
-  check(status, status == cudaErrorNoKernelImageForDevice ? "run on this GPU; build with its CMAKE_CUDA_ARCHITECTURES" : "launch a kernel");
+  const cudaError_t status =
+      cudaLaunchKernel(reinterpret_cast<const void*>(function), dim3(static_cast<unsigned>(blocks)),
+                       dim3(block_threads), pointers, 0, backend.stream());
+  check(status, status == cudaErrorNoKernelImageForDevice ? "run on this GPU; build with its CMAKE_CUDA_ARCHITECTURES"
+                                                          : "launch a kernel");
 }
 
 /// Runs a kernel that brings its own body, a warp to a task.

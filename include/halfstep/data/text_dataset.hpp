@@ -21,7 +21,8 @@ class TextDataset {
   TextDataset(const Tokenizer& tokenizer, const std::vector<std::string>& texts, std::vector<std::int32_t> labels,
               const EncodeOptions& options)
       : labels_(std::move(labels)) {
-    detail::require(texts.size() == labels_.size(), "TextDataset: ", texts.size(), " texts, but ", labels_.size(), " labels");
+    detail::require(texts.size() == labels_.size(), "TextDataset: ", texts.size(), " texts, but ", labels_.size(),
+                    " labels");
     ids_.reserve(texts.size());
     for (const std::string& text : texts) {
       ids_.push_back(tokenizer.encode(text, options).ids);

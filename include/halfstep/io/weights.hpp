@@ -40,7 +40,8 @@ LoadReport load_archive(const Context<D>& context, Model& model, const TensorArc
       if (!std::equal(stored.begin(), stored.end(), parameter.shape().begin(), parameter.shape().end())) {
         std::string sizes;
         for (const Index size : stored) sizes += message(sizes.empty() ? "" : ", ", size);
-        fail(archive.path().string(), ": '", name, "' has the shape [", sizes, "], but the model needs ", parameter.shape());
+        fail(archive.path().string(), ": '", name, "' has the shape [", sizes, "], but the model needs ",
+             parameter.shape());
       }
       archive.read(name, 0, std::span<float>{});  // Refuses a tensor of integers now.
       sources.emplace(&parameter, name);
@@ -61,7 +62,8 @@ LoadReport load_archive(const Context<D>& context, Model& model, const TensorArc
   for_each_parameter(model, [&]<class P, class E>(const std::string& /*path*/, Parameter<P, E>& parameter) {
     const auto source = sources.find(&parameter);
     if (source == sources.end()) return;
-    write_values<P, D>(*Access::state(parameter), runtime_of(context), [&](Index first, auto piece) { archive.read(source->second, first, piece); });
+    write_values<P, D>(*Access::state(parameter), runtime_of(context),
+                       [&](Index first, auto piece) { archive.read(source->second, first, piece); });
   });
   context.initialize(model);
   return report;
@@ -89,8 +91,9 @@ void save_weights(Model& model, const std::filesystem::path& file) {
 /// Loads every parameter by its path, from a safetensors file or a model folder, in whatever float types it holds.
 template <class D, class Model>
 LoadReport load_weights(const Context<D>& context, Model& model, const std::filesystem::path& file_or_folder) {
-  return detail::load_archive(context, model, detail::TensorArchive(file_or_folder),
-                              {[](const std::string& path) { return std::vector{path}; }, [](const std::string&) { return false; }});
+  return detail::load_archive(
+      context, model, detail::TensorArchive(file_or_folder),
+      {[](const std::string& path) { return std::vector{path}; }, [](const std::string&) { return false; }});
 }
 
 }  // namespace halfstep

@@ -31,14 +31,16 @@ class BertEmbeddings {
 
   Activation<P, D> operator()(const TokenBatch<D>& batch) const {
     const Index limit = positions_.weight.shape()[0];
-    require(batch.longest() <= limit, "the model has ", limit, " positions, but a sequence has ", batch.longest(), " tokens");
+    require(batch.longest() <= limit, "the model has ", limit, " positions, but a sequence has ", batch.longest(),
+            " tokens");
     auto place = positions_(batch.positions());
     if (types_) place = place + (*types_)(batch.type_ids());
     return dropout_(norm_(words_(batch.ids()), place));
   }
 
   void visit(auto&& f) {
-    f("word_embeddings", words_), f("position_embeddings", positions_), f("token_type_embeddings", types_), f("LayerNorm", norm_);
+    f("word_embeddings", words_), f("position_embeddings", positions_), f("token_type_embeddings", types_),
+        f("LayerNorm", norm_);
   }
 
  private:
@@ -94,7 +96,8 @@ class Bert {
   explicit Bert(const BertConfig& config) : config_(config), embeddings_(config) {
     detail::require(config.layers > 0, "Bert: needs at least one layer, but has ", config.layers);
     for (Index i = 0; i < config.layers; ++i) layers_.emplace_back(config);
-    if (detail::family_of(config).pooler) pooler_.emplace(config.width, config.width, detail::dense_options(config, Nonlinearity::tanh));
+    if (detail::family_of(config).pooler)
+      pooler_.emplace(config.width, config.width, detail::dense_options(config, Nonlinearity::tanh));
   }
 
   /// The last layer's output for each token: [tokens, width], as sequences.
@@ -146,7 +149,8 @@ class BertClassifier {
         dropout_(config.classifier_dropout),
         classifier_(config.width, std::ssize(config.labels), detail::dense_options(config)) {
     detail::require(!config.labels.empty(), "BertClassifier: the configuration names no labels");
-    if (!detail::family_of(config).pooler) hidden_.emplace(config.width, config.width, detail::dense_options(config, Nonlinearity::relu));
+    if (!detail::family_of(config).pooler)
+      hidden_.emplace(config.width, config.width, detail::dense_options(config, Nonlinearity::relu));
   }
 
   /// Logits [sequences, classes].

@@ -46,9 +46,9 @@ inline constexpr Family families[] = {
     {Architecture::bert, "bert", "BertModel", "BertForSequenceClassification", true, true, true, "encoder.layer",
      "attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense",
      "attention.output.LayerNorm", "intermediate.dense", "output.dense", "output.LayerNorm"},
-    {Architecture::distilbert, "distilbert", "DistilBertModel", "DistilBertForSequenceClassification", false, false, false,
-     "transformer.layer", "attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin", "sa_layer_norm",
-     "ffn.lin1", "ffn.lin2", "output_layer_norm"}};
+    {Architecture::distilbert, "distilbert", "DistilBertModel", "DistilBertForSequenceClassification", false, false,
+     false, "transformer.layer", "attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin",
+     "sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm"}};
 
 inline const Family& family_of(const BertConfig& config) { return families[static_cast<int>(config.architecture)]; }
 

@@ -13,9 +13,9 @@ namespace halfstep {
 namespace detail {
 
 inline constexpr std::pair<const char*, Nonlinearity> activation_names[] = {
-    {"gelu", Nonlinearity::gelu},   {"gelu_new", Nonlinearity::gelu_tanh}, {"gelu_pytorch_tanh", Nonlinearity::gelu_tanh},
-    {"relu", Nonlinearity::relu},   {"silu", Nonlinearity::silu},          {"swish", Nonlinearity::silu},
-    {"tanh", Nonlinearity::tanh},   {"sigmoid", Nonlinearity::sigmoid},    {"linear", Nonlinearity::none}};
+    {"gelu", Nonlinearity::gelu}, {"gelu_new", Nonlinearity::gelu_tanh}, {"gelu_pytorch_tanh", Nonlinearity::gelu_tanh},
+    {"relu", Nonlinearity::relu}, {"silu", Nonlinearity::silu},          {"swish", Nonlinearity::silu},
+    {"tanh", Nonlinearity::tanh}, {"sigmoid", Nonlinearity::sigmoid},    {"linear", Nonlinearity::none}};
 
 /// Calls f(key, field) for each setting that the architecture's file has.
 template <class Config, class F>
@@ -57,9 +57,11 @@ inline void read_setting(const JsonView& value, Nonlinearity& field) {
 }
 
 inline void refuse_variants(const JsonView& file) {
-  for (const char* key : {"is_decoder", "add_cross_attention"}) require(!file[key].boolean_or(false), file[key].place(), ": is not supported");
+  for (const char* key : {"is_decoder", "add_cross_attention"})
+    require(!file[key].boolean_or(false), file[key].place(), ": is not supported");
   const JsonView positions = file["position_embedding_type"], pruned = file["pruned_heads"];
-  if (positions) require(positions.string() == "absolute", positions.place(), ": '", positions.string(), "' is not supported");
+  if (positions)
+    require(positions.string() == "absolute", positions.place(), ": '", positions.string(), "' is not supported");
   require(!pruned || pruned.object().empty(), pruned.place(), ": is not supported");
 }
 
@@ -82,7 +84,9 @@ inline std::string config_text(const BertConfig& config, bool classifier) {
   json["architectures"] = Json::array({classifier ? family.classifier_class : family.encoder_class});
   visit_settings(config, [&]<class Field>(const char* key, const Field& field) {
     if constexpr (std::is_same_v<Field, Nonlinearity>) {
-      json[key] = std::find_if(std::begin(activation_names), std::end(activation_names), [&](const auto& entry) { return entry.second == field; })->first;
+      json[key] = std::find_if(std::begin(activation_names), std::end(activation_names), [&](const auto& entry) {
+                    return entry.second == field;
+                  })->first;
     } else {
       json[key] = field;
     }
@@ -105,7 +109,8 @@ inline BertConfig read_bert_config(const std::filesystem::path& folder) {
   const detail::Json json = detail::read_json(folder / "config.json");
   const detail::JsonView file(json, (folder / "config.json").string());
   const std::string type = file["model_type"].string();
-  const auto* family = std::find_if(std::begin(detail::families), std::end(detail::families), [&](const auto& known) { return type == known.model_type; });
+  const auto* family = std::find_if(std::begin(detail::families), std::end(detail::families),
+                                    [&](const auto& known) { return type == known.model_type; });
   detail::require(family != std::end(detail::families), file.place(), ": the architecture '", type,
                   "' is not supported; 'bert' and 'distilbert' are");
   detail::refuse_variants(file);

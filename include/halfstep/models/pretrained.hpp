@@ -37,15 +37,18 @@ template <class D, class Model>
 LoadReport load_pretrained(const Context<D>& context, Model& model, const std::filesystem::path& folder) {
   const BertConfig stored = read_bert_config(folder);
   detail::require(stored.architecture == model.config().architecture, folder.string(), " holds a '",
-                  detail::family_of(stored).model_type, "' model, not a '", detail::family_of(model.config()).model_type, "'");
+                  detail::family_of(stored).model_type, "' model, not a '",
+                  detail::family_of(model.config()).model_type, "'");
   const std::string prefix = std::string(detail::family_of(stored).model_type) + ".";
   const bool same_head = !stored.labels.empty() && stored.labels == model.config().labels;
   const auto names = [&](const std::string& path) {
-    return path.starts_with("classifier.") && !same_head ? std::vector<std::string>{} : detail::stored_names(path, prefix);
+    return path.starts_with("classifier.") && !same_head ? std::vector<std::string>{}
+                                                         : detail::stored_names(path, prefix);
   };
   const auto may_be_fresh = [&](const std::string& path) {
     const std::string part = path.starts_with(prefix) ? path.substr(prefix.size()) : path;
-    return !same_head && (part.starts_with("classifier.") || part.starts_with("pre_classifier.") || part.starts_with("pooler."));
+    return !same_head &&
+           (part.starts_with("classifier.") || part.starts_with("pre_classifier.") || part.starts_with("pooler."));
   };
   LoadReport report = detail::load_archive(context, model, detail::TensorArchive(folder), {names, may_be_fresh});
   std::erase_if(report.unused, [](const std::string& name) { return name.ends_with(".position_ids"); });
@@ -57,7 +60,8 @@ LoadReport load_pretrained(const Context<D>& context, Model& model, const std::f
 /// Writes a Bert or a BertClassifier as a folder that `transformers` and load_pretrained open.
 template <class Model>
 void save_pretrained(Model& model, const Tokenizer& tokenizer, const std::filesystem::path& folder) {
-  const std::string config = detail::config_text(model.config(), requires { model.encoder; });
+  const std::string config = detail::config_text(
+      model.config(), requires { model.encoder; });
   save_weights(model, folder / "model.safetensors");
   detail::write_file(folder / "config.json", config);
   tokenizer.save(folder);

@@ -77,7 +77,8 @@ class TextClassifier {
 
   static BertConfig classifier_config(const std::filesystem::path& folder) {
     BertConfig config = read_bert_config(folder);
-    detail::require(config.labels.size() > 1, folder.string(), " has no head that picks one of several classes; fine-tune it first");
+    detail::require(config.labels.size() > 1, folder.string(),
+                    " has no head that picks one of several classes; fine-tune it first");
     return config;
   }
 

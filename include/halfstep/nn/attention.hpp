@@ -21,7 +21,8 @@ class MultiHeadAttention {
         value(width, width, {.initializer = options.initializer}),
         output(width, width, {.initializer = options.initializer}),
         options_{heads, options.dropout} {
-    detail::require(heads > 0 && width % heads == 0, "MultiHeadAttention: the width ", width, " does not divide into ", heads, " heads");
+    detail::require(heads > 0 && width % heads == 0, "MultiHeadAttention: the width ", width, " does not divide into ",
+                    heads, " heads");
   }
 
   Activation<P, D> operator()(const Activation<P, D>& x) const { return (*this)(x, x); }

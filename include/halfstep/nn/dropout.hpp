@@ -12,7 +12,9 @@ class Dropout {
   }
 
   template <class P, class D>
-  Activation<P, D> operator()(const Activation<P, D>& x) const { return dropout(x, rate_); }
+  Activation<P, D> operator()(const Activation<P, D>& x) const {
+    return dropout(x, rate_);
+  }
 
   double rate() const { return rate_; }
   void visit(auto&& /*f*/) {}

@@ -12,7 +12,8 @@ struct EmbeddingOptions {
 template <class P, class D = Cpu>
 class Embedding {
  public:
-  Embedding(Index rows, Index width, const EmbeddingOptions& options = {}) : weight({rows, width}, options.initializer) {}
+  Embedding(Index rows, Index width, const EmbeddingOptions& options = {})
+      : weight({rows, width}, options.initializer) {}
 
   Activation<P, D> operator()(const Indices<D>& ids) const { return embedding(weight, ids); }
 

@@ -23,7 +23,8 @@ class LayerNorm {
   }
 
   /// The norm of dropout(x) + residual, in one pass.
-  Activation<P, D> operator()(const Activation<P, D>& x, const Activation<P, D>& residual, const Dropout& drop = Dropout(0)) const {
+  Activation<P, D> operator()(const Activation<P, D>& x, const Activation<P, D>& residual,
+                              const Dropout& drop = Dropout(0)) const {
     return detail::layer_norm(x, &residual, drop.rate(), weight, bias, epsilon_);
   }
 

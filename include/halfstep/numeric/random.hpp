@@ -25,7 +25,9 @@ struct RandomKey {
   }
 
   /// Uniform in the open interval (0, 1).
-  double uniform(std::uint64_t position) const { return (static_cast<double>(fork(position).value >> 12) + 0.5) * 0x1p-52; }
+  double uniform(std::uint64_t position) const {
+    return (static_cast<double>(fork(position).value >> 12) + 0.5) * 0x1p-52;
+  }
 
   /// 32 random bits per position. Only 32-bit products, so that Words may be a SIMD vector.
   template <class Words>

@@ -9,31 +9,53 @@
 namespace halfstep::detail::math {
 
 template <std::floating_point T>
-HALFSTEP_HOST_DEVICE T choose(bool condition, T yes, T no) { return condition ? yes : no; }
+HALFSTEP_HOST_DEVICE T choose(bool condition, T yes, T no) {
+  return condition ? yes : no;
+}
 template <std::floating_point T>
-HALFSTEP_HOST_DEVICE T abs(T x) { return std::fabs(x); }
+HALFSTEP_HOST_DEVICE T abs(T x) {
+  return std::fabs(x);
+}
 template <std::floating_point T>
-HALFSTEP_HOST_DEVICE T sqrt(T x) { return std::sqrt(x); }
+HALFSTEP_HOST_DEVICE T sqrt(T x) {
+  return std::sqrt(x);
+}
 template <std::floating_point T>
-HALFSTEP_HOST_DEVICE T exp(T x) { return std::exp(x); }
+HALFSTEP_HOST_DEVICE T exp(T x) {
+  return std::exp(x);
+}
 template <std::floating_point T>
-HALFSTEP_HOST_DEVICE T log(T x) { return std::log(x); }
+HALFSTEP_HOST_DEVICE T log(T x) {
+  return std::log(x);
+}
 template <std::floating_point T>
-HALFSTEP_HOST_DEVICE T log1p(T x) { return std::log1p(x); }
+HALFSTEP_HOST_DEVICE T log1p(T x) {
+  return std::log1p(x);
+}
 template <std::floating_point T>
-HALFSTEP_HOST_DEVICE T tanh(T x) { return std::tanh(x); }
+HALFSTEP_HOST_DEVICE T tanh(T x) {
+  return std::tanh(x);
+}
 template <std::floating_point T>
-HALFSTEP_HOST_DEVICE T normal_cdf(T x) { return T(0.5) * std::erfc(x * T(-0.70710678118654752440)); }
+HALFSTEP_HOST_DEVICE T normal_cdf(T x) {
+  return T(0.5) * std::erfc(x * T(-0.70710678118654752440));
+}
 
 template <std::floating_point T>
-HALFSTEP_HOST_DEVICE T infinity() { return static_cast<T>(bit_cast<float>(0x7F800000U)); }
+HALFSTEP_HOST_DEVICE T infinity() {
+  return static_cast<T>(bit_cast<float>(0x7F800000U));
+}
 
 HALFSTEP_HOST_DEVICE inline bool is_finite(double x) { return (bit_cast<std::uint64_t>(x) >> 52 & 0x7FFU) != 0x7FFU; }
 
 template <class V>
-HALFSTEP_HOST_DEVICE HALFSTEP_INLINE V larger(V a, V b) { return choose(a > b, a, b); }
+HALFSTEP_HOST_DEVICE HALFSTEP_INLINE V larger(V a, V b) {
+  return choose(a > b, a, b);
+}
 
 template <class V>
-HALFSTEP_HOST_DEVICE HALFSTEP_INLINE V logistic(V x) { return V(1) / (V(1) + exp(-x)); }
+HALFSTEP_HOST_DEVICE HALFSTEP_INLINE V logistic(V x) {
+  return V(1) / (V(1) + exp(-x));
+}
 
 }  // namespace halfstep::detail::math

@@ -13,12 +13,14 @@ void sum_backward(const Backward<P, D>& back, int side, double sign, const Shape
   if (shape.elements() != full.elements()) return back.give(side, sum_to<T, D>(back.gradient, full, shape, sign));
   if (sign > 0) return back.give(side, back.gradient);
   const auto negated = back.allocate(full.elements());
-  back.launch(kernel::Unary<T>{{negated.size()}, kernel::Function::affine, back.gradient.data(), nullptr, negated.data(), -1});
+  back.launch(
+      kernel::Unary<T>{{negated.size()}, kernel::Function::affine, back.gradient.data(), nullptr, negated.data(), -1});
   back.give(side, negated);
 }
 
 template <class P, class D>
-Activation<P, D> binary(const char* name, kernel::Operation operation, const Activation<P, D>& a, const Activation<P, D>& b) {
+Activation<P, D> binary(const char* name, kernel::Operation operation, const Activation<P, D>& a,
+                        const Activation<P, D>& b) {
   using T = typename P::compute;
   using A = typename P::accumulator;
   Op<P, D> op(name, a, b);
@@ -40,12 +42,14 @@ Activation<P, D> binary(const char* name, kernel::Operation operation, const Act
     for (int side = 0; side < 2; ++side) {
       if (!back.wants(side)) continue;
       const auto products = [&]<class Out>(Buffer<Out> result) {
-        back.launch(kernel::Binary<T, Out>{walk, operation, x.data(), y.data(), result.data(), back.gradient.data(), side});
+        back.launch(
+            kernel::Binary<T, Out>{walk, operation, x.data(), y.data(), result.data(), back.gradient.data(), side});
         return result;
       };
       const Index size = full.elements();
-      back.give(side, shapes[side].elements() == size ? products(back.allocate(size))
-                                                      : sum_to<T, D>(products(Buffer<A>(back.runtime, size)), full, shapes[side]));
+      back.give(side, shapes[side].elements() == size
+                          ? products(back.allocate(size))
+                          : sum_to<T, D>(products(Buffer<A>(back.runtime, size)), full, shapes[side]));
     }
   });
 }
@@ -53,31 +57,57 @@ Activation<P, D> binary(const char* name, kernel::Operation operation, const Act
 }  // namespace detail
 
 template <class P, class D>
-Activation<P, D> operator+(const Activation<P, D>& a, const detail::Matching<P, D>& b) { return detail::binary("add", detail::kernel::Operation::add, a, b); }
+Activation<P, D> operator+(const Activation<P, D>& a, const detail::Matching<P, D>& b) {
+  return detail::binary("add", detail::kernel::Operation::add, a, b);
+}
 template <class P, class D>
-Activation<P, D> operator-(const Activation<P, D>& a, const detail::Matching<P, D>& b) { return detail::binary("subtract", detail::kernel::Operation::subtract, a, b); }
+Activation<P, D> operator-(const Activation<P, D>& a, const detail::Matching<P, D>& b) {
+  return detail::binary("subtract", detail::kernel::Operation::subtract, a, b);
+}
 template <class P, class D>
-Activation<P, D> operator*(const Activation<P, D>& a, const detail::Matching<P, D>& b) { return detail::binary("multiply", detail::kernel::Operation::multiply, a, b); }
+Activation<P, D> operator*(const Activation<P, D>& a, const detail::Matching<P, D>& b) {
+  return detail::binary("multiply", detail::kernel::Operation::multiply, a, b);
+}
 template <class P, class D>
-Activation<P, D> operator/(const Activation<P, D>& a, const detail::Matching<P, D>& b) { return detail::binary("divide", detail::kernel::Operation::divide, a, b); }
+Activation<P, D> operator/(const Activation<P, D>& a, const detail::Matching<P, D>& b) {
+  return detail::binary("divide", detail::kernel::Operation::divide, a, b);
+}
 
 template <class P, class D>
-Activation<P, D> operator+(const Activation<P, D>& x, double b) { return detail::unary("add", detail::kernel::Function::affine, x, 1, b); }
+Activation<P, D> operator+(const Activation<P, D>& x, double b) {
+  return detail::unary("add", detail::kernel::Function::affine, x, 1, b);
+}
 template <class P, class D>
-Activation<P, D> operator*(const Activation<P, D>& x, double a) { return detail::unary("multiply", detail::kernel::Function::affine, x, a); }
+Activation<P, D> operator*(const Activation<P, D>& x, double a) {
+  return detail::unary("multiply", detail::kernel::Function::affine, x, a);
+}
 template <class P, class D>
-Activation<P, D> operator-(double b, const Activation<P, D>& x) { return detail::unary("subtract", detail::kernel::Function::affine, x, -1, b); }
+Activation<P, D> operator-(double b, const Activation<P, D>& x) {
+  return detail::unary("subtract", detail::kernel::Function::affine, x, -1, b);
+}
 template <class P, class D>
-Activation<P, D> operator/(double a, const Activation<P, D>& x) { return detail::unary("divide", detail::kernel::Function::reciprocal, x, a); }
+Activation<P, D> operator/(double a, const Activation<P, D>& x) {
+  return detail::unary("divide", detail::kernel::Function::reciprocal, x, a);
+}
 template <class P, class D>
-Activation<P, D> operator+(double b, const Activation<P, D>& x) { return x + b; }
+Activation<P, D> operator+(double b, const Activation<P, D>& x) {
+  return x + b;
+}
 template <class P, class D>
-Activation<P, D> operator*(double a, const Activation<P, D>& x) { return x * a; }
+Activation<P, D> operator*(double a, const Activation<P, D>& x) {
+  return x * a;
+}
 template <class P, class D>
-Activation<P, D> operator-(const Activation<P, D>& x, double b) { return x + -b; }
+Activation<P, D> operator-(const Activation<P, D>& x, double b) {
+  return x + -b;
+}
 template <class P, class D>
-Activation<P, D> operator/(const Activation<P, D>& x, double a) { return x * (1 / a); }
+Activation<P, D> operator/(const Activation<P, D>& x, double a) {
+  return x * (1 / a);
+}
 template <class P, class D>
-Activation<P, D> operator-(const Activation<P, D>& x) { return x * -1.0; }
+Activation<P, D> operator-(const Activation<P, D>& x) {
+  return x * -1.0;
+}
 
 }  // namespace halfstep

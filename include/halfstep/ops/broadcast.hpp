@@ -59,7 +59,8 @@ template <class D, class T>
 Buffer<T> materialize(const Buffer<T>& x, const Shape& shape, const Strides& strides, Index offset = 0) {
   Buffer<T> out(x.memory(), shape.elements());
   if (out.size() == 0) return out;
-  launch<D>(runtime_of(x), kernel::StridedCopy<T>{make_walk(shape, strides, strides_of(shape, shape)), x.data() + offset, out.data()});
+  launch<D>(runtime_of(x),
+            kernel::StridedCopy<T>{make_walk(shape, strides, strides_of(shape, shape)), x.data() + offset, out.data()});
   return out;
 }
 

@@ -17,8 +17,10 @@ class Indices {
 
   template <class Range = std::initializer_list<Index>>
   Indices(const Context<D>& context, const Range& values, const Shape& shape)
-      : state_{std::make_shared<detail::IndexList>(detail::runtime_of(context), detail::to_int32(values, "Indices")), shape, nullptr} {
-    detail::require(shape.elements() == std::ssize(values), "Indices: the shape ", shape, " does not hold ", std::size(values), " values");
+      : state_{std::make_shared<detail::IndexList>(detail::runtime_of(context), detail::to_int32(values, "Indices")),
+               shape, nullptr} {
+    detail::require(shape.elements() == std::ssize(values), "Indices: the shape ", shape, " does not hold ",
+                    std::size(values), " values");
   }
 
   const Shape& shape() const { return state_.shape; }
@@ -48,8 +50,8 @@ inline Shape splice(const Shape& shape, int axis, const Shape& inserted) {
 }
 
 template <class P, class D>
-Buffer<typename P::compute> gather_rows(const Op<P, D>& op, const typename P::compute* table, const kernel::Around& axes,
-                                        const IndexList& ids) {
+Buffer<typename P::compute> gather_rows(const Op<P, D>& op, const typename P::compute* table,
+                                        const kernel::Around& axes, const IndexList& ids) {
   op.check(&runtime_of(ids.device) == &op.runtime, "its inputs belong to different contexts");
   auto out = op.allocate(axes.outer * ids.device.size() * axes.inner);
   op.launch(kernel::Gather<typename P::compute>{axes, ids.device.size(), ids.device.data(), table, out.data()});
@@ -77,7 +79,8 @@ Activation<P, D> gather(const Activation<P, D>& x, const Indices<D>& indices, in
   axis = x.shape().normalize(axis, "gather");
   const auto& ids = detail::Access::state(indices).list;
   ids->require_below(x.shape()[axis], "gather");
-  return detail::gather("gather", x, detail::around(x.shape(), axis), ids, detail::splice(x.shape(), axis, indices.shape()),
+  return detail::gather("gather", x, detail::around(x.shape(), axis), ids,
+                        detail::splice(x.shape(), axis, indices.shape()),
                         axis == 0 ? detail::layout_of(indices) : detail::layout_of(x));
 }
 
@@ -90,11 +93,12 @@ Activation<P, D> embedding(const Parameter<P, D>& table, const Indices<D>& indic
   const auto axes = detail::around(table.shape(), 0);
   ids->require_below(axes.length, weight.state->path.empty() ? op.name() : weight.state->path.c_str());
   const Shape shape = detail::splice(table.shape(), 0, indices.shape());
-  return op.result(detail::gather_rows(op, weight.data(), axes, *ids), shape, detail::layout_of(indices), [=](auto& back) {
-    const auto [sum, accumulate] = back.target(weight);
-    if (!accumulate) weight.state->template gradient_buffer<typename P::accumulator>().zero();
-    back.launch(ids->scatter(axes, back.gradient.data(), sum));
-  });
+  return op.result(detail::gather_rows(op, weight.data(), axes, *ids), shape, detail::layout_of(indices),
+                   [=](auto& back) {
+                     const auto [sum, accumulate] = back.target(weight);
+                     if (!accumulate) weight.state->template gradient_buffer<typename P::accumulator>().zero();
+                     back.launch(ids->scatter(axes, back.gradient.data(), sum));
+                   });
 }
 
 }  // namespace halfstep

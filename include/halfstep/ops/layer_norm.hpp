@@ -16,8 +16,8 @@ Activation<P, D> layer_norm(const Activation<P, D>& x, const Matching<P, D>* res
   Op<P, D> op("layer_norm", x);
   const auto weight = op.use(scale), bias = op.use(shift);
   const Shape shape = x.shape();
-  op.check(shape.rank() > 0 && Shape{shape[-1]} == scale.shape() && shift.shape() == scale.shape(), "'", weight.state->path,
-           "' needs a last axis of ", scale.shape().elements(), ", but got the shape ", shape);
+  op.check(shape.rank() > 0 && Shape{shape[-1]} == scale.shape() && shift.shape() == scale.shape(), "'",
+           weight.state->path, "' needs a last axis of ", scale.shape().elements(), ", but got the shape ", shape);
   Layout layout = layout_of(x);
   if (residual) {
     op.add_input(*residual);
@@ -30,8 +30,8 @@ Activation<P, D> layer_norm(const Activation<P, D>& x, const Matching<P, D>* res
   const auto normalized = op.recorded() ? op.allocate(out.size()) : Buffer<T>{};
   const auto inverse = op.recorded() ? Buffer<A>(op.runtime, rows.rows) : Buffer<A>{};
   op.launch(kernel::LayerNorm<T>{rows, x.tensor().data(), residual ? residual->tensor().data() : nullptr, weight.data(),
-                                 bias.data(), out.data(), normalized.data(), inverse.data(), static_cast<A>(epsilon), mask,
-                                 owners_of(shape, layout, rows.rows)});
+                                 bias.data(), out.data(), normalized.data(), inverse.data(), static_cast<A>(epsilon),
+                                 mask, owners_of(shape, layout, rows.rows)});
   return op.result(out, shape, layout, [=, has_residual = residual != nullptr](auto& back) {
     const T* dy = back.gradient.data();
     sum_into_parameter(back, weight, rows.rows, dy, normalized.data());

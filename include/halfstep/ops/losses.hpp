@@ -69,7 +69,8 @@ Loss<D> cross_entropy(const Activation<P, D>& logits, const Range& labels, const
   const std::vector<double>& weights = options.class_weights;
   op.check(weights.empty() || std::ssize(weights) == count, weights.size(), " class weights for ", count, " classes");
   for (const double w : weights) op.check(w >= 0 && detail::math::is_finite(w), "a class weight is ", w);
-  op.check(options.label_smoothing >= 0 && options.label_smoothing <= 1, "label_smoothing must be in [0, 1], but is ", options.label_smoothing);
+  op.check(options.label_smoothing >= 0 && options.label_smoothing <= 1, "label_smoothing must be in [0, 1], but is ",
+           options.label_smoothing);
   double weight = 0;
   for (Index row = 0; row < std::ssize(classes); ++row) {
     std::int32_t& label = classes[row];
@@ -82,9 +83,11 @@ Loss<D> cross_entropy(const Activation<P, D>& logits, const Range& labels, const
   }
   const auto device_labels = detail::Buffer<std::int32_t>::copy_of(op.runtime, classes);
   const auto device_weights = detail::Buffer<A>::copy_of(op.runtime, detail::convert_all<A>(weights));
-  const double weight_sum = weights.empty() ? static_cast<double>(count) : std::accumulate(weights.begin(), weights.end(), 0.0);
-  const detail::kernel::CrossEntropy<typename P::compute> kernel{{std::ssize(classes), count}, logits.tensor().data(),
-      device_labels.data(), device_weights.data(), static_cast<A>(weight_sum), static_cast<A>(options.label_smoothing)};
+  const double weight_sum =
+      weights.empty() ? static_cast<double>(count) : std::accumulate(weights.begin(), weights.end(), 0.0);
+  const detail::kernel::CrossEntropy<typename P::compute> kernel{
+      {std::ssize(classes), count}, logits.tensor().data(),     device_labels.data(),
+      device_weights.data(),        static_cast<A>(weight_sum), static_cast<A>(options.label_smoothing)};
   return detail::make_loss(op, logits, kernel, weight, std::pair(device_labels, device_weights));
 }
 
@@ -105,7 +108,8 @@ template <class P, class D>
 Loss<D> mean_loss(const Activation<P, D>& losses) {
   detail::Op<P, D> op("mean_loss", losses);
   const Index size = losses.shape().elements();
-  const detail::kernel::ElementLoss<typename P::compute> kernel{{size}, detail::kernel::Distance::value, losses.tensor().data(), nullptr};
+  const detail::kernel::ElementLoss<typename P::compute> kernel{
+      {size}, detail::kernel::Distance::value, losses.tensor().data(), nullptr};
   return detail::make_loss(op, losses, kernel, static_cast<double>(size), nullptr);
 }
 

@@ -21,7 +21,8 @@ void give_product(const Backward<P, D>& back, int input, kernel::Gemm<T, T> gemm
 }
 
 template <class P, class D>
-Activation<P, D> batched_product(const Activation<P, D>& a, const Activation<P, D>& b, Index batch, Index m, const Shape& shape) {
+Activation<P, D> batched_product(const Activation<P, D>& a, const Activation<P, D>& b, Index batch, Index m,
+                                 const Shape& shape) {
   using Gemm = kernel::Gemm<typename P::compute, typename P::compute>;
   Op<P, D> op("matmul", a, b);
   const auto &x = Access::buffer(a), &y = Access::buffer(b);
@@ -40,7 +41,8 @@ Activation<P, D> linear(const Activation<P, D>& x, const Parameter<P, D>& matrix
   using T = typename P::compute;
   Op<P, D> op("linear", x);
   const auto weight = op.use(matrix), bias = offset ? op.use(*offset) : ParameterUse<P>{};
-  op.check(matrix.shape().rank() == 2, "'", weight.state->path, "' must be a matrix, but has the shape ", matrix.shape());
+  op.check(matrix.shape().rank() == 2, "'", weight.state->path, "' must be a matrix, but has the shape ",
+           matrix.shape());
   const Index outputs = matrix.shape()[0], inputs = matrix.shape()[1];
   op.check(x.shape().rank() > 0 && x.shape()[-1] == inputs, "'", weight.state->path, "' needs a last axis of ", inputs,
            ", but got the shape ", x.shape());
@@ -50,8 +52,17 @@ Activation<P, D> linear(const Activation<P, D>& x, const Parameter<P, D>& matrix
   const bool activates = nonlinearity != Nonlinearity::none;
   const auto out = op.allocate(rows * outputs);
   const auto before = activates && op.recorded() ? op.allocate(out.size()) : Buffer<T>{};
-  op.launch(kernel::Gemm<T, T>{rows, outputs, inputs, {x.tensor().data()}, {weight.data(), true}, before ? before.data() : out.data(),
-                               false, 1, bias.data(), function, activates ? out.data() : nullptr});
+  op.launch(kernel::Gemm<T, T>{rows,
+                               outputs,
+                               inputs,
+                               {x.tensor().data()},
+                               {weight.data(), true},
+                               before ? before.data() : out.data(),
+                               false,
+                               1,
+                               bias.data(),
+                               function,
+                               activates ? out.data() : nullptr});
   const auto input = weight.trained ? Access::buffer(x) : Buffer<T>{};
   const Shape shape = x.shape().with(-1, outputs);
   return op.result(out, shape, layout_within(x, shape), [=](auto& back) {
@@ -60,7 +71,8 @@ Activation<P, D> linear(const Activation<P, D>& x, const Parameter<P, D>& matrix
     sum_into_parameter(back, bias, rows, dz.data());
     if (weight.trained) {
       const auto [sum, accumulate] = back.target(weight);
-      back.launch(kernel::Gemm<T, typename P::accumulator>{outputs, inputs, rows, {dz.data(), true}, {input.data()}, sum, accumulate});
+      back.launch(kernel::Gemm<T, typename P::accumulator>{
+          outputs, inputs, rows, {dz.data(), true}, {input.data()}, sum, accumulate});
     }
     give_product(back, 0, kernel::Gemm<T, T>{rows, inputs, outputs, {dz.data()}, {weight.data()}, nullptr});
   });

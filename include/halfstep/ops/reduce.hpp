@@ -19,7 +19,8 @@ Activation<P, D> reduced(Op<P, D>& op, const Buffer<typename P::compute>& out, c
 }
 
 template <class P, class D>
-Activation<P, D> total(const char* name, const Activation<P, D>& x, int axis, const ReduceOptions& options, bool average) {
+Activation<P, D> total(const char* name, const Activation<P, D>& x, int axis, const ReduceOptions& options,
+                       bool average) {
   using T = typename P::compute;
   Op<P, D> op(name, x);
   const Shape shape = x.shape();
@@ -31,7 +32,12 @@ Activation<P, D> total(const char* name, const Activation<P, D>& x, int axis, co
   sum_along<D>(op.runtime, axes, x.tensor().data(), nullptr, out.data(), false, scale);
   return reduced(op, out, x, axis, options, [=](auto& back) {
     const auto share = back.reuse_gradient();
-    back.launch(kernel::Unary<T>{{share.size()}, kernel::Function::affine, back.gradient.data(), nullptr, share.data(), static_cast<Wide<T>>(scale)});
+    back.launch(kernel::Unary<T>{{share.size()},
+                                 kernel::Function::affine,
+                                 back.gradient.data(),
+                                 nullptr,
+                                 share.data(),
+                                 static_cast<Wide<T>>(scale)});
     back.give(0, materialize<D>(share, shape, strides_of(shape.with(axis, 1), shape)));
   });
 }
@@ -68,9 +74,13 @@ Activation<P, D> mean(const Activation<P, D>& x, int axis, const ReduceOptions& 
 
 /// Over all elements.
 template <class P, class D>
-Activation<P, D> sum(const Activation<P, D>& x) { return sum(reshape(x, {-1}), 0); }
+Activation<P, D> sum(const Activation<P, D>& x) {
+  return sum(reshape(x, {-1}), 0);
+}
 template <class P, class D>
-Activation<P, D> mean(const Activation<P, D>& x) { return mean(reshape(x, {-1}), 0); }
+Activation<P, D> mean(const Activation<P, D>& x) {
+  return mean(reshape(x, {-1}), 0);
+}
 
 /// Among equals, the first gets the gradient.
 template <class P, class D>

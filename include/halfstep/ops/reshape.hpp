@@ -17,10 +17,12 @@ Activation<P, D> view(const char* name, const Activation<P, D>& x, const Shape& 
 
 /// Writes a contiguous `part` into `whole`, from `start` along the axis.
 template <class D, class T>
-void place(const Buffer<T>& part, const Shape& shape, const Buffer<T>& whole, const Shape& full, int axis, Index start) {
+void place(const Buffer<T>& part, const Shape& shape, const Buffer<T>& whole, const Shape& full, int axis,
+           Index start) {
   if (part.size() == 0) return;
   const kernel::Walk walk = make_walk(shape, strides_of(shape, shape), strides_of(full, full));
-  launch<D>(runtime_of(part), kernel::StridedCopy<T>{walk, part.data(), whole.data() + start * around(full, axis).inner});
+  launch<D>(runtime_of(part),
+            kernel::StridedCopy<T>{walk, part.data(), whole.data() + start * around(full, axis).inner});
 }
 
 template <class D, class T>
@@ -83,7 +85,8 @@ Activation<P, D> slice(const Activation<P, D>& x, int axis, Index start, Index e
   detail::Op<P, D> op("slice", x);
   const Shape full = x.shape();
   axis = full.normalize(axis, op.name());
-  op.check(0 <= start && start <= end && end <= full[axis], "[", start, ", ", end, ") is not within axis ", axis, " of ", full);
+  op.check(0 <= start && start <= end && end <= full[axis], "[", start, ", ", end, ") is not within axis ", axis,
+           " of ", full);
   const Shape shape = full.with(axis, end - start);
   const auto out = detail::extract<D>(detail::Access::buffer(x), full, shape, axis, start);
   return op.result(out, shape, detail::layout_within(x, shape), [=](auto& back) {
@@ -105,8 +108,8 @@ Activation<P, D> concatenate(const std::vector<Activation<P, D>>& parts, int axi
   for (const auto& part : parts) {
     op.add_input(part);
     const Shape& shape = shapes.emplace_back(part.shape());
-    op.check(shape.rank() == full.rank() && shape.without(axis) == full.without(axis), "the shapes ", shapes[0], " and ",
-             shape, " differ outside axis ", axis);
+    op.check(shape.rank() == full.rank() && shape.without(axis) == full.without(axis), "the shapes ", shapes[0],
+             " and ", shape, " differ outside axis ", axis);
     full = full.with(axis, full[axis] + shape[axis]);
     if (axis > 0) layout = detail::common_layout(layout, detail::layout_of(part), op.name());
   }

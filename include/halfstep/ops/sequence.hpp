@@ -27,15 +27,17 @@ Activation<P, D> as_sequences(const Activation<P, D>& x, const Range& lengths) {
   const Index rows = std::accumulate(sizes.begin(), sizes.end(), Index{0});
   detail::require(x.shape().rank() > 0 && rows == x.shape()[0], "as_sequences: the lengths add up to ", rows,
                   " rows, but the shape is ", x.shape());
-  return detail::view("as_sequences", x, x.shape(), std::make_shared<detail::SequenceLayout>(detail::runtime_of(x.context()), std::move(sizes)));
+  return detail::view("as_sequences", x, x.shape(),
+                      std::make_shared<detail::SequenceLayout>(detail::runtime_of(x.context()), std::move(sizes)));
 }
 
 /// Takes [sequences, length, ...] to the rows whose mask is not 0. The others are never read.
 template <class P, class D, class Int>
 Activation<P, D> pack(const Activation<P, D>& x, const HostTensor<Int>& mask) {
   const Shape& shape = x.shape();
-  detail::require(shape.rank() >= 2 && mask.shape == Shape{shape[0], shape[1]} && std::ssize(mask.values) == mask.shape.elements(),
-                  "pack: the mask ", mask.shape, " must cover the first two axes of ", shape);
+  detail::require(
+      shape.rank() >= 2 && mask.shape == Shape{shape[0], shape[1]} && std::ssize(mask.values) == mask.shape.elements(),
+      "pack: the mask ", mask.shape, " must cover the first two axes of ", shape);
   std::vector<std::int32_t> rows, lengths(shape[0]);
   for (std::int32_t i = 0; i < std::ssize(mask.values); ++i) {
     if (mask.values[i] == 0) continue;
@@ -57,7 +59,8 @@ Activation<P, D> pad(const Activation<P, D>& x) {
     const auto first = rows.begin() + i * layout.longest;
     std::iota(first, first + layout.lengths[i], layout.offsets->host[i]);
   }
-  return detail::gather("pad", x, detail::around(x.shape(), 0), std::make_shared<detail::IndexList>(detail::runtime_of(x.context()), std::move(rows)),
+  return detail::gather("pad", x, detail::around(x.shape(), 0),
+                        std::make_shared<detail::IndexList>(detail::runtime_of(x.context()), std::move(rows)),
                         detail::splice(x.shape(), 0, {layout.count(), layout.longest}), nullptr);
 }
 
@@ -65,10 +68,13 @@ Activation<P, D> pad(const Activation<P, D>& x) {
 template <class P, class D>
 Activation<P, D> first_token(const Activation<P, D>& x) {
   const auto& layout = *detail::require_sequences(x, "first_token");
-  for (Index i = 0; i < layout.count(); ++i) detail::require(layout.lengths[i] > 0, "first_token: sequence ", i, " is empty");
+  for (Index i = 0; i < layout.count(); ++i)
+    detail::require(layout.lengths[i] > 0, "first_token: sequence ", i, " is empty");
   const auto& offsets = layout.offsets->host;
-  const auto rows = std::make_shared<detail::IndexList>(detail::runtime_of(x.context()), std::vector(offsets.begin(), offsets.end() - 1));
-  return detail::gather("first_token", x, detail::around(x.shape(), 0), rows, x.shape().with(0, layout.count()), nullptr);
+  const auto rows = std::make_shared<detail::IndexList>(detail::runtime_of(x.context()),
+                                                        std::vector(offsets.begin(), offsets.end() - 1));
+  return detail::gather("first_token", x, detail::around(x.shape(), 0), rows, x.shape().with(0, layout.count()),
+                        nullptr);
 }
 
 /// The mean of each sequence's rows; zeros for an empty one.

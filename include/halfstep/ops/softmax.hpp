@@ -7,7 +7,8 @@ namespace halfstep {
 namespace detail {
 
 template <class P, class D>
-Activation<P, D> softmax(const char* name, const Activation<P, D>& x, int axis, bool logarithm, const Matching<P, D>* keep) {
+Activation<P, D> softmax(const char* name, const Activation<P, D>& x, int axis, bool logarithm,
+                         const Matching<P, D>* keep) {
   using T = typename P::compute;
   const Shape shape = x.shape();
   if (shape.normalize(axis, name) != shape.rank() - 1) {

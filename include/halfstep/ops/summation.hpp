@@ -11,8 +11,8 @@ inline kernel::Around around(const Shape& shape, int axis) {
 
 /// Sums along an axis as a tree of fixed blocks: parallel, accurate for long sums, and the same for any thread count.
 template <class D, class In, class Out>
-void sum_along(Runtime& runtime, const kernel::Around& view, const In* x, const std::type_identity_t<In>* weights, Out* out,
-               bool accumulate = false, double scale = 1) {
+void sum_along(Runtime& runtime, const kernel::Around& view, const In* x, const std::type_identity_t<In>* weights,
+               Out* out, bool accumulate = false, double scale = 1) {
   using A = Wide<In>;
   const Index block = view.inner == 1 ? 1024 : 32;
   if constexpr (std::is_same_v<In, A> || std::is_same_v<Out, A>) {

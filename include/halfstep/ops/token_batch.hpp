@@ -39,9 +39,10 @@ class TokenBatch {
                                 const HostTensor<Int>& type_ids = {}) {
     const auto real_tokens = [&](const HostTensor<Int>& padded) {
       for (const auto* tensor : {&padded, &mask}) {
-        detail::require(ids.shape.rank() == 2 && tensor->shape == ids.shape && std::ssize(tensor->values) == ids.shape.elements(),
-                        "from_padded: needs tensors of one shape [sequences, length], but got ", ids.shape, " and ",
-                        tensor->shape, " with ", tensor->values.size(), " values");
+        detail::require(
+            ids.shape.rank() == 2 && tensor->shape == ids.shape && std::ssize(tensor->values) == ids.shape.elements(),
+            "from_padded: needs tensors of one shape [sequences, length], but got ", ids.shape, " and ", tensor->shape,
+            " with ", tensor->values.size(), " values");
       }
       const auto values = detail::to_int32(padded.values, "from_padded");
       Sequences sequences(ids.shape[0]);
@@ -63,7 +64,9 @@ class TokenBatch {
   Indices<D> positions() const { return indices(layout_->positions); }
 
  private:
-  Indices<D> indices(const std::shared_ptr<detail::IndexList>& list) const { return detail::Access::make<Indices<D>>(list, layout_); }
+  Indices<D> indices(const std::shared_ptr<detail::IndexList>& list) const {
+    return detail::Access::make<Indices<D>>(list, layout_);
+  }
 
   detail::Layout layout_;
   std::shared_ptr<detail::IndexList> ids_, type_ids_;

@@ -7,7 +7,8 @@ namespace halfstep {
 namespace detail {
 
 template <class P, class D>
-Activation<P, D> unary(const char* name, kernel::Function function, const Activation<P, D>& x, double a = 1, double b = 0) {
+Activation<P, D> unary(const char* name, kernel::Function function, const Activation<P, D>& x, double a = 1,
+                       double b = 0) {
   using Kernel = kernel::Unary<typename P::compute>;
   Op<P, D> op(name, x);
   const auto& input = Access::buffer(x);
@@ -50,34 +51,54 @@ Activation<Q, D> cast(const Activation<P, D>& x) {
 }
 
 template <class P, class D>
-Activation<P, D> relu(const Activation<P, D>& x) { return detail::unary("relu", detail::kernel::Function::relu, x); }
+Activation<P, D> relu(const Activation<P, D>& x) {
+  return detail::unary("relu", detail::kernel::Function::relu, x);
+}
 
 /// The exact form, with erf.
 template <class P, class D>
-Activation<P, D> gelu(const Activation<P, D>& x) { return detail::unary("gelu", detail::kernel::Function::gelu, x); }
+Activation<P, D> gelu(const Activation<P, D>& x) {
+  return detail::unary("gelu", detail::kernel::Function::gelu, x);
+}
 
 template <class P, class D>
-Activation<P, D> gelu_tanh(const Activation<P, D>& x) { return detail::unary("gelu_tanh", detail::kernel::Function::gelu_tanh, x); }
+Activation<P, D> gelu_tanh(const Activation<P, D>& x) {
+  return detail::unary("gelu_tanh", detail::kernel::Function::gelu_tanh, x);
+}
 
 template <class P, class D>
-Activation<P, D> silu(const Activation<P, D>& x) { return detail::unary("silu", detail::kernel::Function::silu, x); }
+Activation<P, D> silu(const Activation<P, D>& x) {
+  return detail::unary("silu", detail::kernel::Function::silu, x);
+}
 
 template <class P, class D>
-Activation<P, D> tanh(const Activation<P, D>& x) { return detail::unary("tanh", detail::kernel::Function::tanh, x); }
+Activation<P, D> tanh(const Activation<P, D>& x) {
+  return detail::unary("tanh", detail::kernel::Function::tanh, x);
+}
 
 template <class P, class D>
-Activation<P, D> sigmoid(const Activation<P, D>& x) { return detail::unary("sigmoid", detail::kernel::Function::sigmoid, x); }
+Activation<P, D> sigmoid(const Activation<P, D>& x) {
+  return detail::unary("sigmoid", detail::kernel::Function::sigmoid, x);
+}
 
 template <class P, class D>
-Activation<P, D> exp(const Activation<P, D>& x) { return detail::unary("exp", detail::kernel::Function::exp, x); }
+Activation<P, D> exp(const Activation<P, D>& x) {
+  return detail::unary("exp", detail::kernel::Function::exp, x);
+}
 
 template <class P, class D>
-Activation<P, D> log(const Activation<P, D>& x) { return detail::unary("log", detail::kernel::Function::log, x); }
+Activation<P, D> log(const Activation<P, D>& x) {
+  return detail::unary("log", detail::kernel::Function::log, x);
+}
 
 template <class P, class D>
-Activation<P, D> sqrt(const Activation<P, D>& x) { return detail::unary("sqrt", detail::kernel::Function::sqrt, x); }
+Activation<P, D> sqrt(const Activation<P, D>& x) {
+  return detail::unary("sqrt", detail::kernel::Function::sqrt, x);
+}
 
 template <class P, class D>
-Activation<P, D> abs(const Activation<P, D>& x) { return detail::unary("abs", detail::kernel::Function::abs, x); }
+Activation<P, D> abs(const Activation<P, D>& x) {
+  return detail::unary("abs", detail::kernel::Function::abs, x);
+}
 
 }  // namespace halfstep

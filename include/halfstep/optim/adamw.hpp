@@ -23,7 +23,10 @@ class AdamW : public Optimizer {
  public:
   template <class Model>
   AdamW(Model& model, const AdamWOptions& options)
-      : Optimizer({"AdamW", model, options, {detail::kernel::UpdateRule::Kind::adam, {options.beta1, options.beta2}, options.epsilon, false}}) {}
+      : Optimizer({"AdamW",
+                   model,
+                   options,
+                   {detail::kernel::UpdateRule::Kind::adam, {options.beta1, options.beta2}, options.epsilon, false}}) {}
 };
 
 }  // namespace halfstep

@@ -26,13 +26,15 @@ struct Diagnosis {
       const auto parameter = weak.lock();
       if (!parameter) continue;
       if (!kernels->weights_finite(*parameter)) {
-        return what + "The first bad value is in the weights '" + parameter->path + "', which hold NaN or infinity in the compute type.";
+        return what + "The first bad value is in the weights '" + parameter->path +
+               "', which hold NaN or infinity in the compute type.";
       }
       if (!kernels->gradient_finite(*parameter)) last_bad_gradient = parameter->path;
     }
     if (fault == Fault::loss_not_finite) {
-      return what + "The weights are finite, so it arose in the forward pass, where loss scaling cannot help: check the "
-                    "inputs for NaN, lower the learning rate, or, if activations outgrow fp16, use bf16.";
+      return what +
+             "The weights are finite, so it arose in the forward pass, where loss scaling cannot help: check the "
+             "inputs for NaN, lower the learning rate, or, if activations outgrow fp16, use bf16.";
     }
     return what + "The loss and the weights are finite, so it arose in the backward pass" +
            (last_bad_gradient.empty() ? "" : ", at or after the layer of '" + last_bad_gradient + "'") + ".";

@@ -54,9 +54,10 @@ class Scaler {
  protected:
   Scaler(double initial, const detail::kernel::ScaleRule& rule) : initial_(initial), rule_(rule) {
     // The limits keep the scale and its inverse normal floats.
-    detail::require(0x1p-100 <= rule.lowest && rule.lowest <= initial && initial <= rule.highest && rule.highest <= 0x1p100,
-                    "loss scaler: needs 2^-100 <= min_scale <= scale <= max_scale <= 2^100, but got ", rule.lowest, ", ",
-                    initial, " and ", rule.highest);
+    detail::require(
+        0x1p-100 <= rule.lowest && rule.lowest <= initial && initial <= rule.highest && rule.highest <= 0x1p100,
+        "loss scaler: needs 2^-100 <= min_scale <= scale <= max_scale <= 2^100, but got ", rule.lowest, ", ", initial,
+        " and ", rule.highest);
   }
 
  private:
@@ -136,15 +137,18 @@ class DynamicScaler : public Scaler {
  public:
   DynamicScaler() : DynamicScaler(DynamicScalerOptions{}) {}
   explicit DynamicScaler(const DynamicScalerOptions& options)
-      : Scaler(options.scale, {options.growth, options.backoff, options.min_scale, options.max_scale, options.growth_interval}) {
+      : Scaler(options.scale,
+               {options.growth, options.backoff, options.min_scale, options.max_scale, options.growth_interval}) {
     detail::require(options.growth >= 1 && options.backoff > 0 && options.backoff < 1 && options.growth_interval > 0,
-                    "DynamicScaler: needs growth >= 1, 0 < backoff < 1 and growth_interval > 0, but got ", options.growth,
-                    ", ", options.backoff, " and ", options.growth_interval);
+                    "DynamicScaler: needs growth >= 1, 0 < backoff < 1 and growth_interval > 0, but got ",
+                    options.growth, ", ", options.backoff, " and ", options.growth_interval);
   }
 };
 
 /// The scaler that a policy needs: dynamic if its compute type has less range than float.
 template <class P>
-using LossScaler = std::conditional_t<(NumberTraits<typename P::compute>::max_exponent < NumberTraits<float>::max_exponent), DynamicScaler, NoScaler>;
+using LossScaler =
+    std::conditional_t<(NumberTraits<typename P::compute>::max_exponent < NumberTraits<float>::max_exponent),
+                       DynamicScaler, NoScaler>;
 
 }  // namespace halfstep

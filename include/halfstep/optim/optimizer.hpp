@@ -71,11 +71,23 @@ class OptimizerState {
   }
 
   /// Updates or skips, as the device decides, and consumes the gradients either way.
-  StepResult update(const GradientTable& table, const Window& window, kernel::ScalerState* scaler, const kernel::ScaleRule& rule) {
+  StepResult update(const GradientTable& table, const Window& window, kernel::ScalerState* scaler,
+                    const kernel::ScaleRule& rule) {
     Runtime& device = runtime();
-    kernels().decide(device, {{}, window.state.data(), window.weight, scaler, rule, table.slots.data(), table.slots.size(),
-                              counts_.data() + tensors_.size(), schedule_, rate_factor, max_norm_,
-                              {rule_.betas[0], rule_.betas[1]}, table.record.data(), device.fault()});
+    kernels().decide(device, {{},
+                              window.state.data(),
+                              window.weight,
+                              scaler,
+                              rule,
+                              table.slots.data(),
+                              table.slots.size(),
+                              counts_.data() + tensors_.size(),
+                              schedule_,
+                              rate_factor,
+                              max_norm_,
+                              {rule_.betas[0], rule_.betas[1]},
+                              table.record.data(),
+                              device.fault()});
     for (const auto& [policy, range] : table.ranges) policy->update(device, range, rule_, table.record.data());
     for (TrainedTensor& tensor : tensors_) {
       if (tensor.parameter->has_gradient) ++tensor.parameter->version;
@@ -105,7 +117,8 @@ class OptimizerState {
 
   void validate() const {
     const auto non_negative = [&](const char* what, double value) {
-      require(value >= 0 && math::is_finite(value), name_, ": ", what, " must be finite and not negative, but is ", value);
+      require(value >= 0 && math::is_finite(value), name_, ": ", what, " must be finite and not negative, but is ",
+              value);
     };
     require(!tensors_.empty(), name_, ": the model has no parameters");
     for (const TrainedTensor& tensor : tensors_) {
@@ -113,11 +126,14 @@ class OptimizerState {
       non_negative("weight_decay", tensor.weight_decay);
     }
     non_negative("clip_norm", max_norm_);
-    for (const double beta : rule_.betas) require(beta >= 0 && beta < 1, name_, ": a momentum or beta must be in [0, 1), but is ", beta);
-    require(static_cast<float>(rule_.epsilon) > 0, name_, ": epsilon must be positive in float, but is ", rule_.epsilon);
-    require(schedule_.warmup_steps >= 0 && (schedule_.decay == Decay::none || schedule_.total_steps >= std::max<Index>(1, schedule_.warmup_steps)),
-            name_, ": a decaying schedule needs total_steps of at least 1 and warmup_steps, but has ", schedule_.total_steps,
-            " and ", schedule_.warmup_steps);
+    for (const double beta : rule_.betas)
+      require(beta >= 0 && beta < 1, name_, ": a momentum or beta must be in [0, 1), but is ", beta);
+    require(static_cast<float>(rule_.epsilon) > 0, name_, ": epsilon must be positive in float, but is ",
+            rule_.epsilon);
+    require(schedule_.warmup_steps >= 0 &&
+                (schedule_.decay == Decay::none || schedule_.total_steps >= std::max<Index>(1, schedule_.warmup_steps)),
+            name_, ": a decaying schedule needs total_steps of at least 1 and warmup_steps, but has ",
+            schedule_.total_steps, " and ", schedule_.warmup_steps);
   }
 
   GradientTable make_table() {
@@ -154,9 +170,18 @@ class OptimizerState {
       if (tensor.moments[i]) continue;
       tensor.moments[i] = Buffer<std::byte>::zeros(runtime(), p.size() * tensor.kernels->moment_bytes, Lifetime::model);
     }
-    return {p.master->data(), p.compute->data(), p.gradient->data(), {tensor.moments[0].data(), tensor.moments[1].data()},
-            p.size(), first_task, counts_.data() + (&tensor - tensors_.data()), p.window ? p.window->scale() : nullptr,
-            p.window ? p.window->share() : 1, tensor.rate, tensor.weight_decay, {1, 1},
+    return {p.master->data(),
+            p.compute->data(),
+            p.gradient->data(),
+            {tensor.moments[0].data(), tensor.moments[1].data()},
+            p.size(),
+            first_task,
+            counts_.data() + (&tensor - tensors_.data()),
+            p.window ? p.window->scale() : nullptr,
+            p.window ? p.window->share() : 1,
+            tensor.rate,
+            tensor.weight_decay,
+            {1, 1},
             seeded(runtime().options.seed, "rounding").fork(tensor.path)};
   }
 

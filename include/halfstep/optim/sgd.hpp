@@ -22,7 +22,10 @@ class Sgd : public Optimizer {
  public:
   template <class Model>
   Sgd(Model& model, const SgdOptions& options)
-      : Optimizer({"Sgd", model, options, {detail::kernel::UpdateRule::Kind::sgd, {options.momentum, 0}, 1, options.nesterov}}) {}
+      : Optimizer({"Sgd",
+                   model,
+                   options,
+                   {detail::kernel::UpdateRule::Kind::sgd, {options.momentum, 0}, 1, options.nesterov}}) {}
 };
 
 }  // namespace halfstep

@@ -38,10 +38,13 @@ inline constexpr StepKernels step_kernels{
     [](Runtime& runtime, const kernel::SlotRange& range, double* out, bool unscale) {
       launch<D>(runtime, kernel::GradientSquares<typename P::accumulator>{range, out, unscale});
     },
-    [](Runtime& runtime, const kernel::SlotRange& range, const kernel::UpdateRule& rule, const kernel::StepRecord* record) {
+    [](Runtime& runtime, const kernel::SlotRange& range, const kernel::UpdateRule& rule,
+       const kernel::StepRecord* record) {
       launch<D>(runtime, kernel::Update<P>{range, rule, record});
     },
-    [](Runtime& runtime, const double* values, Index count, double* out) { sum_along<D>(runtime, {1, count, 1}, values, nullptr, out); },
+    [](Runtime& runtime, const double* values, Index count, double* out) {
+      sum_along<D>(runtime, {1, count, 1}, values, nullptr, out);
+    },
     &launch<D, kernel::AddLoss>,
     &launch<D, kernel::CheckNorm>,
     &launch<D, kernel::Decide>,

@@ -70,11 +70,17 @@ namespace detail {
 /// The library's way to the private parts of its public classes.
 struct Access {
   template <class T>
-  static const auto& buffer(const T& object) { return object.buffer(); }
+  static const auto& buffer(const T& object) {
+    return object.buffer();
+  }
   template <class T>
-  static auto& state(T& object) { return object.state_; }
+  static auto& state(T& object) {
+    return object.state_;
+  }
   template <class T, class... Arguments>
-  static T make(Arguments&&... arguments) { return T(std::forward<Arguments>(arguments)...); }
+  static T make(Arguments&&... arguments) {
+    return T(std::forward<Arguments>(arguments)...);
+  }
 };
 
 }  // namespace detail

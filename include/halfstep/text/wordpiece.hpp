@@ -53,7 +53,8 @@ using WordCounts = std::map<std::string, std::size_t, std::less<>>;
 
 /// Grows a vocabulary to at most `max_size` tokens: first characters, so that any word can be spelled, then whole
 /// words. Characters get at most half of the room until the words have had their turn, or a few rare scripts would
-/// fill a small vocabulary.
+/// fill a small vocabulary. If every word fits there are no characters: training would never see them, and a new word
+/// spelled in untrained pieces disturbs a model far more than one unknown token.
 inline void add_frequent_tokens(WordPiece& model, const WordCounts& words, std::size_t max_size) {
   WordCounts characters;
   for (const auto& [word, count] : words) {
@@ -75,6 +76,7 @@ inline void add_frequent_tokens(WordPiece& model, const WordCounts& words, std::
       model.vocabulary.set(token, model.vocabulary.end_id());
     }
   };
+  if (size() + words.size() <= max_size) return add(words, max_size);
   add(characters, size() + (max_size - size()) / 2);
   add(words, max_size);
   add(characters, max_size);

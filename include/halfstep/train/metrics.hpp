@@ -13,9 +13,12 @@ namespace detail {
 
 inline void require_scores(const char* metric, const HostTensor<float>& scores, std::span<const std::int32_t> labels) {
   const Shape& shape = scores.shape;
-  require(shape.rank() == 2 && !labels.empty() && shape[0] == std::ssize(labels) && shape.elements() == std::ssize(scores.values),
-          metric, ": needs scores [examples, classes] with one label each, but got ", shape, " and ", labels.size(), " labels");
-  for (Index i = 0; i < shape.elements(); ++i) require(!std::isnan(scores.values[i]), metric, ": example ", i / shape[1], " has a NaN score");
+  require(shape.rank() == 2 && !labels.empty() && shape[0] == std::ssize(labels) &&
+              shape.elements() == std::ssize(scores.values),
+          metric, ": needs scores [examples, classes] with one label each, but got ", shape, " and ", labels.size(),
+          " labels");
+  for (Index i = 0; i < shape.elements(); ++i)
+    require(!std::isnan(scores.values[i]), metric, ": example ", i / shape[1], " has a NaN score");
   for (const std::int32_t label : labels) {
     require(label >= 0 && label < shape[1], metric, ": the label ", label, " is not among ", shape[1], " classes");
   }
@@ -27,7 +30,8 @@ inline double one_class_auc(std::vector<std::pair<float, bool>> scored) {
   double wins = 0, positives = 0, negatives = 0;
   for (std::size_t i = 0; i < scored.size();) {
     double tied[2] = {0, 0};
-    for (const float score = scored[i].first; i < scored.size() && scored[i].first == score; ++i) ++tied[scored[i].second ? 1 : 0];
+    for (const float score = scored[i].first; i < scored.size() && scored[i].first == score; ++i)
+      ++tied[scored[i].second ? 1 : 0];
     wins += tied[1] * (negatives + tied[0] / 2);
     negatives += tied[0];
     positives += tied[1];
@@ -53,7 +57,8 @@ inline std::vector<std::int32_t> best_classes(const HostTensor<float>& scores) {
 inline double accuracy(const HostTensor<float>& scores, std::span<const std::int32_t> labels) {
   detail::require_scores("accuracy", scores, labels);
   const auto best = best_classes(scores);
-  return std::inner_product(best.begin(), best.end(), labels.begin(), 0.0, std::plus{}, std::equal_to{}) / static_cast<double>(best.size());
+  return std::inner_product(best.begin(), best.end(), labels.begin(), 0.0, std::plus{}, std::equal_to{}) /
+         static_cast<double>(best.size());
 }
 
 /// From probabilities [examples, classes]: class 1's area if there are two, otherwise the mean of each class that
@@ -67,7 +72,8 @@ inline double roc_auc(const HostTensor<float>& probabilities, std::span<const st
   for (Index c = classes == 2 ? 1 : 0; c < classes; ++c) {
     if (std::find(labels.begin(), labels.end(), c) == labels.end()) continue;
     std::vector<std::pair<float, bool>> scored;
-    for (Index i = 0; i < std::ssize(labels); ++i) scored.emplace_back(probabilities.values[i * classes + c], labels[i] == c);
+    for (Index i = 0; i < std::ssize(labels); ++i)
+      scored.emplace_back(probabilities.values[i * classes + c], labels[i] == c);
     total += detail::one_class_auc(std::move(scored));
     ++count;
   }

@@ -29,7 +29,9 @@ struct Progress {
   bool stopped = false;
 
   double examples_per_second() const { return seconds > 0 ? static_cast<double>(examples) / seconds : 0; }
-  double seconds_left() const { return steps > 0 ? seconds * static_cast<double>(total_steps - steps) / static_cast<double>(steps) : 0; }
+  double seconds_left() const {
+    return steps > 0 ? seconds * static_cast<double>(total_steps - steps) / static_cast<double>(steps) : 0;
+  }
 };
 
 /// Asks a run to end after its current step. Copies share the request, which any thread or a signal handler may make.

@@ -18,7 +18,8 @@ struct ProgressBarOptions {
 /// A Trainer callback. On a terminal it redraws one line; anywhere else it writes plain lines.
 class ProgressBar {
  public:
-  explicit ProgressBar(const ProgressBarOptions& options = {}) : options_(options), terminal_(isatty(fileno(options.file)) != 0) {}
+  explicit ProgressBar(const ProgressBarOptions& options = {})
+      : options_(options), terminal_(isatty(fileno(options.file)) != 0) {}
 
   void on_report(const Progress& p) {
     if (!terminal_ && p.seconds - last_line_ < options_.log_seconds) return;
@@ -33,9 +34,11 @@ class ProgressBar {
   }
 
   void on_epoch(const Progress& p) {
-    std::fprintf(options_.file, "%sepoch %s  loss %.4f", terminal_ ? "\r\033[K" : "", fraction(p.epoch, p.epochs).c_str(), p.epoch_loss);
+    std::fprintf(options_.file, "%sepoch %s  loss %.4f", terminal_ ? "\r\033[K" : "",
+                 fraction(p.epoch, p.epochs).c_str(), p.epoch_loss);
     for (const auto& [name, value] : p.metrics) std::fprintf(options_.file, "  %s %.4f", name.c_str(), value);
-    if (p.skipped_steps > 0) std::fprintf(options_.file, "  skipped steps %s", fraction(p.skipped_steps, p.steps).c_str());
+    if (p.skipped_steps > 0)
+      std::fprintf(options_.file, "  skipped steps %s", fraction(p.skipped_steps, p.steps).c_str());
     std::fprintf(options_.file, "  time %s%s\n", clock(p.seconds).c_str(), p.stopped ? "  (stopped)" : "");
     std::fflush(options_.file);
   }
@@ -46,7 +49,8 @@ class ProgressBar {
   static std::string clock(double seconds) {
     const auto whole = static_cast<Index>(seconds);
     const auto two_digits = [](Index value) { return (value < 10 ? ":0" : ":") + std::to_string(value); };
-    return (whole < 3600 ? std::to_string(whole / 60) : std::to_string(whole / 3600) + two_digits(whole / 60 % 60)) + two_digits(whole % 60);
+    return (whole < 3600 ? std::to_string(whole / 60) : std::to_string(whole / 3600) + two_digits(whole / 60 % 60)) +
+           two_digits(whole % 60);
   }
 
   ProgressBarOptions options_;

@@ -31,9 +31,10 @@ struct TrainerOptions {
 
 /// The steps that a run over so many examples takes: the length for its schedule.
 inline Index total_steps(const TrainerOptions& options, Index examples) {
-  detail::require(options.epochs > 0 && options.batch > 0 && options.micro_batch >= 0 && options.max_steps >= 0,
-                  "Trainer: epochs and batch must be positive, and micro_batch and max_steps not negative, but they are ",
-                  options.epochs, ", ", options.batch, ", ", options.micro_batch, " and ", options.max_steps);
+  detail::require(
+      options.epochs > 0 && options.batch > 0 && options.micro_batch >= 0 && options.max_steps >= 0,
+      "Trainer: epochs and batch must be positive, and micro_batch and max_steps not negative, but they are ",
+      options.epochs, ", ", options.batch, ", ", options.micro_batch, " and ", options.max_steps);
   const Index steps = options.epochs * detail::ceil_div(examples, options.batch);
   return options.max_steps > 0 ? std::min(steps, options.max_steps) : steps;
 }
@@ -138,7 +139,9 @@ class Trainer {
     if constexpr (requires { callback.on_report(progress_); }) {
       callback.on_report(progress_);
     } else {
-      static_assert(requires { callback.on_epoch(progress_); }, "halfstep: a callback needs on_report(const Progress&) or on_epoch(const Progress&).");
+      static_assert(
+          requires { callback.on_epoch(progress_); },
+          "halfstep: a callback needs on_report(const Progress&) or on_epoch(const Progress&).");
     }
   }
 

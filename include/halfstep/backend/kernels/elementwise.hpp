@@ -70,7 +70,8 @@ struct StridedCopy : Walk {
     const T* source = from + r.offset[0];
     T* target = to + r.offset[1];
     if (r.step[0] == 1 && r.step[1] == 1) {
-      for (Index i = 0; i < r.length; i += L::width) L::store(target + i, L::load(source + i, r.length - i), r.length - i);
+      for (Index i = 0; i < r.length; i += L::width)
+        L::store(target + i, L::load(source + i, r.length - i), r.length - i);
     } else {
       L::each(r.length, [&](Index i) { target[i * r.step[1]] = source[i * r.step[0]]; });
     }

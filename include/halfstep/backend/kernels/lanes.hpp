@@ -89,7 +89,9 @@ struct RowOwners {
   Index parts = 1;  ///< Rows for each step along the first axis.
 
   HALFSTEP_HOST_DEVICE Index example(Index row) const { return sequence ? sequence[row / parts] : row / parts; }
-  HALFSTEP_HOST_DEVICE Index place(Index row) const { return (position ? position[row / parts] * parts : 0) + row % parts; }
+  HALFSTEP_HOST_DEVICE Index place(Index row) const {
+    return (position ? position[row / parts] * parts : 0) + row % parts;
+  }
 };
 
 /// The factor that a backward pass starts from. The loss scale stays on the device.

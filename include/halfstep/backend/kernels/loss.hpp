@@ -30,7 +30,8 @@ struct CrossEntropy : Rows {
     const Index label = labels[row], at = row * width;
     if (label < 0) {
       if (output.losses && L::leader()) output.losses[row] = 0;
-      for (Index i = 0; output.gradient && i < width; i += L::width) L::store(output.gradient + at + i, V(0), width - i);
+      for (Index i = 0; output.gradient && i < width; i += L::width)
+        L::store(output.gradient + at + i, V(0), width - i);
       return;
     }
     const SoftmaxRow<L, T> x(logits + at, nullptr, width);

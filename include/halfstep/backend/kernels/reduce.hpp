@@ -86,7 +86,7 @@ struct Extreme : Flat {
       Index best = start;
       for (Index at = start; at < start + around.length * inner; at += inner) {
         const Acc value = sign * convert<Acc>(x[at]);
-        if (value > sign * convert<Acc>(x[best]) || value != value) best = at;
+        if (value > sign * convert<Acc>(x[best]) || std::isnan(value)) best = at;
       }
       if (gradient) {
         out[best] = gradient[i];
