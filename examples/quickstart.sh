@@ -12,18 +12,33 @@ gpu=
 if has_command nvidia-smi && [[ ${CUDA_VISIBLE_DEVICES-0} =~ ^[^-,][^,]* ]]; then
   gpu=$(nvidia-smi --id="${BASH_REMATCH[0]}" --query-gpu=compute_cap --format=csv,noheader | grep -xE '[0-9]+\.[0-9]' | tr -d . || true)
 fi
-configure "$root/build" ${gpu:+"-DCMAKE_CUDA_ARCHITECTURES=$gpu"}
+# The newest architecture that nvcc can build and that GPU can run.
+architecture=
+if [[ -n $gpu ]]; then
+  architecture=$("${CUDACXX:-nvcc}" --list-gpu-code 2> /dev/null | sed -n 's/^sm_\([0-9]*\)$/\1/p' | sort -n |
+    awk -v gpu="$gpu" '$1 <= gpu { best = $1 } END { print best }' || true)
+fi
+
+# Unless it is of use, CUDA is left out of a new build: it takes a minute to compile and 150 MiB to load.
+options=()
+[[ -z $architecture ]] || options=(-DHALFSTEP_CUDA=AUTO "-DCMAKE_CUDA_ARCHITECTURES=$architecture")
+[[ ! " $* " =~ \ --device[\ =]cuda\  ]] || options+=(-DHALFSTEP_CUDA=AUTO)
+configure "$root/build" "${options[@]}"
 build "$root/build" classify_text
 
 device=cpu
-if [[ -n $gpu ]] && grep -q HALFSTEP_WITH_CUDA "$root/build/compile_commands.json"; then
+if [[ -n $architecture ]] && grep -q HALFSTEP_WITH_CUDA "$root/build/compile_commands.json"; then
   device=cuda
 elif [[ -n $gpu ]]; then
-  echo "There is a GPU, but this build has no CUDA back end, so the CPU is used. It needs the CUDA Toolkit's nvcc." >&2
+  echo "There is a GPU, but no nvcc 12 or later that builds for its compute capability, so the CPU is used." >&2
 fi
 
 if [[ $# -gt 0 ]]; then
   [[ " $*" == *" --device"* ]] || set -- "$@" --device $device
+  if [[ " $*" =~ \ --device[\ =]cuda && ${gpu:-80} -lt 80 && " $*" != *" --precision"* ]]; then
+    echo "This GPU lacks bf16, so fp16 is used." >&2
+    set -- "$@" --precision fp16
+  fi
   exec "$program" "$@"
 fi
 

@@ -42,7 +42,7 @@ install_dependencies() {
 configure() {
   local folder=$1 first_time=()
   shift
-  [[ -e $folder/CMakeCache.txt ]] || first_time=(-G Ninja -DHALFSTEP_CUDA=AUTO)
+  [[ -e $folder/CMakeCache.txt ]] || first_time=(-G Ninja)
   cmake -S "$root" -B "$folder" --log-level=NOTICE "${first_time[@]}" "$@" >&2
 }
 

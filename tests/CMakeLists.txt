@@ -68,6 +68,8 @@ add_doctest_program(cuda "${HALFSTEP_TEST_LAUNCHER}" ${device_tests})
 target_link_libraries(cuda_tests PRIVATE test_cuda_kernels)
 add_script_test(cuda.loss_curve cuda programs/cuda_loss_curve.sh $<TARGET_FILE:classify_text> ${HALFSTEP_TEST_LAUNCHER})
 
+add_script_test(build.subproject build build/subproject.sh ${CMAKE_COMMAND} ${CMAKE_CUDA_COMPILER})
+
 add_executable(one_file build/one_file.cu)
 target_link_libraries(one_file PRIVATE halfstep::cuda halfstep_settings)
 target_compile_options(one_file PRIVATE -Xcompiler=-O0)

@@ -47,6 +47,8 @@ Json run_anywhere(const Flags& flags) {
 
 int main(int argc, char** argv) {
   using namespace classify_text;
+  // Ctrl-C also ends a `tee` that reads our log, and writing to it must not end us before the model is saved.
+  std::signal(SIGPIPE, SIG_IGN);
   try {
     if (const auto flags = parse_flags(argc, argv)) std::cout << run_anywhere(*flags).dump() << std::endl;
     return stop.stop_requested() ? 128 + SIGINT : 0;

@@ -42,14 +42,25 @@ class Run {
  private:
   hs::Progress train(const hs::StopToken& stop) {
     hs::TrainerOptions options = trainer_options(flags_, task_);
-    options.evaluate = [this] { return evaluate(); };
+    // A validation text that overflows must not cost the trained model, so its error waits until that is saved.
+    std::exception_ptr failure;
+    options.evaluate = [&]() -> hs::Metrics {
+      try {
+        failure = nullptr;
+        return evaluate();
+      } catch (const hs::Error& error) {
+        say(std::string("The evaluation failed: ") + error.what());
+        failure = std::current_exception();
+        return {};
+      }
+    };
     options.stop = stop;
     hs::Optimizer optimizer = make_optimizer(model_, flags_, hs::total_steps(options, task_.train.size()));
     hs::LossScaler<P> scaler;
     const auto loss = [&, settings = loss_options(flags_, task_)](const hs::TextDataset::Batch& batch) {
       return hs::cross_entropy(model_(hs::TokenBatch(context_, batch.ids)), batch.labels, settings);
     };
-    hs::Trainer<P, D> trainer(context_, optimizer, scaler, options);
+    hs::Trainer trainer(context_, optimizer, scaler, options);
     hs::Progress progress =
         trainer.fit(task_.train, loss, hs::ProgressBar({.log_seconds = flags_.log_every > 0 ? 0.0 : 10.0}));
     if (flags_.output.empty()) {
@@ -58,6 +69,7 @@ class Run {
       hs::save_pretrained(model_, task_.tokenizer, flags_.output);
       say("Saved the model in " + flags_.output);
     }
+    if (failure) std::rethrow_exception(failure);
     return progress;
   }
 

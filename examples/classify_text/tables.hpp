@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <limits>
 #include <map>
 #include <optional>
 #include <set>
@@ -52,8 +53,9 @@ inline std::optional<long> as_integer(const std::string& text) {
 
 /// In numeric order where they are numbers, so that the label 10 is class 10.
 inline std::vector<std::string> distinct_labels(const std::vector<Row>& rows) {
-  std::set<std::pair<std::optional<long>, std::string>> sorted;
-  for (const Row& row : rows) sorted.emplace(as_integer(row.label), row.label);
+  std::set<std::pair<long, std::string>> sorted;
+  for (const Row& row : rows)
+    sorted.emplace(as_integer(row.label).value_or(std::numeric_limits<long>::max()), row.label);
   std::vector<std::string> names;
   names.reserve(sorted.size());
   for (const auto& entry : sorted) names.push_back(entry.second);

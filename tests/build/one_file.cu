@@ -18,6 +18,11 @@ bool works(const hs::ContextOptions& options) {
   context.initialize(layer);
   hs::Sgd optimizer(layer, {.lr = 1});
   hs::NoScaler scaler;
+  try {
+    hs::map(Hypotenuse{}, layer.weight.use(context), layer.weight.use(context));
+    return false;  // It would have cut the gradient in silence.
+  } catch (const hs::Error&) {
+  }
   const auto x =
       hs::map(Hypotenuse{}, context.template input<P>({300, 5}, {2}), context.template input<P>({400, 12}, {2}));
   scaler.backward(hs::mean_loss(layer(x)));

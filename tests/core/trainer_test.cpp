@@ -32,8 +32,14 @@ struct Fit {
       seen.insert(seen.end(), batch.begin(), batch.end());
       return mean_squared_error(dropout(x[0] * x.constant(batch), 0.25), Values(batch.size()));
     };
-    return Trainer<Fp64>(x.context, optimizer, scaler, options).fit(Numbers{rows}, loss, recorder);
+    return Trainer(x.context, optimizer, scaler, options).fit(Numbers{rows}, loss, recorder);
   }
+};
+
+struct TwoPolicies {
+  Parameter<Fp16> narrow{{1}};
+  Parameter<Fp32> wide{{1}};
+  void visit(auto&& f) { f("narrow", narrow), f("wide", wide); }
 };
 
 std::string drawn_on(std::FILE* file, int reader) {
@@ -83,6 +89,27 @@ TEST_CASE("P11: the Trainer's micro-batches do not change the update, dropout in
   split.run({.epochs = 2, .batch = 7, .micro_batch = 2});
   CHECK(weights_of(whole.x)[0] < 0.9);
   CHECK(relative_error(weights_of(split.x), weights_of(whole.x)) <= bound<Fp64>(0));
+}
+
+TEST_CASE("P19: the Trainer states the precisions that it trains, and a second fit has a new order") {
+  std::string said;
+  const Context<Cpu> context({.threads = 1, .log = [&](std::string_view line) { (said += line) += '\n'; }});
+  TwoPolicies model;
+  context.initialize(model);
+  Sgd optimizer(model, {});
+  NoScaler scaler;
+  Trainer trainer(context, optimizer, scaler, {});
+  std::vector<Values> orders;
+  for (int i = 0; i < 2; ++i) {
+    trainer.fit(Numbers{10}, [&](const Values& batch) {
+      orders.push_back(batch);
+      return mean_loss(cast<Fp32>(model.narrow.use(context)) * model.wide.use(context));
+    });
+  }
+  CHECK(orders[0] != orders[1]);
+  CHECK(said.find("1 thread, in fp16 and fp32\n") != std::string::npos);
+  CHECK(said.find("without a loss scale") != std::string::npos);
+  CHECK(said.find("without a loss scale") == said.rfind("without a loss scale"));
 }
 
 TEST_CASE("max_steps and the stop token end a run, which is still evaluated") {

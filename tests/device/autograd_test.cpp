@@ -76,7 +76,8 @@ TEST_CASE("evaluation, no_grad and detach record nothing") {
 TEST_CASE("a spent tape and changed weights are errors") {
   const auto context = make_context();
   std::vector<Linear<Fp32, D>> layers;
-  for (int i = 0; i < 2; ++i) layers.emplace_back(1, 1);
+  layers.emplace_back(1, 1);
+  layers.emplace_back(1, 1);
   context.initialize(layers);
   const auto make_loss = [&] { return mean_loss(layers[1](layers[0](context.input<Fp32>({1}, {1})))); };
   Sgd optimizer(layers, {});

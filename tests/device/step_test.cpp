@@ -191,6 +191,62 @@ TEST_CASE("gradients in different units are never added") {
   CHECK_ERROR(scaler.backward(mean_loss(x[0])), "'x.0'", "unscaled");
 }
 
+TEST_CASE("a gradient that was discarded, left over or frozen is never applied") {
+  Leaves<Fp32> x({{{1}, {1}}, {{1}, {1}}, {{1}, {1}}});
+  Sgd all(x, {.lr = 0.25}), last(x.x[2], {.lr = 0});
+  StaticScaler scaler(8);
+  SUBCASE("discarded") {
+    scaler.backward(mean_loss(x[0]));
+    scaler.discard();
+    CHECK_ERROR(scaler.step(all), "call backward");
+  }
+  SUBCASE("discarded after unscaling") {
+    scaler.backward(mean_loss(x[0] + x[1]));
+    scaler.unscale(all);
+    scaler.discard();
+  }
+  SUBCASE("left over by another optimizer's step") {
+    scaler.backward(mean_loss(x[0] + x[2]));
+    scaler.step(last);
+  }
+  const auto frozen_late = x[2];
+  x.x[2].set_frozen(true);
+  scaler.backward(mean_loss(x[1] + frozen_late));
+  scaler.step(all);
+  CHECK(weights_of(x) == Values{1, 0.75, 1});
+}
+
+TEST_CASE("P11: a first micro-batch of weight 0 keeps its gradient's unit") {
+  const auto gradient = [](const std::vector<std::vector<int>>& parts) {
+    Leaves<Fp64> x(Values{1, 2});
+    NoScaler scaler;
+    for (const auto& labels : parts) {
+      scaler.backward(cross_entropy(broadcast_to(x[0], {std::ssize(labels), 2}), labels,
+                                    {.class_weights = {0, 1}, .label_smoothing = 0.2}));
+    }
+    return gradients_of(x);
+  };
+  CHECK(relative_error(gradient({{0}, {1, 1, 1}}), gradient({{0, 1, 1, 1}})) <= bound<Fp64>(0));
+}
+
+TEST_CASE("P11: summed losses accumulate exactly while their counts keep their proportions, and say when they do not") {
+  std::string said;
+  const Context<D> context({.log = [&](std::string_view line) { said = line; }});
+  Parameter<Fp32, D> weight({1}, init::constant(1));
+  context.initialize(weight);
+  said.clear();
+  NoScaler scaler;
+  const auto term = [&](const Values& items) {
+    return mean_loss(weight.use(context) * context.input<Fp32>(items, {std::ssize(items)}));
+  };
+  scaler.backward(term({1, 1, 1}) + term({2, 2, 2, 2, 2, 2}));
+  scaler.backward(term({5}) + term({6, 6}));
+  CHECK(weight.gradient()[0] == 5);
+  CHECK(said.empty());
+  scaler.backward(term({1}) + term({1}));
+  CHECK(said.find("only approximates") != std::string::npos);
+}
+
 TEST_CASE("one optimizer serves a model that mixes policies") {
   Mixed m;
   const auto context = make_context();

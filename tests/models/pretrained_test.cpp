@@ -79,6 +79,8 @@ TEST_CASE("P20: a missing encoder tensor is an error, and a new head is reported
               "'bert.encoder.layer.1.output.dense.bias' is missing");
   const Variant headless(without("classifier"));
   CHECK_ERROR(load(headless.path()), "'classifier.weight' is missing");
+  headless.set("architectures", nullptr);
+  CHECK(read_bert_config(headless.path()).labels.empty());
   headless.set("architectures", {"BertModel"});
   const std::vector<std::string> head{"classifier.weight", "classifier.bias"};
   CHECK(load(headless.path(), {"x", "y"}).second.fresh == head);
@@ -169,6 +171,11 @@ TEST_CASE("what a configuration asks for is done or refused by name") {
   CHECK_ERROR(with("num_attention_heads", 5), "5 heads");
   CHECK_ERROR(with("intermediate_size", 41), "intermediate.dense.weight", "[40, 64]", "[41, 64]");
   CHECK(with("num_hidden_layers", 1).second.unused.size() == 16);
+
+  BertConfig config = read_bert_config(data_path("tiny-bert"));
+  config.heads = 1;
+  Bert<Fp32> other(config);
+  CHECK_ERROR(load_pretrained(make_context(), other, data_path("tiny-bert")), "heads", "config.json");
 }
 
 TEST_CASE("many threads predict with one model") {

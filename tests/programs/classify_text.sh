@@ -50,6 +50,27 @@ logged "New, and so untrained: classifier.weight"
 logged "texts are cut to 40 tokens"
 cmp "$scratch"/threads{1,3}/model.safetensors
 
+# Numbers come first and in their order.
+printf 'text,label\na,10\nb,2\nc,apple\nd,Zed\n' > "$scratch/mixed.csv"
+succeeds "$program" --model $tiny --train "$scratch/mixed.csv" --output "$scratch/mixed"
+tr -d ' \n' < "$scratch/mixed/config.json" | grep -qF '{"0":"2","1":"10","2":"Zed","3":"apple"}' || fail "the classes' order"
+
+# The model is saved although the log's reader has gone.
+"$program" --model $tiny --train $train --log-every 1 --output "$scratch/piped" 2>&1 > /dev/null | true
+[[ -s $scratch/piped/model.safetensors ]] || fail "a closed log lost the model"
+
+# And although a validation text cannot be evaluated: only it has the token "z", whose row here holds a NaN.
+cp -r $tiny "$scratch/poisoned"
+weights=$scratch/poisoned/model.safetensors
+table=$(grep -aoP 'word_embeddings.weight":\{[^}]*"data_offsets":\[\K[0-9]+' "$weights")
+printf '\xff\xff\xff\x7f' | dd of="$weights" bs=1 conv=notrunc status=none \
+  seek=$((8 + $(od -An -tu8 -N8 "$weights") + table + 30 * 64 * 4))
+printf 'text,label\nz,2\n' > "$scratch/z.csv"
+if "$program" --model "$scratch/poisoned" --train "$scratch/mixed.csv" --valid "$scratch/z.csv" --output "$scratch/kept" \
+  2> "$scratch/log"; then fail "the NaN was not noticed"; fi
+logged "error: the logits of example 0 are not finite"
+[[ -s $scratch/kept/model.safetensors ]] || fail "a failed evaluation lost the model"
+
 cp -r $tiny "$scratch/truncated"
 head -c 100000 $tiny/model.safetensors > "$scratch/truncated/model.safetensors"
 cp -r $tiny "$scratch/unknown"

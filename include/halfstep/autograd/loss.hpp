@@ -14,6 +14,7 @@ namespace detail {
 struct LossTerm {
   Buffer<double> sum;
   std::shared_ptr<Node> node;
+  double weight;
   double factor = 1;
 };
 
@@ -74,6 +75,16 @@ inline std::shared_ptr<Window> open_window(const Buffer<kernel::ScalerState>& sc
   return window;
 }
 
+/// A step divides by one total, which is right for every term only if their weights keep their proportions.
+inline void compare_terms(const LossState& loss, Window& window) {
+  if (loss.weight == 0) return;
+  std::vector<double> shares;
+  shares.reserve(loss.terms.size());
+  for (const LossTerm& term : loss.terms) shares.push_back(term.weight / loss.weight);
+  if (shares.size() == window.term_shares.size() && shares != window.term_shares) window.approximate = true;
+  window.term_shares = std::move(shares);
+}
+
 template <class D>
 void backward(const Loss<D>& loss, const std::shared_ptr<Window>& window) {
   const LossState& state = Access::state(loss);
@@ -85,8 +96,9 @@ void backward(const Loss<D>& loss, const std::shared_ptr<Window>& window) {
           "backward: the loss depends on no trainable parameter; it may come from evaluation(), "
           "no_grad(), an inference context or a frozen model");
   // Seeding near the mean's size keeps 16-bit gradients in range, and a power of two changes no rounding.
-  if (window->weight == 0) window->reference = std::exp2(std::ceil(std::log2(std::max(state.weight, 1.0))));
+  if (window->reference == 0) window->reference = std::exp2(std::ceil(std::log2(std::max(state.weight, 1.0))));
   window->weight += state.weight;
+  compare_terms(state, *window);
   for (const auto& term : state.terms) {
     launch<D>(runtime, kernel::AddLoss{{}, nullptr, window->state.data(), term.sum.data(), term.factor});
     if (term.node) term.node->loss_factor += term.factor / window->reference;

@@ -97,8 +97,10 @@ class Backward : public Launcher<P, D> {
       require(!state.window->open, "backward: '", state.path, "' still holds a gradient from another loss scaler");
     }
     const Target result{state.gradient_buffer<A>().data(), state.has_gradient && state.window == pass_.window};
+    if (!result.accumulate) pass_.window->reached.push_back(use.state);
     state.has_gradient = true;
     state.window = pass_.window;
+    state.origin = pass_.window.get();
     return result;
   }
 

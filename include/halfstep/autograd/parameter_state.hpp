@@ -25,6 +25,7 @@ struct ParameterState {
   std::shared_ptr<Allocation> gradient{};
   bool has_gradient = false;
   std::shared_ptr<Window> window{};  ///< The units of the gradient; null when it is unscaled.
+  const Window* origin = nullptr;    ///< The backward passes that made it, unscaled or not.
 
   Index size() const { return shape.elements(); }
 
@@ -37,6 +38,7 @@ struct ParameterState {
   void clear_gradient() {
     has_gradient = false;
     window = nullptr;
+    origin = nullptr;
   }
 
   template <class A>
@@ -45,6 +47,13 @@ struct ParameterState {
     return {gradient, size()};
   }
 };
+
+/// Clears the gradients of a window that no optimizer has consumed.
+inline void drop_gradients(const Window& window) {
+  for (const auto& weak : window.reached) {
+    if (const auto state = weak.lock(); state && state->origin == &window) state->clear_gradient();
+  }
+}
 
 template <class To, class P>
 std::vector<To> read_values(const ParameterState& state) {

@@ -11,6 +11,8 @@
 
 namespace halfstep::detail {
 
+struct ParameterState;
+
 /// The backward passes between two steps. They share one unit, so that their gradients can simply be added:
 /// each is seeded with scale / reference, and the step multiplies by reference / (scale * weight).
 struct Window {
@@ -18,6 +20,9 @@ struct Window {
   double reference = 0;
   double weight = 0;
   bool open = true;
+  std::vector<std::weak_ptr<ParameterState>> reached{};  ///< The parameters that got a gradient.
+  std::vector<double> term_shares{};                     ///< The weight of each term of a loss, relative to the first.
+  bool approximate = false;                              ///< Those shares differed between the losses.
 
   const double* scale() const { return &state.data()->at_start.scale; }
   double share() const { return weight > 0 ? reference / weight : 0; }

@@ -69,6 +69,9 @@ class Product {
   Index shared_size() const { return (depths_ * (slab_ / B::rows) + 3) * B::panel; }
   Index worker_size() const { return strip_ * (B::depth + (depths_ > 1 ? task_rows_ : 0)); }
 
+  /// How many tasks the threads share at a time.
+  Index tasks() const { return ceil_div(slab_, task_rows_) * strips_; }
+
   template <class ParallelFor>
   void run(A* shared, A* scratch, const ParallelFor& parallel_for) const {
     for (Index top = 0; top < g_.m; top += slab_) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/io/json.hpp>
+#include <halfstep/io/safetensors.hpp>
 #include <halfstep/models/bert_config.hpp>
 
 #include <algorithm>
@@ -122,6 +123,11 @@ inline BertConfig read_bert_config(const std::filesystem::path& folder) {
   });
   if (bert && !file["classifier_dropout"]) config.classifier_dropout = config.dropout;
   config.labels = detail::read_labels(file, *family);
+  // Older files list default labels without naming a class, head or no head.
+  if (!file["architectures"] && std::filesystem::exists(folder / "model.safetensors") &&
+      !detail::TensorArchive(folder).contains("classifier.weight")) {
+    config.labels.clear();
+  }
   return config;
 }
 

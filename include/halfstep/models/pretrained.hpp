@@ -39,6 +39,12 @@ LoadReport load_pretrained(const Context<D>& context, Model& model, const std::f
   detail::require(stored.architecture == model.config().architecture, folder.string(), " holds a '",
                   detail::family_of(stored).model_type, "' model, not a '",
                   detail::family_of(model.config()).model_type, "'");
+  // These have no shape, so the tensors would fit and compute something else.
+  detail::require(stored.heads == model.config().heads && stored.activation == model.config().activation &&
+                      stored.layer_norm_epsilon == model.config().layer_norm_epsilon,
+                  folder.string(),
+                  ": the model's heads, activation or layer_norm_epsilon are not those of config.json; start from "
+                  "read_bert_config");
   const std::string prefix = std::string(detail::family_of(stored).model_type) + ".";
   const bool same_head = !stored.labels.empty() && stored.labels == model.config().labels;
   const auto names = [&](const std::string& path) {

@@ -8,7 +8,7 @@
 namespace halfstep {
 
 /// Applies a function of yours to each element of inputs of one shape, in one kernel and in the accumulator's type.
-/// The result has no gradient: custom_op gives it one. For CUDA, mark the function HALFSTEP_HOST_DEVICE.
+/// It has no backward: custom_op gives it one. For CUDA, mark the function HALFSTEP_HOST_DEVICE.
 /// The calling file must see the device's kernels, so it cannot define HALFSTEP_SEPARATE_KERNELS.
 template <class F, class P, class D, class... Rest>
 Activation<P, D> map(const F& function, const Activation<P, D>& first, const Rest&... rest) {
@@ -17,7 +17,9 @@ Activation<P, D> map(const F& function, const Activation<P, D>& first, const Res
   const auto out = op.allocate(first.shape().elements());
   detail::kernel::Map<typename P::compute, F, 1 + sizeof...(Rest)> kernel{{out.size()}, function, {}, out.data()};
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    op.add_input(inputs[i].detach());
+    op.add_input(inputs[i]);
+    op.check(!op.recorded(), "it has no backward, but input ", i,
+             " needs a gradient; call it inside custom_op, or detach() the input");
     op.check(inputs[i].shape() == first.shape(), "the shapes ", first.shape(), " and ", inputs[i].shape(), " differ");
     kernel.inputs[i] = inputs[i].tensor().data();
   }

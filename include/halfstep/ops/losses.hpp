@@ -34,7 +34,7 @@ Loss<D> make_loss(Op<P, D>& op, const Activation<P, D>& x, Kernel kernel, double
     back.launch(again);
     back.give(0, dx);
   });
-  return Access::make<Loss<D>>(LossState{{{sum, std::move(node)}}, weight});
+  return Access::make<Loss<D>>(LossState{{{sum, std::move(node), weight}}, weight});
 }
 
 template <class P, class D, class Range>

@@ -22,7 +22,14 @@ class Scaler {
     runtime.raise_fault();
     if (!window_ || !window_->open) open(runtime, &detail::launch<D, detail::kernel::AddLoss>);
     require_same(runtime);
+    if (recorded_ && recorded_ != window_) detail::drop_gradients(*recorded_);
+    recorded_ = window_;
     detail::backward(loss, window_);
+    if (window_->approximate && !std::exchange(warned_of_terms_, true)) {
+      runtime.log(
+          "The terms of a summed loss count their items in other proportions in each micro-batch, so accumulating them "
+          "only approximates the whole batch's update.");
+    }
   }
 
   /// Turns an optimizer's gradients into true ones now. It is optional, and doing it twice changes nothing.
@@ -49,6 +56,7 @@ class Scaler {
   /// Forgets the losses since the last step, and with them their gradients; for going on after an exception.
   void discard() {
     if (window_) window_->open = false;
+    if (recorded_) detail::drop_gradients(*recorded_);
   }
 
  protected:
@@ -94,6 +102,10 @@ class Scaler {
     for (detail::OptimizerState* optimizer : optimizers) {
       tables.push_back(optimizer->measure(*window_, false));
       optimizer->add_suspects(diagnosis);
+      if (rule_.highest == 1 && optimizer->needs_scaling() && !std::exchange(warned_of_range_, true)) {
+        runtime.log("Training in " + optimizer->precision() +
+                    " without a loss scale rounds small gradients to zero; use LossScaler<P>.");
+      }
     }
     runtime.explain_fault = std::move(diagnosis);
     std::vector<StepResult> results;
@@ -109,6 +121,8 @@ class Scaler {
   detail::kernel::ScaleRule rule_;
   detail::Buffer<detail::kernel::ScalerState> state_;
   std::shared_ptr<detail::Window> window_;
+  std::shared_ptr<detail::Window> recorded_;  // That of the latest backward pass.
+  bool warned_of_terms_ = false, warned_of_range_ = false;
 };
 
 class StaticScaler : public Scaler {
@@ -147,8 +161,6 @@ class DynamicScaler : public Scaler {
 
 /// The scaler that a policy needs: dynamic if its compute type has less range than float.
 template <class P>
-using LossScaler =
-    std::conditional_t<(NumberTraits<typename P::compute>::max_exponent < NumberTraits<float>::max_exponent),
-                       DynamicScaler, NoScaler>;
+using LossScaler = std::conditional_t<detail::narrow_range<P>, DynamicScaler, NoScaler>;
 
 }  // namespace halfstep

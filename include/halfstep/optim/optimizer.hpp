@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -46,10 +47,25 @@ class OptimizerState {
   const StepKernels& kernels() const { return *tensors_.front().kernels; }
   Index updates() const { return counts_ ? counts_.read().back() : 0; }
 
+  bool needs_scaling() const {
+    return std::any_of(tensors_.begin(), tensors_.end(),
+                       [](const auto& tensor) { return tensor.kernels->needs_scaling; });
+  }
+
+  std::string precision() const {
+    std::set<const StepKernels*> seen;
+    std::string names;
+    for (const TrainedTensor& tensor : tensors_) {
+      if (seen.insert(tensor.kernels).second) names += (names.empty() ? "" : " and ") + tensor.kernels->precision();
+    }
+    return names;
+  }
+
   void require_gradients() const {
     bool any = false;
     for (const TrainedTensor& tensor : tensors_) {
       require(&tensor.parameter->runtime() == &runtime(), name_, ": '", tensor.path, "' belongs to another context");
+      if (tensor.parameter->frozen) tensor.parameter->clear_gradient();  // It was frozen after the forward pass.
       any |= tensor.parameter->has_gradient;
     }
     require(any, name_, ": no parameter has a gradient; call backward before each step");
@@ -203,6 +219,9 @@ class Optimizer {
 
   /// The steps that were not skipped. Waits for the device.
   Index updates() const { return state_.updates(); }
+
+  /// The policies of its parameters, such as "bf16" or "fp16 and fp32".
+  std::string precision() const { return state_.precision(); }
 
   /// Multiplies every group's rate from now on, for a schedule of your own.
   void set_lr_factor(double factor) {

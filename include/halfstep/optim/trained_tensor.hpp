@@ -11,9 +11,15 @@
 
 namespace halfstep::detail {
 
+template <class P>
+inline constexpr bool narrow_range =
+    NumberTraits<typename P::compute>::max_exponent < NumberTraits<float>::max_exponent;
+
 /// The kernels of a step for one policy and device. They are instantiated when an optimizer walks its model,
 /// which is the last time that it sees their types.
 struct StepKernels {
+  std::string (*precision)();
+  bool needs_scaling;
   Index moment_bytes;
   void (*squares)(Runtime&, const kernel::SlotRange&, double* out, bool unscale);
   void (*update)(Runtime&, const kernel::SlotRange&, const kernel::UpdateRule&, const kernel::StepRecord*);
@@ -34,6 +40,8 @@ bool all_finite(const std::shared_ptr<Allocation>& allocation, Index size) {
 
 template <class P, class D>
 inline constexpr StepKernels step_kernels{
+    &precision_name<P>,
+    narrow_range<P>,
     sizeof(typename P::moment),
     [](Runtime& runtime, const kernel::SlotRange& range, double* out, bool unscale) {
       launch<D>(runtime, kernel::GradientSquares<typename P::accumulator>{range, out, unscale});

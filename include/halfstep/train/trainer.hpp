@@ -40,7 +40,7 @@ inline Index total_steps(const TrainerOptions& options, Index examples) {
 }
 
 /// The training loop, for any model, loss and metric.
-template <class P, class D = Cpu>
+template <class D = Cpu>
 class Trainer {
  public:
   Trainer(const Context<D>& context, Optimizer& optimizer, Scaler& scaler, TrainerOptions options = {})
@@ -52,7 +52,7 @@ class Trainer {
   Progress fit(const Data& data, const MakeLoss& loss, Callbacks&&... callbacks) {
     const auto size = static_cast<Index>(data.size());
     detail::require(size > 0, "Trainer: the training set is empty");
-    context_.log("Training on " + context_.description() + ", in " + precision_name<P>());
+    context_.log("Training on " + context_.description() + ", in " + optimizer_.precision());
     progress_ = {.total_steps = total_steps(options_, size)};
     progress_.epochs = detail::ceil_div(progress_.total_steps, detail::ceil_div(size, options_.batch));
     pending_.clear();
@@ -94,7 +94,8 @@ class Trainer {
   }
 
   std::vector<Index> begin_epoch(Index size) {
-    std::vector<Index> order = shuffled_order(size, context_.options().seed, progress_.epoch++);
+    std::vector<Index> order = shuffled_order(size, context_.options().seed, epochs_begun_++);
+    ++progress_.epoch;
     if (!options_.shuffle) std::iota(order.begin(), order.end(), 0);
     epoch_examples_ = 0;
     last_report_ = Clock::now();
@@ -156,6 +157,7 @@ class Trainer {
   TrainerOptions options_;
   Progress progress_;
   std::vector<std::pair<StepResult, Index>> pending_;
+  Index epochs_begun_ = 0;  // Over all calls of fit, so that each epoch has a new order.
   Index epoch_examples_ = 0;
   Clock::time_point last_report_;
 };

@@ -1,0 +1,110 @@
+#!/usr/bin/env python3
+"""Times one of the cases of bench/steps.cpp in PyTorch or ONNX Runtime, and prints one JSON line."""
+
+import argparse
+import csv
+import json
+import os
+import re
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+import torch
+import transformers
+
+STRIDE = 7919
+TEXT_BATCH = 32
+
+
+def make_model(name: str) -> Any:
+    sizes = {"minilm": {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}}
+    config = transformers.DistilBertConfig() if name == "distilbert" else transformers.BertConfig(**sizes.get(name, {}))
+    return transformers.AutoModelForSequenceClassification.from_config(config)
+
+
+def text_batches(steps: int, grouped: bool) -> list[dict[str, Any]]:
+    """The texts that our side takes, padded to each batch's longest."""
+    tokenizer = tokenizers.BertWordPieceTokenizer(os.environ["HALFSTEP_BENCH_VOCABULARY"] + "/vocab.txt")
+    tokenizer.enable_truncation(128)
+    with open(os.environ["HALFSTEP_BENCH_CSV"], newline="", encoding="utf-8") as file:
+        texts = [row["text"] for row in csv.DictReader(file)]
+    rows = [torch.tensor(tokenizer.encode(texts[i * STRIDE % len(texts)]).ids) for i in range(steps * TEXT_BATCH)]
+    if grouped:
+        rows.sort(key=len)
+    parts = (rows[first : first + TEXT_BATCH] for first in range(0, len(rows), TEXT_BATCH))
+    padded = (torch.nn.utils.rnn.pad_sequence(part, batch_first=True) for part in parts)
+    return [{"input_ids": ids, "attention_mask": ids != 0} for ids in padded]
+
+
+def full_batches(steps: int, shape: str) -> list[dict[str, Any]]:
+    # Nothing is padded, yet compiled models get a mask, which would cost them their fused attention.
+    fused = torch.nn.functional.scaled_dot_product_attention
+
+    def without_mask(query: Any, key: Any, value: Any, **options: Any) -> Any:
+        return fused(query, key, value, **options | {"attn_mask": None})
+
+    torch.nn.functional.scaled_dot_product_attention = without_mask
+    return [{"input_ids": torch.randint(1, 30522, tuple(map(int, shape.split("x"))))} for _ in range(steps)]
+
+
+def torch_step(model: Any, training: bool, setting: list[str], ragged: bool) -> Callable[[dict[str, Any]], Any]:
+    model.train(training)
+    forward = torch.compile(model, dynamic=ragged) if "compiled" in setting else model
+    optimizer = torch.optim.AdamW(model.parameters(), lr=2e-5, fused=True)
+
+    def step(batch: dict[str, Any]) -> None:
+        with torch.autocast("cpu", torch.bfloat16, enabled="bf16" in setting), torch.inference_mode(not training):
+            logits = forward(**batch).logits
+        if training:
+            torch.nn.functional.cross_entropy(logits.float(), torch.arange(len(logits)) % 2).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+            optimizer.zero_grad()
+
+    return step
+
+
+def onnx_step(model: Any, example: dict[str, Any]) -> Callable[[dict[str, Any]], Any]:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    with tempfile.TemporaryDirectory() as folder:
+        torch.onnx.export(model.eval(), (example["input_ids"],), f"{folder}/model.onnx", verbose=False)
+        runner = onnxruntime.InferenceSession(f"{folder}/model.onnx", options)
+    return lambda batch: runner.run(None, {"input_ids": batch["input_ids"].numpy()})
+
+
+def main() -> None:
+    cli = argparse.ArgumentParser(description=__doc__)
+    cli.add_argument("case", help="such as train/minilm/32x64")
+    cli.add_argument("setting", nargs="*", help="any of bf16, compiled and grouped; or onnx")
+    cli.add_argument("--steps", type=int, required=True)
+    args = cli.parse_args()
+    mode, name, shape = args.case.split("/")
+    torch.manual_seed(0)
+    torch.set_num_threads(len(os.sched_getaffinity(0)))
+
+    ragged = shape == "text"
+    batches = text_batches(args.steps, "grouped" in args.setting) if ragged else full_batches(args.steps, shape)
+    model = make_model(name)
+    if "onnx" in args.setting:
+        step = onnx_step(model, batches[0])
+    else:
+        step = torch_step(model, mode == "train", args.setting, ragged)
+    for batch in (batches[0], batches[-1]):
+        step(batch)
+    start = time.perf_counter()
+    for batch in batches:
+        step(batch)
+    seconds = (time.perf_counter() - start) / len(batches)
+    peak_kib = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    print(json.dumps({"ms": 1000 * seconds, "peak_mib": int(peak_kib) / 1024}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,212 @@
+// Each CPU kernel by itself, in every precision: arithmetic against the peak FLOP/s, the rest against bandwidth.
+#include <halfstep/cpu/gemm.hpp>
+#include <halfstep/halfstep.hpp>
+
+#include "peaks.hpp"
+
+namespace hs = halfstep;
+namespace kernel = hs::detail::kernel;
+using hs::Index;
+using hs::detail::Buffer;
+
+namespace {
+
+/// A context, and the tensors that a kernel points to.
+class Bench {
+ public:
+  /// Values in [-1, 1).
+  template <class T>
+  T* tensor(Index size) {
+    const Buffer<T> buffer(runtime(), size);
+    for (Index i = 0; i < size; ++i) buffer.data()[i] = hs::detail::convert<T>(static_cast<float>(i % 251) / 128 - 1);
+    kept_.push_back(buffer.allocation());
+    return buffer.data();
+  }
+
+  hs::detail::Runtime& runtime() const { return hs::detail::runtime_of(context); }
+
+  template <class Kernel>
+  void arithmetic(benchmark::State& state, Index flops, const Kernel& work) const {
+    time(state, "FLOP", bench::peak_flops, flops, [&] { hs::detail::launch<hs::Cpu>(runtime(), work); });
+  }
+
+  template <class Kernel>
+  void streaming(benchmark::State& state, Index bytes, const Kernel& work) const {
+    time(state, "bytes", bench::peak_bandwidth, bytes, [&] { hs::detail::launch<hs::Cpu>(runtime(), work); });
+  }
+
+  template <class F>
+  void time(benchmark::State& state, const char* unit, double (*peak)(), Index amount, const F& work) const {
+    work();
+    bench::measure(state, unit, peak, [&] { return work(), static_cast<double>(amount); });
+    state.SetLabel(context.description());
+  }
+
+  const hs::Context<hs::Cpu> context;
+
+ private:
+  std::vector<std::shared_ptr<hs::detail::Allocation>> kept_;
+};
+
+const kernel::DropoutMask dropout{{1}, 0, 0.1F, 1 / 0.9};
+
+template <class T, class Out>
+void add_product(const std::string& name, Index m, Index n, Index k, bool turn_a, bool turn_b) {
+  bench::add(name, [=](benchmark::State& state) {
+    Bench b;
+    const kernel::Gemm<T, Out> gemm{
+        m, n, k, {b.tensor<T>(m * k), turn_a}, {b.tensor<T>(k * n), turn_b}, b.tensor<Out>(m * n)};
+    b.arithmetic(state, 2 * m * n * k, gemm);
+    state.counters["tasks_for_64"] = static_cast<double>(hs::detail::cpu::Product<T, Out>(gemm, 0, 64).tasks());
+  })->Iterations(std::max<Index>(5, 10'000'000'000 / (m * n * k)));
+}
+
+/// A linear layer's three products, at the tokens of a batch of BERT-base, DistilBERT and MiniLM.
+template <class T>
+void add_products(const std::string& precision) {
+  for (const auto& [tokens, width] :
+       {std::pair<Index, Index>{2048, 768}, {800, 768}, {2048, 384}, {500, 384}, {256, 384}}) {
+    for (const auto& [in, out] : {std::pair{width, width}, {width, 4 * width}, {4 * width, width}}) {
+      const std::string shape = hs::detail::message("/", tokens, "x", in, "x", out, "/", precision);
+      add_product<T, T>("gemm/forward" + shape, tokens, out, in, false, true);
+      add_product<T, T>("gemm/input_gradient" + shape, tokens, in, out, false, false);
+      add_product<T, float>("gemm/weight_gradient" + shape, out, in, tokens, true, false);
+    }
+  }
+}
+
+template <class T>
+void attention(benchmark::State& state, Index length, Index head_size, bool backward) {
+  constexpr Index heads = 12, tokens = 2048;
+  Bench b;
+  const hs::detail::SequenceLayout layout(b.runtime(), std::vector(tokens / length, static_cast<std::int32_t>(length)));
+  const auto rows = [&] { return b.tensor<T>(tokens * heads * head_size); };
+  const kernel::Attention<T> forward{
+      layout.count(), heads,  head_size, layout.ragged(), layout.ragged(),
+      rows(),         rows(), rows(),    rows(),          b.tensor<float>(tokens * heads),
+      0.125F,         dropout};
+  const Index product = 2 * tokens * length * heads * head_size;
+  if (!backward) return b.arithmetic(state, 2 * product, forward);
+  hs::detail::launch<hs::Cpu>(b.runtime(), forward);
+  b.arithmetic(state, 5 * product, kernel::AttentionBackward<T>{forward, rows(), rows(), rows(), rows()});
+}
+
+// Too large for any cache.
+constexpr Index rows = 65536, width = 768, size = rows * width;
+
+/// A whole step of the scaler and the optimizer, or without `update`, the scaler's pass that stores true gradients.
+template <class P, class Optimizer>
+void step(benchmark::State& state, Index bytes_per_weight, bool update, const auto& options) {
+  const Bench b;
+  hs::Parameter<P> weight({rows, width}, hs::init::constant(1));
+  b.context.initialize(weight);
+  Optimizer optimizer(weight, options);
+  hs::LossScaler<P> scaler;
+  weight.assign_gradient(std::vector<float>(size, 1e-3F));
+  b.time(state, "bytes", bench::peak_bandwidth, size * bytes_per_weight, [&] {
+    hs::detail::Access::state(weight)->has_gradient = true;  // The same values again, without the time to write them.
+    if (update) {
+      scaler.step(optimizer);
+    } else {
+      scaler.unscale(optimizer);
+    }
+  });
+}
+
+template <class P>
+void add_streaming() {
+  using T = typename P::compute;
+  using State = benchmark::State;
+  constexpr Index t = sizeof(T), copy = std::is_same_v<T, float> ? 0 : t;
+  const auto add = [](const std::string& name, void (*body)(State&, Bench&)) {
+    bench::add(name + "/" + hs::precision_name<P>(), [body](State& state) {
+      Bench b;
+      body(state, b);
+    })->Iterations(10);
+  };
+  add("narrow", [](State& s, Bench& b) {
+    b.streaming(s, size * (4 + t), kernel::Convert<float, T>{{size}, b.tensor<float>(size), b.tensor<T>(size)});
+  });
+  add("widen", [](State& s, Bench& b) {
+    b.streaming(s, size * (4 + t), kernel::Convert<T, float>{{size}, b.tensor<T>(size), b.tensor<float>(size)});
+  });
+  add("add", [](State& s, Bench& b) {
+    T* sum = b.tensor<T>(size);
+    b.streaming(s, size * 3 * t, kernel::Convert<T, T>{{size}, b.tensor<T>(size), sum, sum});
+  });
+  add("gelu/forward", [](State& s, Bench& b) {
+    b.streaming(s, size * 2 * t,
+                kernel::Unary<T>{{size}, kernel::Function::gelu, b.tensor<T>(size), nullptr, b.tensor<T>(size)});
+  });
+  add("gelu/backward", [](State& s, Bench& b) {
+    b.streaming(
+        s, size * 3 * t,
+        kernel::Unary<T>{{size}, kernel::Function::gelu, b.tensor<T>(size), b.tensor<T>(size), b.tensor<T>(size)});
+  });
+  add("dropout", [](State& s, Bench& b) {
+    b.streaming(s, size * 2 * t, kernel::Dropout<T>{{rows, width}, b.tensor<T>(size), b.tensor<T>(size), dropout, {}});
+  });
+  add("softmax", [](State& s, Bench& b) {
+    b.streaming(s, size * 2 * t,
+                kernel::Softmax<T>{{rows, width}, false, b.tensor<T>(size), nullptr, nullptr, b.tensor<T>(size)});
+  });
+  add("layer_norm/forward", [](State& s, Bench& b) {
+    b.streaming(s, size * 4 * t,
+                kernel::LayerNorm<T>{{rows, width},
+                                     b.tensor<T>(size),
+                                     b.tensor<T>(size),
+                                     b.tensor<T>(width),
+                                     b.tensor<T>(width),
+                                     b.tensor<T>(size),
+                                     b.tensor<T>(size),
+                                     b.tensor<float>(rows),
+                                     1e-12F,
+                                     dropout,
+                                     {}});
+  });
+  add("layer_norm/backward", [](State& s, Bench& b) {
+    b.streaming(s, size * 4 * t,
+                kernel::LayerNormBackward<T>{{rows, width},
+                                             b.tensor<T>(size),
+                                             b.tensor<T>(size),
+                                             b.tensor<float>(rows),
+                                             b.tensor<T>(width),
+                                             b.tensor<T>(size),
+                                             b.tensor<T>(size),
+                                             dropout,
+                                             {}});
+  });
+  add("bias_gradient", [](State& s, Bench& b) {
+    b.time(s, "bytes", bench::peak_bandwidth, size * t, [&, x = b.tensor<T>(size), sums = b.tensor<float>(width)] {
+      hs::detail::sum_along<hs::Cpu>(b.runtime(), {1, rows, width}, x, nullptr, sums);
+    });
+  });
+  // A step reads the gradient twice, and reads and writes the weight and each moment.
+  add("unscale", [](State& s, Bench&) { step<P, hs::Sgd>(s, 8, false, hs::SgdOptions{}); });
+  add("sgd", [](State& s, Bench&) { step<P, hs::Sgd>(s, 24 + copy, true, hs::SgdOptions{.momentum = 0.9}); });
+  add("adamw", [](State& s, Bench&) { step<P, hs::AdamW>(s, 32 + copy, true, hs::AdamWOptions{}); });
+}
+
+template <class P>
+void add_cases() {
+  using T = typename P::compute;
+  add_products<T>(hs::precision_name<P>());
+  for (const auto& shape : {std::pair<Index, Index>{128, 64}, {64, 32}, {16, 32}}) {
+    for (const bool backward : {false, true}) {
+      bench::add(hs::detail::message("attention/", backward ? "backward/" : "forward/", shape.first, "x", shape.second,
+                                     "/", hs::precision_name<P>()),
+                 [=](benchmark::State& state) { attention<T>(state, shape.first, shape.second, backward); })
+          ->Iterations(20);
+    }
+  }
+  add_streaming<P>();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  add_cases<hs::Precision<float>>();
+  add_cases<hs::Precision<hs::half>>();
+  add_cases<hs::Precision<hs::bfloat16>>();
+  return bench::run(argc, argv);
+}
