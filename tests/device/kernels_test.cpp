@@ -167,6 +167,17 @@ TEST_CASE_TEMPLATE("fused linear, dropout, residual and norm equal their composi
               outcome(exact, expected), bound<P>(5, 141));
 }
 
+TEST_EACH_PRECISION("a norm's row may be longer than what is kept between its passes") {
+  const std::vector tensors{random_tensor({2, 1100}, 1)};
+  Leaves<P> x(tensors);
+  Leaves<Fp64, Cpu> exact(tensors);
+  LayerNorm<P, D> norm(1100);
+  x.context.initialize(norm);
+  const auto total = dropout(exact[0], 0.5) + exact[0], centred = total - mean(total, -1, {true});
+  const auto expected = centred / sqrt(mean(centred * centred, -1, {true}) + 1e-5);
+  CHECK(relative_error(norm(x[0], x[0], Dropout(0.5)).to_vector(), expected.to_vector()) <= bound<P>(1, std::sqrt(1100.0)));
+}
+
 TEST_EACH_PRECISION("dropout drops its share, independently at each site, example and neighbour") {
   const auto context = make_context();
   constexpr Index size = 40000;

@@ -77,6 +77,7 @@ class Head {
       multiply_padded(keys_, size_, rows, p, 1, span_, dout, size_, dv, size_, top > 0);
       write(dq, rows, b.q_gradient + at(first_query_ + top));
     }
+    if (keys_ == 0) return;
     write(dk, keys_, b.k_gradient + at(first_key_));
     write(dv, keys_, b.v_gradient + at(first_key_));
   }

@@ -96,6 +96,7 @@ class Product {
 
   void pack_a(Index top, Index panels, Index k, A* to) const {
     const Index depth = least(B::depth, g_.k - k), m = g_.m;
+    if (depth == 0) return;  // An empty operand has no address to start from.
     if (!g_.a.transposed) {
       for (Index p = 0; p < panels; ++p, top += B::rows) {
         widen_block(g_.a.data + top * g_.k + k, g_.k, m - top, depth, to + p * B::panel, B::depth, B::rows, depth);
@@ -142,7 +143,7 @@ class Product {
     for (Index level = 0; level < depths_; ++level) {
       const Index depth = least(B::depth, g_.k - level * B::depth);
       const bool last = level + 1 == depths_;
-      pack_b(left, width, level * B::depth, depth, packed_b);
+      if (depth > 0) pack_b(left, width, level * B::depth, depth, packed_b);
       A* partial = scratch + strip_ * B::depth;
       const A* a = packed_a + level * level_size;
       for (Index i = 0; i < height; i += B::rows, a += B::panel) {

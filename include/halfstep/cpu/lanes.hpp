@@ -15,6 +15,18 @@ struct Lanes {
   using V = Vec<A>;
   static constexpr Index width = V::lanes;
 
+  struct Memo {
+    static constexpr Index capacity = 1024;  // BERT-large's width.
+    V values[capacity / width];
+
+    static bool holds(Index i) { return i < capacity; }
+    HALFSTEP_INLINE V at(Index i) const { return values[static_cast<std::size_t>(i) / width]; }
+    HALFSTEP_INLINE V keep(Index i, V value) {
+      if (holds(i)) values[static_cast<std::size_t>(i) / width] = value;
+      return value;
+    }
+  };
+
   template <class T>
   HALFSTEP_INLINE static V load(const T* from, Index left) {
     return __builtin_expect(left >= width, 1) ? widen<A>(from) : load_part(from, left);

@@ -38,6 +38,13 @@ struct Lanes {
   using V = A;
   static constexpr Index width = warp_size;
 
+  /// Holds nothing, since registers cannot be indexed.
+  struct Memo {
+    __device__ static bool holds(Index /*i*/) { return false; }
+    __device__ A at(Index /*i*/) const { return 0; }
+    __device__ A keep(Index /*i*/, A value) { return value; }
+  };
+
   template <class T>
   __device__ static A load(const T* from, Index left) {
     return lane() < left ? convert<A>(from[lane()]) : A(0);

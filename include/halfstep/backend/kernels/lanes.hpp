@@ -18,6 +18,7 @@
 //   uniform(key, position)             random values in [0, 1) for consecutive positions
 //   positions(first)                   those positions themselves, as 32-bit words
 //   each(count, f), leader()           calls f(i) once for each i; is true for one lane
+//   Memo                               keeps a row's first values between passes, as far as it `holds` them
 //
 // Kernels without a body (Gemm and attention) are written for each device. Outputs are overwritten unless a field
 // says that they accumulate.

@@ -27,16 +27,18 @@ struct LayerNorm : Rows {
     const RandomKey key = mask.key_of(owners.example(row));
     const Index element = owners.place(row) * width, at = row * width;
     V sum(0), squares(0);
-    for (Index i = 0; i < width; i += L::width) sum = sum + input<L>(at + i, width - i, key, element + i);
+    typename L::Memo memo;  // Drawing the mask costs more than the rest, so it is done once where there is room.
+    for (Index i = 0; i < width; i += L::width) sum = sum + memo.keep(i, input<L>(at + i, width - i, key, element + i));
     const V mean(L::sum(sum) / static_cast<Acc>(width));
     for (Index i = 0; i < width; i += L::width) {
-      const V centred = L::within(input<L>(at + i, width - i, key, element + i) - mean, width - i, 0);
+      const V value = memo.holds(i) ? memo.at(i) : input<L>(at + i, width - i, key, element + i);
+      const V centred = L::within(value - mean, width - i, 0);
       squares = squares + centred * centred;
     }
     const Acc inverse = Acc(1) / sqrt(L::sum(squares) / static_cast<Acc>(width) + epsilon);
     for (Index i = 0; i < width; i += L::width) {
       const Index left = width - i;
-      const V unit = (input<L>(at + i, left, key, element + i) - mean) * V(inverse);
+      const V unit = ((memo.holds(i) ? memo.at(i) : input<L>(at + i, left, key, element + i)) - mean) * V(inverse);
       L::store(out + at + i, unit * L::load(weight + i, left) + L::load(bias + i, left), left);
       if (normalized) L::store(normalized + at + i, unit, left);
     }
