@@ -88,7 +88,12 @@ benchmark::internal::Benchmark* add(const std::string& name, const Function& fun
   return benchmark::RegisterBenchmark(name.c_str(), function)->UseRealTime()->Unit(benchmark::kMillisecond);
 }
 
-inline int run(int argc, char** argv) {
+/// Calls `add_cases` with each policy, and runs those that the command line selects.
+template <class AddCases>
+int run(int argc, char** argv, const AddCases& add_cases) {
+  add_cases(halfstep::Precision<float>{});
+  add_cases(halfstep::Precision<halfstep::half>{});
+  add_cases(halfstep::Precision<halfstep::bfloat16>{});
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   return benchmark::RunSpecifiedBenchmarks() > 0 ? 0 : 2;

@@ -126,8 +126,5 @@ void add_cases() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  add_cases<hs::Precision<float>>();
-  add_cases<hs::Precision<hs::half>>();
-  add_cases<hs::Precision<hs::bfloat16>>();
-  return bench::run(argc, argv);
+  return bench::run(argc, argv, []<class P>(P /*policy*/) { add_cases<P>(); });
 }

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <halfstep/io/csv.hpp>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <charconv>
 #include <limits>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -36,6 +38,9 @@ inline std::vector<Row> read_labelled(const std::vector<std::string>& paths, con
   for (const std::string& path : paths) {
     const auto table = read_table(path);
     const auto &texts = table.column(flags.text_column), &labels = table.column(flags.label_column);
+    if (std::all_of(texts.begin(), texts.end(), [](const auto& text) { return trimmed(text).empty(); })) {
+      throw halfstep::Error(path + ": the column '" + flags.text_column + "' is empty in every row");
+    }
     for (std::size_t i = 0; i < table.rows(); ++i) {
       rows.push_back({texts[i], trimmed(labels[i]), table.place(i)});
       if (rows.back().label.empty())
@@ -60,6 +65,19 @@ inline std::vector<std::string> distinct_labels(const std::vector<Row>& rows) {
   names.reserve(sorted.size());
   for (const auto& entry : sorted) names.push_back(entry.second);
   return names;
+}
+
+/// Pairs of labels that differ only in case, Unicode form or a closing full stop, and so may be one class mistyped.
+inline std::vector<std::pair<std::string, std::string>> lookalikes(const std::vector<std::string>& labels) {
+  std::map<std::string, std::string> first;
+  std::vector<std::pair<std::string, std::string>> pairs;
+  for (const std::string& label : labels) {
+    const std::unique_ptr<void, void (*)(void*)> folded(utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(label.c_str())), std::free);
+    std::string key = folded ? static_cast<const char*>(folded.get()) : label;
+    if (key.ends_with('.')) key.pop_back();
+    if (const auto [entry, added] = first.emplace(key, label); !added) pairs.emplace_back(entry->second, label);
+  }
+  return pairs;
 }
 
 /// Finds a label's class by its name or, if no class is named by a number, by its number.

@@ -73,6 +73,9 @@ inline std::vector<std::string> texts_of(const std::vector<Row>& rows) {
 inline Task read_task(const Flags& flags) {
   std::vector<Row> train = read_labelled(flags.train, flags), valid = read_labelled(flags.valid, flags);
   const std::vector<std::string> found = distinct_labels(train);
+  for (const auto& [one, other] : lookalikes(found)) {
+    std::cerr << "warning: the labels '" << one << "' and '" << other << "' look alike, but are two classes\n";
+  }
   if (flags.valid_fraction > 0) hold_out(train, valid, flags);
   std::vector<std::string> unlabelled, ids;
   if (!flags.predict.empty()) {

@@ -175,7 +175,8 @@ TEST_EACH_PRECISION("a norm's row may be longer than what is kept between its pa
   x.context.initialize(norm);
   const auto total = dropout(exact[0], 0.5) + exact[0], centred = total - mean(total, -1, {true});
   const auto expected = centred / sqrt(mean(centred * centred, -1, {true}) + 1e-5);
-  CHECK(relative_error(norm(x[0], x[0], Dropout(0.5)).to_vector(), expected.to_vector()) <= bound<P>(1, std::sqrt(1100.0)));
+  CHECK(relative_error(norm(x[0], x[0], Dropout(0.5)).to_vector(), expected.to_vector()) <=
+        bound<P>(1, std::sqrt(1100.0)));
 }
 
 TEST_EACH_PRECISION("dropout drops its share, independently at each site, example and neighbour") {

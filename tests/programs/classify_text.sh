@@ -55,6 +55,10 @@ printf 'text,label\na,10\nb,2\nc,apple\nd,Zed\n' > "$scratch/mixed.csv"
 succeeds "$program" --model $tiny --train "$scratch/mixed.csv" --output "$scratch/mixed"
 tr -d ' \n' < "$scratch/mixed/config.json" | grep -qF '{"0":"2","1":"10","2":"Zed","3":"apple"}' || fail "the classes' order"
 
+printf 'text,label\na,Café.\nb,cafe\xcc\x81\n' > "$scratch/alike.csv"
+succeeds "$program" --model $tiny --train "$scratch/alike.csv"
+logged "the labels 'Café.' and"
+
 # The model is saved although the log's reader has gone.
 "$program" --model $tiny --train $train --log-every 1 --output "$scratch/piped" 2>&1 > /dev/null | true
 [[ -s $scratch/piped/model.safetensors ]] || fail "a closed log lost the model"
@@ -78,6 +82,8 @@ sed 's/"bert"/"mamba"/' $tiny/config.json > "$scratch/unknown/config.json"
 printf 'text,label\nhello,billing\nbye,weather\n' > "$scratch/other.csv"
 printf 'text,label\nhello,a\nbye, \n' > "$scratch/unlabelled.csv"
 printf 'text,label\nhello,a\n' > "$scratch/one.csv"
+printf 'text,label\n,a\n ,b\n' > "$scratch/textless.csv"
+refuses "'text' is empty in every row" --model $tiny --train "$scratch/textless.csv"
 refuses absent.csv --model $tiny --train "$scratch/absent.csv"
 refuses absent.csv --model $tiny --train $train --predict "$scratch/absent.csv" --output "$scratch/o"
 refuses "$scratch/nowhere" --model "$scratch/nowhere" --train $train

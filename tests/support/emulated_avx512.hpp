@@ -20,10 +20,18 @@ Vector lanes(const F& lane) {
   return result;
 }
 
-inline Floats fmadd(Floats a, Floats b, Floats c) { return lanes<Floats>([&](int i) { return std::fma(a[i], b[i], c[i]); }); }
-inline Floats sqrt(int /*mask*/, Floats x) { return lanes<Floats>([&](int i) { return std::sqrt(x[i]); }); }
-inline Words extend(int /*mask*/, __m256i x) { return lanes<Words>([&](int i) { return ((Shorts)x)[i]; }); }
-inline Floats from_half(int /*mask*/, __m256i x) { return lanes<Floats>([&](int i) { return _cvtsh_ss(((Shorts)x)[i]); }); }
+inline Floats fmadd(Floats a, Floats b, Floats c) {
+  return lanes<Floats>([&](int i) { return std::fma(a[i], b[i], c[i]); });
+}
+inline Floats sqrt(int /*mask*/, Floats x) {
+  return lanes<Floats>([&](int i) { return std::sqrt(x[i]); });
+}
+inline Words extend(int /*mask*/, __m256i x) {
+  return lanes<Words>([&](int i) { return ((Shorts)x)[i]; });
+}
+inline Floats from_half(int /*mask*/, __m256i x) {
+  return lanes<Floats>([&](int i) { return _cvtsh_ss(((Shorts)x)[i]); });
+}
 inline Shorts to_half(int /*mask*/, Floats x, int /*rounding*/) {
   return lanes<Shorts>([&](int i) { return _cvtss_sh(x[i], _MM_FROUND_TO_NEAREST_INT); });
 }
