@@ -1,7 +1,7 @@
 #pragma once
 
-#include <halfstep/io/csv.hpp>
 #include <utf8proc.h>
+#include <halfstep/io/csv.hpp>
 
 #include <algorithm>
 #include <charconv>
@@ -72,7 +72,8 @@ inline std::vector<std::pair<std::string, std::string>> lookalikes(const std::ve
   std::map<std::string, std::string> first;
   std::vector<std::pair<std::string, std::string>> pairs;
   for (const std::string& label : labels) {
-    const std::unique_ptr<void, void (*)(void*)> folded(utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(label.c_str())), std::free);
+    const std::unique_ptr<void, void (*)(void*)> folded(
+        utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(label.c_str())), std::free);
     std::string key = folded ? static_cast<const char*>(folded.get()) : label;
     if (key.ends_with('.')) key.pop_back();
     if (const auto [entry, added] = first.emplace(key, label); !added) pairs.emplace_back(entry->second, label);
