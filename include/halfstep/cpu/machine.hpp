@@ -1,11 +1,12 @@
 #pragma once
 
+#include <halfstep/tensor/error.hpp>
+
 #include <halfstep/backend/devices.hpp>
 #include <halfstep/tensor/error.hpp>
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 #include <fstream>
 #include <limits>
 #include <string>
@@ -18,20 +19,20 @@
 namespace halfstep::detail::cpu {
 
 /// The cores' worth of time that a control group and its parents allow, for both versions of cgroups.
-inline double core_quota(const std::filesystem::path& root, std::filesystem::path group) {
+[[gnu::cold]] inline double core_quota(const std::string& root, std::string group) {
   double cores = std::numeric_limits<double>::infinity();
-  for (group = group.relative_path();; group = group.parent_path()) {
+  for (;; group.resize(group.rfind('/'))) {
     double quota = 0, period = 0;
-    if (!(std::ifstream(root / group / "cpu.max") >> quota >> period)) {
-      std::ifstream(root / "cpu" / group / "cpu.cfs_quota_us") >> quota;
-      std::ifstream(root / "cpu" / group / "cpu.cfs_period_us") >> period;
+    if (!(std::ifstream(message(root, group, "/cpu.max")) >> quota >> period)) {
+      std::ifstream(message(root, "/cpu", group, "/cpu.cfs_quota_us")) >> quota;
+      std::ifstream(message(root, "/cpu", group, "/cpu.cfs_period_us")) >> period;
     }
     if (quota > 0 && period > 0) cores = std::min(cores, quota / period);
-    if (group.empty()) return cores;
+    if (group.find('/') == std::string::npos) return cores;
   }
 }
 
-inline int available_threads() {
+[[gnu::cold]] inline int available_threads() {
   double count = std::thread::hardware_concurrency();
 #ifdef __linux__
   if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);

@@ -16,7 +16,7 @@ struct Diagnosis {
   };
   std::vector<Suspect> suspects;
 
-  std::string operator()(Fault fault) const {
+  [[gnu::cold]] std::string operator()(Fault fault) const {
     const std::string what = fault == Fault::loss_not_finite
                                  ? "step: the loss is not finite, so the step was skipped. "
                                  : message("step: ", kernel::Decide::most_hopeless_skips,

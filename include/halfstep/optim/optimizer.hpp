@@ -31,7 +31,7 @@ struct GradientTable {
 class OptimizerState {
  public:
   template <class Model, class Options>
-  OptimizerState(const char* name, Model& model, const Options& options, const kernel::UpdateRule& rule)
+  [[gnu::cold]] OptimizerState(const char* name, Model& model, const Options& options, const kernel::UpdateRule& rule)
       : name_(name), rule_(rule), rate_(options.lr), max_norm_(options.clip_norm), schedule_(options.schedule) {
     std::vector<std::string> paths;
     for_each_parameter(model, [&]<class P, class D>(const std::string& path, Parameter<P, D>& parameter) {
@@ -52,7 +52,7 @@ class OptimizerState {
                        [](const auto& tensor) { return tensor.kernels->needs_scaling; });
   }
 
-  std::string precision() const {
+  [[gnu::cold]] std::string precision() const {
     std::set<const StepKernels*> seen;
     std::string names;
     for (const TrainedTensor& tensor : tensors_) {
@@ -120,7 +120,7 @@ class OptimizerState {
   std::shared_ptr<Window> last_window;
 
  private:
-  void apply(const ParameterGroup& group, const std::vector<std::string>& paths) {
+  [[gnu::cold]] void apply(const ParameterGroup& group, const std::vector<std::string>& paths) {
     for (const std::string& pattern : group.match) {
       require_match(pattern, paths, name_);
       for (TrainedTensor& tensor : tensors_) {
@@ -131,7 +131,7 @@ class OptimizerState {
     }
   }
 
-  void validate() const {
+  [[gnu::cold]] void validate() const {
     const auto non_negative = [&](const char* what, double value) {
       require(value >= 0 && math::is_finite(value), name_, ": ", what, " must be finite and not negative, but is ",
               value);

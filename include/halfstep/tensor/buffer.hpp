@@ -37,7 +37,7 @@ class Allocation {
       : memory_(memory.shared_from_this()), block_(memory.arena.allocate(bytes, lifetime)) {}
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
-  ~Allocation() { memory_->arena.release(block_); }
+  [[gnu::noinline]] ~Allocation() { memory_->arena.release(block_); }
 
   void* data() const { return block_.data; }
   Memory& memory() const { return *memory_; }
@@ -53,7 +53,7 @@ class Buffer {
  public:
   Buffer() = default;
   Buffer(std::shared_ptr<Allocation> allocation, Index size) : allocation_(std::move(allocation)), size_(size) {}
-  Buffer(Memory& memory, Index size, Lifetime lifetime = Lifetime::step)
+  [[gnu::noinline]] Buffer(Memory& memory, Index size, Lifetime lifetime = Lifetime::step)
       : Buffer(std::make_shared<Allocation>(memory, size * Index{sizeof(T)}, lifetime), size) {}
 
   static Buffer zeros(Memory& memory, Index size, Lifetime lifetime = Lifetime::step) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -14,16 +15,36 @@ class Error : public std::runtime_error {
 
 namespace detail {
 
+/// Anything that a stream prints. Without its type, the hundreds of messages share one body, which builds faster.
+struct Printable {
+  const void* value;
+  void (*print)(std::ostream&, const void*);
+
+  explicit Printable(const char* text)
+      : value(text), print([](std::ostream& out, const void* at) { out << static_cast<const char*>(at); }) {}
+  template <class T>
+  explicit Printable(const T& object)
+      : value(&object), print([](std::ostream& out, const void* at) { out << *static_cast<const T*>(at); }) {}
+};
+
+[[gnu::noinline]] inline std::string join_parts(std::initializer_list<Printable> parts) {
+  std::ostringstream text;
+  for (const Printable& part : parts) part.print(text, part.value);
+  return text.str();
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] inline void throw_parts(std::initializer_list<Printable> parts) {
+  throw Error(join_parts(parts));
+}
+
 template <class... Parts>
 std::string message(const Parts&... parts) {
-  std::ostringstream text;
-  (text << ... << parts);
-  return text.str();
+  return join_parts({Printable(parts)...});
 }
 
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
-  throw Error(message(parts...));
+  throw_parts({Printable(parts)...});
 }
 
 template <class... Parts>

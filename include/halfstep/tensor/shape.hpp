@@ -27,7 +27,7 @@ class Shape {
   bool operator==(const Shape&) const = default;
 
   /// The product of the sizes of axes [first, last).
-  Index elements(int first, int last) const {
+  [[gnu::noinline]] Index elements(int first, int last) const {
     Index product = 1;
     for (int axis = first; axis < last; ++axis) {
       // The margin keeps sizes in bytes from overflowing too.
@@ -38,7 +38,7 @@ class Shape {
     return product;
   }
 
-  void push_back(Index size) {
+  [[gnu::noinline]] void push_back(Index size) {
     detail::require(rank_ < max_rank, "a shape has at most ", max_rank, " axes");
     detail::require(size >= 0, "a shape cannot have the negative size ", size);
     sizes_[rank_++] = size;

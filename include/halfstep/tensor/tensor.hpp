@@ -4,7 +4,6 @@
 #include <halfstep/tensor/buffer.hpp>
 #include <halfstep/tensor/shape.hpp>
 
-#include <ranges>
 #include <utility>
 #include <vector>
 
