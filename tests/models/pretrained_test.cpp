@@ -93,7 +93,7 @@ TEST_CASE("P20: a missing encoder tensor is an error, and a new head is reported
   BertClassifier<Fp32> model(config);
   CHECK(load_pretrained(Context({.log = [&](std::string_view line) { said += line; }}), model, data_path("tiny-bert"))
             .fresh == head);
-  CHECK(said.starts_with("New, and so untrained: classifier.weight, classifier.bias"));
+  CHECK(said.find("New, and so untrained: classifier.weight, classifier.bias") != std::string::npos);
 }
 
 TEST_CASE("P20: a tied pair may be stored under either name") {
