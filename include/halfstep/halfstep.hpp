@@ -5,10 +5,12 @@
 #include <halfstep/backend/kernel_list.hpp>
 #include <halfstep/cpu/backend.hpp>
 #include <halfstep/nn/attention.hpp>
+#include <halfstep/nn/batch_norm.hpp>
 #include <halfstep/nn/dropout.hpp>
 #include <halfstep/nn/embedding.hpp>
 #include <halfstep/nn/layer_norm.hpp>
 #include <halfstep/nn/linear.hpp>
+#include <halfstep/nn/relative_attention.hpp>
 #include <halfstep/ops/arithmetic.hpp>
 #include <halfstep/ops/custom.hpp>
 #include <halfstep/ops/losses.hpp>
@@ -16,10 +18,13 @@
 #include <halfstep/ops/softmax.hpp>
 #include <halfstep/ops/token_batch.hpp>
 #include <halfstep/optim/adamw.hpp>
+#include <halfstep/optim/lamb.hpp>
 #include <halfstep/optim/loss_scaler.hpp>
 #include <halfstep/optim/sgd.hpp>
+#include <halfstep/train/early_stopping.hpp>
 #include <halfstep/train/metrics.hpp>
 #include <halfstep/train/progress_bar.hpp>
+#include <halfstep/train/reduce_on_plateau.hpp>
 #include <halfstep/train/target_metrics.hpp>
 #include <halfstep/train/trainer.hpp>
 

@@ -66,6 +66,50 @@ Activation<Fp64> composed_attention(const Leaves<Fp64, Cpu>& x, const std::vecto
   return concatenate(parts, 0);
 }
 
+/// The inputs of relative attention: queries, keys, values, the table, three biases and the segments' vectors.
+std::vector<HostTensor<double>> relative_inputs(Index queries, Index keys, Index longest, Index heads, Index size) {
+  std::vector<HostTensor<double>> tensors;
+  for (const Index rows : {queries, keys, keys, 2 * longest - 1, Index{1}, Index{1}, Index{1}, Index{2}}) {
+    tensors.push_back(random_tensor({rows, heads * size}, static_cast<unsigned>(tensors.size() + 1)));
+    // Three terms would otherwise make every softmax nearly one-hot.
+    for (double& value : tensors.back().values) value /= 2;
+  }
+  return tensors;
+}
+
+/// Looks up each pair's row of the table and of the segments' vectors.
+Activation<Fp64> composed_relative_attention(const Leaves<Fp64, Cpu>& x, const std::vector<Index>& queries,
+                                             const std::vector<Index>& keys, const std::vector<int>& segments,
+                                             const AttentionOptions& options) {
+  std::vector<Activation<Fp64>> parts;
+  const Index width = x.x[0].shape()[1], size = width / options.heads, longest = (x.x[3].shape()[0] + 1) / 2;
+  const auto heads = [&](const Activation<Fp64>& rows) {
+    return transpose(reshape(rows, {rows.shape()[0], options.heads, size}), 0, 1);
+  };
+  for (Index s = 0, query = 0, key = 0; s < std::ssize(queries); query += queries[s], key += keys[s], ++s) {
+    const auto q = slice(x[0], 0, query, query + queries[s]);
+    const auto term = [&](int bias, const Activation<Fp64>& rows, const auto& row_of) {
+      std::vector<Index> picks;
+      for (Index at = 0; at < options.heads * queries[s] * keys[s]; ++at) {
+        const Index line = at / keys[s];
+        picks.push_back(line * rows.shape()[0] + row_of(line % queries[s] + keys[s] - queries[s], at % keys[s]));
+      }
+      const auto products = matmul(heads(q + x[bias]), transpose(heads(rows)));
+      return gather(reshape(products, {products.shape().elements()}),
+                    Indices(x.context, picks, {options.heads, queries[s], keys[s]}));
+    };
+    const auto scores = term(4, slice(x[1], 0, key, key + keys[s]), [](Index, Index j) { return j; }) +
+                        term(5, x[3], [&](Index i, Index j) { return longest - 1 - (i - j); }) +
+                        term(6, x[7], [&](Index i, Index j) { return segments[key + i] == segments[key + j] ? 0 : 1; });
+    x.context.begin_micro_batch(s);
+    const auto dropped =
+        dropout(as_sequences(transpose(softmax(scores / std::sqrt(size)), 0, 1), {queries[s]}), options.dropout);
+    const auto mixed = matmul(transpose(dropped, 0, 1), heads(slice(x[2], 0, key, key + keys[s])));
+    parts.push_back(reshape(transpose(mixed, 0, 1), {queries[s], width}));
+  }
+  return concatenate(parts, 0);
+}
+
 template <class P, class Device>
 struct Block : Leaves<P, Device> {
   Linear<P, Device> linear{45, 141, {.activation = Nonlinearity::gelu}};
@@ -159,6 +203,43 @@ TEST_CASE_TEMPLATE("fused attention equals its composition, with dropout and rag
     check_close(outcome(x, attention(as_sequences(x[0], queries), as_sequences(x[1], keys), x[2], options)),
                 outcome(exact, composed_attention(exact, queries, keys, options)), bound<P>(3, 128));
   }
+}
+
+TEST_CASE_TEMPLATE("fused relative attention equals its composition, in every input's gradient", P, Fp32, Fp16, Bf16,
+                   Fp64) {
+  const std::vector<Index> queries{70, 1, 0, 0, 33, 1}, keys{70, 67, 4, 0, 40, 1};
+  std::vector<int> segments;
+  for (const double value : random_values(182, 11)) segments.push_back(value < -1 ? 0 : value < 1 ? 257 : 256);
+  for (const Index size : {5, 64, 72}) {
+    CAPTURE(size);
+    const AttentionOptions options{.heads = 2, .dropout = size == 72 ? 0 : 0.25};
+    const auto tensors = relative_inputs(105, 182, 70, 2, size);
+    Leaves<P> x(tensors);
+    Leaves<Fp64, Cpu> exact(tensors);
+    const auto fused =
+        detail::relative_attention<P, D>(as_sequences(x[0], queries), as_sequences(x[1], keys), x[2], x[3],
+                                         Indices(x.context, segments), {&x.x[4], &x.x[5], &x.x[6], &x.x[7]}, options);
+    // As above, and a gradient is rounded once more as a part of a sum.
+    const double limit = bound<P>(4, 128);
+    check_close(outcome(x, fused), outcome(exact, composed_relative_attention(exact, queries, keys, segments, options)),
+                limit);
+    for (std::size_t input = 0; input < tensors.size(); ++input) {
+      CAPTURE(input);
+      CHECK(relative_error(x.x[input].gradient(), exact.x[input].gradient()) <= limit);
+    }
+  }
+}
+
+TEST_EACH_PRECISION("P6: distances in the hundreds keep their own sines and cosines") {
+  const auto encoding = distance_encoding<P>(make_context(), 600, 6).to_vector();
+  Values expected;
+  for (int distance = 599; distance > -600; --distance) {
+    for (int column = 0; column < 6; ++column) {
+      const double angle = distance * std::pow(10000, -(column % 3) / 3.0);
+      expected.push_back(column < 3 ? std::sin(angle) : std::cos(angle));
+    }
+  }
+  CHECK(relative_error(encoding, expected) <= bound<P>(1, 1));
 }
 
 TEST_CASE_TEMPLATE("fused linear, dropout, residual and norm equal their composition", P, Fp32, Fp16, Bf16, Fp64) {

@@ -67,6 +67,22 @@ inline Values random_values(Index count, unsigned seed) {
   return values;
 }
 
+/// Such values from a formula, which tests/reference/make_training.py has too.
+inline Values sequence(Index count, Index seed) {
+  Values values;
+  for (Index i = 1000 * seed; std::ssize(values) < count; ++i)
+    values.push_back(static_cast<double>((i * i * 7 + i * 3) % 1009 % 129) / 32 - 2);
+  return values;
+}
+
+/// For references that store only a sample.
+template <class T>
+Values every(std::size_t step, const std::vector<T>& all) {
+  Values sample;
+  for (std::size_t i = 0; i < all.size(); i += step) sample.push_back(all[i]);
+  return sample;
+}
+
 /// A model that is only its inputs, for taking gradients with respect to them.
 template <class P, class Device = D>
 struct Leaves {

@@ -50,7 +50,7 @@ GradientCheck check_gradients(const Context<D>& context, Model& model, const Mak
   for_each_parameter(model, [&]<class P>(const std::string& path, Parameter<P, D>& parameter) {
     static_assert(std::is_same_v<typename P::compute, double>,
                   "halfstep: check_gradients needs a model in Precision<double>.");
-    if (parameter.frozen()) return;
+    if (parameter.frozen() || detail::is_running<P>) return;
     const std::vector<double> analytic = parameter.gradient();
     std::vector<double> values = parameter.values();
     const Index size = std::ssize(values), count = std::min(size, options.elements);

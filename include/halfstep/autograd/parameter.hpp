@@ -8,6 +8,16 @@
 #include <vector>
 
 namespace halfstep {
+namespace detail {
+
+/// The policy of a running statistic.
+template <class A>
+struct Running : Policy<A, A> {};
+
+template <class P>
+inline constexpr bool is_running = std::is_same_v<P, Running<typename P::accumulator>>;
+
+}  // namespace detail
 
 /// Weights that an optimizer can train. Constructing one only describes it; a context gives it values.
 template <class P, class D = Cpu>
@@ -45,7 +55,7 @@ class Parameter {
     });
   }
 
-  bool has_gradient() const { return state_->has_gradient; }
+  bool has_gradient() const { return state_->has_gradient && !detail::is_running<P>; }
 
   /// The gradient of the mean loss since the last step, whatever the loss scale. Zeros if there is none.
   std::vector<A> gradient() const {
@@ -62,7 +72,8 @@ class Parameter {
   template <class Range = std::initializer_list<double>>
   void assign_gradient(const Range& values) {
     state_->runtime();
-    detail::require(!frozen() && state_->master, "assign_gradient: '", state_->path, "' is not being trained");
+    detail::require(!frozen() && state_->master && !detail::is_running<P>, "assign_gradient: '", state_->path,
+                    "' is not being trained");
     state_->gradient_buffer<A>().write(0, checked(values, "assign_gradient"));
     state_->has_gradient = true;
     state_->window = nullptr;
@@ -95,5 +106,10 @@ class Parameter {
 
   std::shared_ptr<detail::ParameterState> state_;
 };
+
+/// A running statistic, in P's accumulator type. It is named, saved, loaded and frozen like any parameter, but has no
+/// gradient.
+template <class P, class D = Cpu>
+using Statistic = Parameter<detail::Running<typename P::accumulator>, D>;
 
 }  // namespace halfstep

@@ -1,13 +1,16 @@
 #pragma once
 
 #include <halfstep/backend/kernels/attention.hpp>
+#include <halfstep/backend/kernels/batch_norm.hpp>
+#include <halfstep/backend/kernels/commit.hpp>
 #include <halfstep/backend/kernels/elementwise.hpp>
 #include <halfstep/backend/kernels/gather.hpp>
 #include <halfstep/backend/kernels/gemm.hpp>
 #include <halfstep/backend/kernels/layer_norm.hpp>
 #include <halfstep/backend/kernels/loss.hpp>
 #include <halfstep/backend/kernels/reduce.hpp>
-#include <halfstep/backend/kernels/update.hpp>
+#include <halfstep/backend/kernels/relative_attention.hpp>
+#include <halfstep/backend/kernels/trust_ratio.hpp>
 
 namespace halfstep {
 namespace detail::kernel {
@@ -17,11 +20,14 @@ struct List {};
 
 /// Every kernel that a device must provide for a policy.
 template <class P, class T = typename P::compute, class A = typename P::accumulator>
-using All = List<Gemm<T, T>, Gemm<T, A>, Attention<T>, AttentionBackward<T>, LayerNorm<T>, LayerNormBackward<T>,
-                 Unary<T>, Binary<T, T>, Binary<T, A>, StridedCopy<T>, Dropout<T>, Softmax<T>, Gather<T>, Scatter<T, T>,
-                 Scatter<T, A>, Sum<T, A>, Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>, MeanPool<T>,
-                 Convert<T, T>, Convert<T, A>, Convert<A, T>, Convert<T, float>, Convert<float, T>, CrossEntropy<T>,
-                 ElementLoss<T>, AddLoss, CheckNorm, Decide, GradientSquares<A>, Update<P>>;
+using All =
+    List<Gemm<T, T>, Gemm<T, A>, Attention<T>, AttentionBackward<T>, RelativeAttention<T>, RelativeAttentionBackward<T>,
+         SplitQueries<T>, JoinQueryGradients<T>, SumTableParts<T>, Sinusoids<T>, BlockMoments<T>, ChannelStatistics<A>,
+         BatchNorm<T>, BlockGradients<T>, Blend<A>, LayerNorm<T>, LayerNormBackward<T>, Unary<T>, Binary<T, T>,
+         Binary<T, A>, StridedCopy<T>, Dropout<T>, Softmax<T>, Gather<T>, Scatter<T, T>, Scatter<T, A>, Sum<T, A>,
+         Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>, MeanPool<T>, Convert<T, T>, Convert<T, A>,
+         Convert<A, T>, Convert<A, A>, Convert<T, float>, Convert<float, T>, CrossEntropy<T>, ElementLoss<T>, AddLoss,
+         CheckNorm, Decide, GradientSquares<A>, Update<P>, ChangeSquares<P>, ApplyTrust, CheckStaged<A>, Commit<A>>;
 
 template <class Backend, class... Kernels>
 void instantiate(List<Kernels...> /*kernels*/) {

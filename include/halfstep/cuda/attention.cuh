@@ -55,20 +55,35 @@ struct Share {
   }
 };
 
-template <class E, class T>
-__global__ void __launch_bounds__(block_threads) attend(const kernel::Attention<T> a) {
+/// What plain attention has in place of the further terms of relative_attention.cuh.
+struct NoTerms {
+  struct Arguments {};
+  template <class Part>
+  __device__ NoTerms(const Part& /*share*/, const Arguments& /*arguments*/) {}
+  template <class Scores>
+  __device__ void add_scores(Index /*first*/, Scores& /*s*/) const {}
+  template <class Scores>
+  __device__ void add_gradients(Index /*first*/, const Scores& /*ds*/) const {}
+  __device__ void store_gradients(int /*r*/) const {}
+};
+
+template <class E, class T, class Terms = NoTerms>
+__global__ void __launch_bounds__(block_threads)
+    attend(const kernel::Attention<T> a, const typename Terms::Arguments more) {
   using A = Wide<T>;
   const Share<E, T> share(a, a.queries);
   const auto queries = share.slice(a.q, a.queries, share.top);
   if (queries.count <= 0) return;
   const auto q = E::hold(queries);
+  const Terms terms(share, more);
   typename E::Sums out{share.feature};
   A largest[E::rows], total[E::rows] = {};
   for (A& value : largest) value = -math::infinity<A>();
 
   for (Index first = 0; first < share.keys; first += tile_rows) {
     A s[E::rows][E::entries];
-    E::products(q, E::stage(0, share.slice(a.k, a.keys, first)), s);
+    E::products(q, E::template stage<0>(share.slice(a.k, a.keys, first)), s);
+    terms.add_scores(first, s);
 #pragma unroll
     for (int r = 0; r < E::rows; ++r) {
       A most = largest[r];
@@ -90,7 +105,7 @@ __global__ void __launch_bounds__(block_threads) attend(const kernel::Attention<
         s[r][e] = weight * share.kept(share.top + E::row(r), position);
       }
     }
-    out.add(s, E::stage(1, share.slice(a.v, a.keys, first)));
+    out.add(s, E::template stage<1>(share.slice(a.v, a.keys, first)));
   }
 #pragma unroll
   for (int r = 0; r < E::rows; ++r) {
@@ -121,9 +136,9 @@ struct OutputDots : kernel::Rows {
 };
 
 /// A block owns queries and sums their gradient, or with `Keys` owns keys and sums theirs and their values'.
-template <class E, class T, bool Keys>
+template <class E, class T, bool Keys, class Terms = NoTerms>
 __global__ void __launch_bounds__(block_threads)
-    attend_backward(const kernel::AttentionBackward<T> b, const Wide<T>* dots) {
+    attend_backward(const kernel::AttentionBackward<T> b, const Wide<T>* dots, const typename Terms::Arguments more) {
   using A = Wide<T>;
   const kernel::Attention<T>& a = b.forward;
   const kernel::Ragged &own = Keys ? a.keys : a.queries, &other = Keys ? a.queries : a.keys;
@@ -132,13 +147,15 @@ __global__ void __launch_bounds__(block_threads)
   if (share.top >= own_length) return;
   const auto for_scores = E::hold(share.slice(Keys ? a.k : a.q, own, share.top));
   const auto for_weights = E::hold(share.slice(Keys ? a.v : b.gradient, own, share.top));
+  Terms terms(share, more);
   typename E::Sums gradient{share.feature}, value_gradient{share.feature};
 
   for (Index first = 0; first < other_length; first += tile_rows) {
-    const auto partners = E::stage(0, share.slice(Keys ? a.q : a.k, other, first));
-    const auto carried = E::stage(1, share.slice(Keys ? b.gradient : a.v, other, first));
+    const auto partners = E::template stage<0>(share.slice(Keys ? a.q : a.k, other, first));
+    const auto carried = E::template stage<1>(share.slice(Keys ? b.gradient : a.v, other, first));
     A p[E::rows][E::entries], ds[E::rows][E::entries];
     E::products(for_scores, partners, p);
+    terms.add_scores(first, p);
     E::products(for_weights, carried, ds);
 #pragma unroll
     for (int i = 0; i < E::rows * E::entries; ++i) {
@@ -154,43 +171,52 @@ __global__ void __launch_bounds__(block_threads)
       }
     }
     gradient.add(ds, partners);
+    terms.add_gradients(first, ds);
     if constexpr (Keys) value_gradient.add(p, carried);
   }
 #pragma unroll
   for (int r = 0; r < E::rows; ++r) {
     gradient.store(r, share.slice(Keys ? b.k_gradient : b.q_gradient, own, share.top), 1);
     if constexpr (Keys) value_gradient.store(r, share.slice(b.v_gradient, own, share.top), 1);
+    terms.store_gradients(r);
   }
 }
 
-/// Calls f with the best engine for the type, the head size and the code that this GPU runs.
-template <class T, class F>
+/// Calls f with the best engine for the type, the head size and the code that this GPU runs. Tensor cores serve
+/// `Sizes`.
+template <class T, int... Sizes, class F>
 void with_engine(Index head_size, const F& f) {
   if constexpr (std::is_same_v<T, half> || std::is_same_v<T, bfloat16>) {
     cudaFuncAttributes code{};
-    check(cudaFuncGetAttributes(&code, attend<TensorCoreTiles<T, 32>, T>), "find the attention kernel for this GPU");
-    if (code.ptxVersion >= tensor_core_capability<T>) {
-      if (head_size == 32) return f(TensorCoreTiles<T, 32>{});
-      if (head_size == 64) return f(TensorCoreTiles<T, 64>{});
-      if (head_size == 128) return f(TensorCoreTiles<T, 128>{});
-    }
+    check(cudaFuncGetAttributes(&code, run_tasks<OutputDots<T>>), "find the attention kernel for this GPU");
+    if (code.ptxVersion >= tensor_core_capability<T> &&
+        ((head_size == Sizes && (f(TensorCoreTiles<T, Sizes>{}), true)) || ...))
+      return;
   }
   f(GeneralTiles<T>{});
 }
 
 template <class T>
+Buffer<Wide<T>> output_dots(Backend& backend, const kernel::AttentionBackward<T>& b) {
+  const kernel::Attention<T>& a = b.forward;
+  Buffer<Wide<T>> dots(backend, a.queries.rows * a.heads);
+  execute(backend, OutputDots<T>{{dots.size(), a.head_size}, a.out, b.gradient, dots.data()});
+  return dots;
+}
+
+template <class T>
 void execute(Backend& backend, const kernel::Attention<T>& a) {
-  with_engine<T>(a.head_size, [&]<class E>(E) { start(backend, attention_blocks<E>(a, a.queries), attend<E, T>, a); });
+  with_engine<T, 32, 64, 128>(
+      a.head_size, [&]<class E>(E) { start(backend, attention_blocks<E>(a, a.queries), attend<E, T>, a, {}); });
 }
 
 template <class T>
 void execute(Backend& backend, const kernel::AttentionBackward<T>& b) {
   const kernel::Attention<T>& a = b.forward;
-  const Buffer<Wide<T>> dots(backend, a.queries.rows * a.heads);
-  execute(backend, OutputDots<T>{{dots.size(), a.head_size}, a.out, b.gradient, dots.data()});
-  with_engine<T>(a.head_size, [&]<class E>(E) {
-    start(backend, attention_blocks<E>(a, a.queries), attend_backward<E, T, false>, b, dots.data());
-    start(backend, attention_blocks<E>(a, a.keys), attend_backward<E, T, true>, b, dots.data());
+  const Buffer<Wide<T>> dots = output_dots(backend, b);
+  with_engine<T, 32, 64, 128>(a.head_size, [&]<class E>(E) {
+    start(backend, attention_blocks<E>(a, a.queries), attend_backward<E, T, false>, b, dots.data(), {});
+    start(backend, attention_blocks<E>(a, a.keys), attend_backward<E, T, true>, b, dots.data(), {});
   });
 }
 

@@ -6,7 +6,7 @@
 //
 //   own_rows, rows, entries     the block's rows; each thread has `entries` of the tile's columns in `rows` of them
 //   row(r), column(e)           which those are
-//   hold(slice), stage(...)     prepare the own rows once, and each tile
+//   hold(slice), stage<Slot>()  prepare the own rows once, and each tile; a tile lasts until its slot is used again
 //   products(own, tile, s)      s = own tile'
 //   Sums                        [own rows, up to `span` features], to which weights times a tile are added
 //   row_sum(x), row_max(x)      over the threads that share a row
@@ -35,7 +35,10 @@ struct GeneralTiles {
   __device__ static A row_sum(A x) { return Lanes<A>::sum(x); }
   __device__ static A row_max(A x) { return Lanes<A>::max(x); }
   __device__ static Rows hold(const Rows& own) { return own; }
-  __device__ static Rows stage(int /*slot*/, const Rows& tile) { return tile; }
+  template <int Slot>
+  __device__ static Rows stage(const Rows& tile) {
+    return tile;
+  }
 
   __device__ static void products(const Rows& own, const Rows& tile, A (&s)[rows][entries]) {
     // The odd width puts a column's elements in different banks.

@@ -3,6 +3,7 @@
 #include <halfstep/backend/kernel_list.hpp>
 #include <halfstep/cuda/attention.cuh>
 #include <halfstep/cuda/gemm.cuh>
+#include <halfstep/cuda/relative_attention.cuh>
 
 namespace halfstep::detail::cuda {
 

@@ -90,16 +90,17 @@ struct TensorCoreTiles {
     return held;
   }
 
-  __device__ static Tile stage(int slot, const Rows& tile) {
-    __shared__ __align__(16) Word tiles[2][tile_rows][row_words];
+  template <int Slot>
+  __device__ static Tile stage(const Rows& tile) {
+    __shared__ __align__(16) Word staged[tile_rows][row_words];
     __syncthreads();
     for (int i = static_cast<int>(threadIdx.x); i < tile_rows * Size / 8; i += block_threads) {
       const int r = i / (Size / 8), piece = i % (Size / 8);
-      reinterpret_cast<uint4*>(tiles[slot][r])[piece] =
+      reinterpret_cast<uint4*>(staged[r])[piece] =
           r < tile.count ? reinterpret_cast<const uint4*>(tile.data + r * tile.stride)[piece] : uint4{};
     }
     __syncthreads();
-    return tiles[slot];
+    return staged;
   }
 
   __device__ static void products(const Fragments& own, Tile tile, float (&s)[rows][entries]) {

@@ -21,8 +21,7 @@ class MultiHeadAttention {
         value(width, width, {.initializer = options.initializer}),
         output(width, width, {.initializer = options.initializer}),
         options_{heads, options.dropout} {
-    detail::require(heads > 0 && width % heads == 0, "MultiHeadAttention: the width ", width, " does not divide into ",
-                    heads, " heads");
+    detail::head_size("MultiHeadAttention", width, heads);
   }
 
   Activation<P, D> operator()(const Activation<P, D>& x) const { return (*this)(x, x); }

@@ -2,7 +2,7 @@
 
 #include <halfstep/autograd/loss.hpp>
 #include <halfstep/backend/kernels/loss.hpp>
-#include <halfstep/ops/summation.hpp>
+#include <halfstep/ops/sequence.hpp>
 
 #include <numeric>
 #include <vector>
@@ -89,6 +89,36 @@ Loss<D> cross_entropy(const Activation<P, D>& logits, const Range& labels, const
       {std::ssize(classes), count}, logits.tensor().data(),     device_labels.data(),
       device_weights.data(),        static_cast<A>(weight_sum), static_cast<A>(options.label_smoothing)};
   return detail::make_loss(op, logits, kernel, weight, std::pair(device_labels, device_weights));
+}
+
+/// For picking tokens, such as an answer's first and last. Logits are sequences of [tokens, picks], and each sequence
+/// has a position for each pick: [sequences, picks]. The softmax runs over the sequence's own tokens.
+template <class P, class D, class Range = std::initializer_list<Index>>
+Loss<D> position_cross_entropy(const Activation<P, D>& logits, const Range& positions) {
+  const char* name = "position_cross_entropy";
+  const detail::SequenceLayout& layout = *detail::require_sequences(logits, name);
+  const std::vector<std::int32_t> targets = detail::to_int32(positions, name);
+  const Shape& shape = logits.shape();
+  detail::require(shape.rank() == 2 && layout.count() * shape[1] == std::ssize(targets), name,
+                  ": needs logits [tokens, picks] and a position for each sequence and pick, but got ", shape, " in ",
+                  layout.count(), " sequences, and ", targets.size(), " positions");
+  std::vector<std::int32_t> labels;
+  std::vector<Index> starts{0};
+  for (Index pick = 0; pick < shape[1]; ++pick) {
+    for (Index i = 0; i < layout.count(); ++i) {
+      const std::int32_t position = labels.emplace_back(targets[i * shape[1] + pick]);
+      detail::require(position >= 0 && position < layout.lengths[i], name, ": sequence ", i, " has ", layout.lengths[i],
+                      " tokens, but the position ", position);
+      starts.push_back(starts.back() + layout.lengths[i]);
+    }
+  }
+  const Activation<P, D> rows = transpose(logits);
+  detail::Op<P, D> op(name, rows);
+  const auto device_labels = detail::Buffer<std::int32_t>::copy_of(op.runtime, labels);
+  const auto offsets = detail::Buffer<std::int32_t>::copy_of(op.runtime, detail::to_int32(starts, name));
+  const detail::kernel::CrossEntropy<typename P::compute> kernel{
+      {std::ssize(labels), layout.longest}, rows.tensor().data(), device_labels.data(), nullptr, 0, 0, offsets.data()};
+  return detail::make_loss(op, rows, kernel, static_cast<double>(labels.size()), std::pair(device_labels, offsets));
 }
 
 /// From logits, with one target in [0, 1] for each.

@@ -35,15 +35,20 @@ Activation<P, D> batched_product(const Activation<P, D>& a, const Activation<P, 
   });
 }
 
+/// Which of the two a weight's first axis is. Its other axes count as one.
+enum class WeightOrder { outputs_first, inputs_first };
+
 template <class P, class D>
 Activation<P, D> linear(const Activation<P, D>& x, const Parameter<P, D>& matrix, const Parameter<P, D>* offset,
-                        Nonlinearity nonlinearity) {
+                        Nonlinearity nonlinearity, WeightOrder order = WeightOrder::outputs_first) {
   using T = typename P::compute;
   Op<P, D> op("linear", x);
   const auto weight = op.use(matrix), bias = offset ? op.use(*offset) : ParameterUse<P>{};
-  op.check(matrix.shape().rank() == 2, "'", weight.state->path, "' must be a matrix, but has the shape ",
+  op.check(matrix.shape().rank() >= 2, "'", weight.state->path, "' must be a matrix, but has the shape ",
            matrix.shape());
-  const Index outputs = matrix.shape()[0], inputs = matrix.shape()[1];
+  const bool turned = order == WeightOrder::outputs_first;
+  const Index first = matrix.shape()[0], rest = matrix.shape().without(0).elements();
+  const Index outputs = turned ? first : rest, inputs = turned ? rest : first;
   op.check(x.shape().rank() > 0 && x.shape()[-1] == inputs, "'", weight.state->path, "' needs a last axis of ", inputs,
            ", but got the shape ", x.shape());
   if (offset) op.check(offset->shape() == Shape{outputs}, "needs a bias of [", outputs, "], but got ", offset->shape());
@@ -56,7 +61,7 @@ Activation<P, D> linear(const Activation<P, D>& x, const Parameter<P, D>& matrix
                                outputs,
                                inputs,
                                {x.tensor().data()},
-                               {weight.data(), true},
+                               {weight.data(), turned},
                                before ? before.data() : out.data(),
                                false,
                                1,
@@ -71,10 +76,10 @@ Activation<P, D> linear(const Activation<P, D>& x, const Parameter<P, D>& matrix
     sum_into_parameter(back, bias, rows, dz.data());
     if (weight.trained) {
       const auto [sum, accumulate] = back.target(weight);
-      back.launch(kernel::Gemm<T, typename P::accumulator>{
-          outputs, inputs, rows, {dz.data(), true}, {input.data()}, sum, accumulate});
+      const T *left = turned ? dz.data() : input.data(), *right = turned ? input.data() : dz.data();
+      back.launch(kernel::Gemm<T, typename P::accumulator>{first, rest, rows, {left, true}, {right}, sum, accumulate});
     }
-    give_product(back, 0, kernel::Gemm<T, T>{rows, inputs, outputs, {dz.data()}, {weight.data()}, nullptr});
+    give_product(back, 0, kernel::Gemm<T, T>{rows, inputs, outputs, {dz.data()}, {weight.data(), !turned}, nullptr});
   });
 }
 

@@ -18,6 +18,18 @@ const Layout& require_sequences(const Activation<P, D>& x, const char* op) {
   return layout_of(x);
 }
 
+template <class P, class D>
+Activation<P, D> end_token(const char* name, const Activation<P, D>& x, bool last) {
+  const auto& layout = *require_sequences(x, name);
+  std::vector<std::int32_t> rows;
+  for (Index i = 0; i < layout.count(); ++i) {
+    require(layout.lengths[i] > 0, name, ": sequence ", i, " is empty");
+    rows.push_back(layout.offsets->host[i] + (last ? layout.lengths[i] - 1 : 0));
+  }
+  return gather(name, x, around(x.shape(), 0), std::make_shared<IndexList>(runtime_of(x.context()), std::move(rows)),
+                x.shape().with(0, layout.count()), nullptr);
+}
+
 }  // namespace detail
 
 /// Declares that the rows are sequences of these lengths, end to end.
@@ -67,14 +79,13 @@ Activation<P, D> pad(const Activation<P, D>& x) {
 /// Each sequence's first row.
 template <class P, class D>
 Activation<P, D> first_token(const Activation<P, D>& x) {
-  const auto& layout = *detail::require_sequences(x, "first_token");
-  for (Index i = 0; i < layout.count(); ++i)
-    detail::require(layout.lengths[i] > 0, "first_token: sequence ", i, " is empty");
-  const auto& offsets = layout.offsets->host;
-  const auto rows = std::make_shared<detail::IndexList>(detail::runtime_of(x.context()),
-                                                        std::vector(offsets.begin(), offsets.end() - 1));
-  return detail::gather("first_token", x, detail::around(x.shape(), 0), rows, x.shape().with(0, layout.count()),
-                        nullptr);
+  return detail::end_token("first_token", x, false);
+}
+
+/// Each sequence's last row.
+template <class P, class D>
+Activation<P, D> last_token(const Activation<P, D>& x) {
+  return detail::end_token("last_token", x, true);
 }
 
 /// The mean of each sequence's rows; zeros for an empty one.

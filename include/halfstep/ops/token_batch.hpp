@@ -54,6 +54,7 @@ class TokenBatch {
     return TokenBatch(context, real_tokens(ids), type_ids.values.empty() ? Sequences{} : real_tokens(type_ids));
   }
 
+  Context<D> context() const { return detail::Access::make<Context<D>>(detail::runtime_of(ids_->device)); }
   Index size() const { return layout_->count(); }
   Index tokens() const { return layout_->rows(); }
   Index longest() const { return layout_->longest; }

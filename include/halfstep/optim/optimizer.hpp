@@ -5,6 +5,7 @@
 #include <halfstep/optim/step_result.hpp>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -35,8 +36,9 @@ class OptimizerState {
       : name_(name), rule_(rule), rate_(options.lr), max_norm_(options.clip_norm), schedule_(options.schedule) {
     std::vector<std::string> paths;
     for_each_parameter(model, [&]<class P, class D>(const std::string& path, Parameter<P, D>& parameter) {
-      const double decay = options.decay_vectors || parameter.shape().rank() > 1 ? options.weight_decay : 0;
-      tensors_.push_back({path, Access::state(parameter), &step_kernels<P, D>, options.lr, decay});
+      const bool spared = !options.decay_vectors && parameter.shape().rank() < 2;
+      tensors_.push_back(
+          {path, Access::state(parameter), &step_kernels<P, D>, options.lr, spared ? 0 : options.weight_decay, spared});
       paths.push_back(path);
     });
     for (const ParameterGroup& group : options.groups) apply(group, paths);
@@ -52,11 +54,17 @@ class OptimizerState {
                        [](const auto& tensor) { return tensor.kernels->needs_scaling; });
   }
 
+  bool has_statistics() const {
+    return std::any_of(tensors_.begin(), tensors_.end(),
+                       [](const auto& tensor) { return tensor.kernels->statistic && !tensor.parameter->frozen; });
+  }
+
   [[gnu::cold]] std::string precision() const {
     std::set<const StepKernels*> seen;
     std::string names;
     for (const TrainedTensor& tensor : tensors_) {
-      if (seen.insert(tensor.kernels).second) names += (names.empty() ? "" : " and ") + tensor.kernels->precision();
+      if (!tensor.kernels->statistic && seen.insert(tensor.kernels).second)
+        names += (names.empty() ? "" : " and ") + tensor.kernels->precision();
     }
     return names;
   }
@@ -104,7 +112,13 @@ class OptimizerState {
                               {rule_.betas[0], rule_.betas[1]},
                               table.record.data(),
                               device.fault()});
-    for (const auto& [policy, range] : table.ranges) policy->update(device, range, rule_, table.record.data());
+    for (const auto& [policy, range] : table.ranges) {
+      if (const auto adapt = adapt_rates.find(policy); adapt != adapt_rates.end()) {
+        kernel::Slot* slots = table.slots.data();
+        adapt->second(device, range, slots + (range.slots - slots), rule_, table.record.data());
+      }
+      policy->update(device, range, rule_, table.record.data());
+    }
     for (TrainedTensor& tensor : tensors_) {
       if (tensor.parameter->has_gradient) ++tensor.parameter->version;
       tensor.parameter->clear_gradient();
@@ -118,6 +132,10 @@ class OptimizerState {
 
   double rate_factor = 1;
   std::shared_ptr<Window> last_window;
+  /// For each policy, what changes its slots' rates just before the update.
+  std::map<const StepKernels*, void (*)(Runtime&, const kernel::SlotRange&, kernel::Slot*, const kernel::UpdateRule&,
+                                        const kernel::StepRecord*)>
+      adapt_rates;
 
  private:
   [[gnu::cold]] void apply(const ParameterGroup& group, const std::vector<std::string>& paths) {
@@ -182,7 +200,7 @@ class OptimizerState {
   kernel::Slot make_slot(TrainedTensor& tensor, Index first_task) {
     const ParameterState& p = *tensor.parameter;
     const int moments = rule_.kind == kernel::UpdateRule::Kind::adam ? 2 : rule_.betas[0] > 0 ? 1 : 0;
-    for (int i = 0; i < moments; ++i) {
+    for (int i = 0; i < moments && !tensor.kernels->statistic; ++i) {
       if (tensor.moments[i]) continue;
       tensor.moments[i] = Buffer<std::byte>::zeros(runtime(), p.size() * tensor.kernels->moment_bytes, Lifetime::model);
     }
@@ -198,7 +216,8 @@ class OptimizerState {
             tensor.rate,
             tensor.weight_decay,
             {1, 1},
-            seeded(runtime().options.seed, "rounding").fork(tensor.path)};
+            seeded(runtime().options.seed, "rounding").fork(tensor.path),
+            !tensor.spared};
   }
 
   const char* name_;
@@ -211,7 +230,7 @@ class OptimizerState {
 
 }  // namespace detail
 
-/// What AdamW and Sgd share. A loss scaler's `step` drives it, and it serves any mix of policies on one context.
+/// What the optimizers share. A loss scaler's `step` drives it, and it serves any mix of policies on one context.
 class Optimizer {
  public:
   Optimizer(Optimizer&&) = default;
@@ -228,6 +247,10 @@ class Optimizer {
     detail::require(factor >= 0 && detail::math::is_finite(factor), "set_lr_factor: the factor is ", factor);
     state_.rate_factor = factor;
   }
+  double lr_factor() const { return state_.rate_factor; }
+
+  /// Whether its steps also move running statistics, such as BatchNorm's.
+  bool updates_statistics() const { return state_.has_statistics(); }
 
  protected:
   explicit Optimizer(detail::OptimizerState state) : state_(std::move(state)) {}

@@ -2,7 +2,7 @@
 
 #include <halfstep/autograd/loss.hpp>
 #include <halfstep/autograd/parameter.hpp>
-#include <halfstep/backend/kernels/update.hpp>
+#include <halfstep/backend/kernels/commit.hpp>
 #include <halfstep/ops/summation.hpp>
 
 #include <algorithm>
@@ -19,7 +19,7 @@ inline constexpr bool narrow_range =
 /// which is the last time that it sees their types.
 struct StepKernels {
   std::string (*precision)();
-  bool needs_scaling;
+  bool needs_scaling, statistic;
   Index moment_bytes;
   void (*squares)(Runtime&, const kernel::SlotRange&, double* out, bool unscale);
   void (*update)(Runtime&, const kernel::SlotRange&, const kernel::UpdateRule&, const kernel::StepRecord*);
@@ -42,13 +42,22 @@ template <class P, class D>
 inline constexpr StepKernels step_kernels{
     &precision_name<P>,
     narrow_range<P>,
+    is_running<P>,
     sizeof(typename P::moment),
-    [](Runtime& runtime, const kernel::SlotRange& range, double* out, bool unscale) {
-      launch<D>(runtime, kernel::GradientSquares<typename P::accumulator>{range, out, unscale});
+    [](Runtime& runtime, const kernel::SlotRange& range, double* out, [[maybe_unused]] bool unscale) {
+      if constexpr (is_running<P>) {
+        launch<D>(runtime, kernel::CheckStaged<typename P::accumulator>{range, out});
+      } else {
+        launch<D>(runtime, kernel::GradientSquares<typename P::accumulator>{range, out, unscale});
+      }
     },
-    [](Runtime& runtime, const kernel::SlotRange& range, const kernel::UpdateRule& rule,
+    [](Runtime& runtime, const kernel::SlotRange& range, [[maybe_unused]] const kernel::UpdateRule& rule,
        const kernel::StepRecord* record) {
-      launch<D>(runtime, kernel::Update<P>{range, rule, record});
+      if constexpr (is_running<P>) {
+        launch<D>(runtime, kernel::Commit<typename P::accumulator>{range, record});
+      } else {
+        launch<D>(runtime, kernel::Update<P>{range, rule, record});
+      }
     },
     [](Runtime& runtime, const double* values, Index count, double* out) {
       sum_along<D>(runtime, {1, count, 1}, values, nullptr, out);
@@ -65,6 +74,7 @@ struct TrainedTensor {
   std::shared_ptr<ParameterState> parameter;
   const StepKernels* kernels;
   double rate, weight_decay;
+  bool spared;                     ///< From decay and trust ratios, as a vector.
   Buffer<std::byte> moments[2]{};  ///< Allocated by the first gradient.
 };
 

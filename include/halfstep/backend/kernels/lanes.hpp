@@ -75,6 +75,13 @@ class DropoutMask {
         threshold_(static_cast<std::uint32_t>(rate * 0x1p32)),
         kept_scale_(1 / (1 - rate)) {}
 
+  /// For values that all examples share, which must not depend on where a micro-batch starts.
+  DropoutMask for_whole_batch() const {
+    DropoutMask mask = *this;
+    mask.first_example_ = 0;
+    return mask;
+  }
+
   HALFSTEP_HOST_DEVICE bool active() const { return threshold_ > 0; }
   HALFSTEP_HOST_DEVICE RandomKey key_of(Index example) const {
     return key_.fork(static_cast<std::uint64_t>(first_example_ + example));

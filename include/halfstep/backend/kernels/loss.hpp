@@ -21,27 +21,29 @@ struct CrossEntropy : Rows {
   const Acc* class_weights;  ///< Optional.
   Acc class_weight_sum;
   Acc smoothing;
+  const std::int32_t* offsets = nullptr;  ///< If the rows differ in length, where each starts.
   LossOutput<T> output{};
 
   HALFSTEP_ANY_LANES
   template <class L>
   HALFSTEP_HOST_DEVICE void run(Index row) const {
     using V = typename L::V;
-    const Index label = labels[row], at = row * width;
+    const Index label = labels[row], at = offsets ? offsets[row] : row * width;
+    const Index count = offsets ? offsets[row + 1] - at : width;
     if (label < 0) {
       if (output.losses && L::leader()) output.losses[row] = 0;
-      for (Index i = 0; output.gradient && i < width; i += L::width)
-        L::store(output.gradient + at + i, V(0), width - i);
+      for (Index i = 0; output.gradient && i < count; i += L::width)
+        L::store(output.gradient + at + i, V(0), count - i);
       return;
     }
-    const SoftmaxRow<L, T> x(logits + at, nullptr, width);
+    const SoftmaxRow<L, T> x(logits + at, nullptr, count);
     // The target puts `hit` on the label, and `spread` times its weight on every class.
     const Acc hit = (1 - smoothing) * (class_weights ? class_weights[label] : Acc(1));
-    const Acc spread = smoothing / static_cast<Acc>(width), mass = hit + spread * class_weight_sum;
+    const Acc spread = smoothing / static_cast<Acc>(count), mass = hit + spread * class_weight_sum;
     if (output.losses) {
       V smoothed(0);
-      for (Index i = 0; smoothing > 0 && i < width; i += L::width) {
-        smoothed = smoothed + x.kept(x.shifted(i) * weights<L>(i), i, 0);
+      for (Index i = 0; smoothing > 0 && i < count; i += L::width) {
+        smoothed = smoothed + x.kept(x.shifted(i) * weights<L>(i, count), i, 0);
       }
       const Acc loss =
           mass * log(x.total) - hit * (convert<Acc>(logits[at + label]) - x.largest) - spread * L::sum(smoothed);
@@ -49,17 +51,17 @@ struct CrossEntropy : Rows {
       return;
     }
     const V seed(static_cast<Acc>(output.seed.value()));
-    for (Index i = 0; i < width; i += L::width) {
+    for (Index i = 0; i < count; i += L::width) {
       const V on_label = L::within(V(hit), label - i + 1, 0) - L::within(V(hit), label - i, 0);
-      const V slope = x.probability(i) * V(mass) - on_label - V(spread) * weights<L>(i);
-      L::store(output.gradient + at + i, slope * seed, width - i);
+      const V slope = x.probability(i) * V(mass) - on_label - V(spread) * weights<L>(i, count);
+      L::store(output.gradient + at + i, slope * seed, count - i);
     }
   }
 
   HALFSTEP_ANY_LANES
   template <class L>
-  HALFSTEP_HOST_DEVICE typename L::V weights(Index i) const {
-    return class_weights ? L::load(class_weights + i, width - i) : typename L::V(1);
+  HALFSTEP_HOST_DEVICE typename L::V weights(Index i, Index count) const {
+    return class_weights ? L::load(class_weights + i, count - i) : typename L::V(1);
   }
 };
 

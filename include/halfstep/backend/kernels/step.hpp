@@ -60,6 +60,7 @@ struct Slot {
   double share, rate, weight_decay;
   double corrections[2];  ///< Adam's 1 - beta^t, written by Decide.
   RandomKey rounding;
+  bool adapts;  ///< Whether LAMB scales its rate.
 
   HALFSTEP_HOST_DEVICE double unit() const { return loss_scale ? share / *loss_scale : 1; }
 };

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <halfstep/backend/kernels/attention.hpp>
+#include <halfstep/cpu/pack.hpp>
+#include <halfstep/cpu/tile.hpp>
+
+#include <numbers>
+#include <utility>
+
+namespace halfstep::detail::cpu {
+inline namespace HALFSTEP_ISA {
+
+// Tiles are two vectors wide here, since a head may be no wider.
+inline constexpr Index tile_rows = tile_registers / 2;
+
+/// c[m, n] = a[m, k] b[k, n], on scratch matrices that are padded to whole tiles. a(i, p) is a[i * down + p * across].
+template <class A>
+[[gnu::noinline]] void multiply_padded(Index m, Index n, Index k, const A* a, Index down, Index across, const A* b,
+                                       Index b_stride, A* c, Index c_stride, bool accumulate) {
+  for (Index i = 0, covered = 0; i < m; i += covered) {
+    // Two tiles of middle height are faster than a full one and a low one, which waits for its own sums.
+    const Index left = m - i, rows = left > tile_rows && 3 * left <= 4 * tile_rows ? ceil_div(left, 2) : left;
+    with_tile_height<tile_rows>(rows, [&](auto height) {
+      for (Index j = 0; j < n; j += Lanes<A>::width) {
+        Tile<A, height, 2> tile;
+        tile.start(c + i * c_stride + j, c_stride, accumulate);
+        const A *column = a + i * down, *row = b + j;
+#pragma GCC unroll 2
+        for (Index p = 0; p < k; ++p, column += across, row += b_stride) tile.add(column, down, row);
+        tile.store(c + i * c_stride + j, c_stride);
+      }
+      covered = height;
+    });
+  }
+}
+
+/// Where one head of one sequence lies, and how its rows get into and out of scratch memory.
+template <class T>
+struct HeadRows {
+  using A = Wide<T>;
+  using L = Lanes<A>;
+  using V = typename L::V;
+  // The queries' gradient may overrun a block by part of a tile.
+  static constexpr Index block = 32, padded_block = block + tile_rows;
+  static_assert(block % L::width == 0);
+
+  const kernel::Attention<T> a;
+  Index sequence, head, first_query, queries, first_key, keys;
+  Index size;  ///< The head's, in whole vectors.
+  A* unused;
+
+  HeadRows(const kernel::Attention<T>& attention, Index task, A* scratch)
+      : a(attention),
+        sequence(task / a.heads),
+        head(task % a.heads),
+        first_query(a.queries.offsets[sequence]),
+        queries(a.queries.offsets[sequence + 1] - first_query),
+        first_key(a.keys.offsets[sequence]),
+        keys(a.keys.offsets[sequence + 1] - first_key),
+        size(round_up(a.head_size, L::width)),
+        unused(scratch) {}
+
+  static Index padded(Index rows) { return round_up(rows, tile_rows / 3); }
+  HALFSTEP_INLINE static V whole(const A* from) { return L::load(from, L::width); }
+
+  A* take(Index count) { return std::exchange(unused, unused + count); }
+  Index at(Index row) const { return row * a.width() + head * a.head_size; }
+  /// Where a query's entry is in an array of [query rows, heads].
+  Index statistic(Index query) const { return (first_query + query) * a.heads + head; }
+  A to_base_2() const { return a.scale * std::numbers::log2e_v<A>; }
+
+  // A head's rows are too far apart for the hardware to prefetch, so each fetches the next head's part of them.
+  void fetch_next(const T* first, Index rows) const {
+    if (head + 1 == a.heads) return;
+    const Index own = a.head_size, width = a.width();
+    for (Index i = 0; i < rows; ++i) {
+      for (Index j = 0; j < own; j += 64 / Index{sizeof(T)}) __builtin_prefetch(first + i * width + own + j, 0, 2);
+    }
+  }
+
+  void read(const T* from, Index rows, A* to, Index padded_rows) const {
+    pack_rows(from, a.width(), rows, a.head_size, to, size, padded_rows, size);
+  }
+
+  void write(const A* from, Index rows, T* to) const {
+    const Index own = a.head_size, width = a.width(), stride = size;
+    for (Index i = 0; i < rows; ++i) {
+      for (Index j = 0; j < own; j += L::width) L::store(to + i * width + j, whole(from + i * stride + j), own - j);
+    }
+    fetch_next(to, rows);
+  }
+};
+
+}  // namespace HALFSTEP_ISA
+}  // namespace halfstep::detail::cpu
