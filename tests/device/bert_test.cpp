@@ -4,7 +4,8 @@
 namespace halfstep::test {
 namespace {
 
-constexpr const char* tiny_models[] = {"tiny-bert", "tiny-distilbert", "tiny-roberta", "tiny-xlm-roberta"};
+constexpr const char* tiny_models[] = {"tiny-bert", "tiny-distilbert", "tiny-roberta", "tiny-xlm-roberta",
+                                       "tiny-xlnet"};
 constexpr Index examples = 30;
 
 // From the embeddings to the logits, a value is stored 3 times, then 8 times a layer, then 3 times; its gradient as
@@ -38,8 +39,9 @@ struct Tiny {
   }
 
   TokenBatch<D> batch(Index first = 0, Index count = examples) const {
-    return TokenBatch<D>::from_padded(context, rows("input_ids", first, count), rows("attention_mask", first, count),
-                                      name == "tiny-bert" ? rows("token_type_ids", first, count) : HostTensor<int>{});
+    return TokenBatch<D>::from_padded(
+        context, rows("input_ids", first, count), rows("attention_mask", first, count),
+        name == "tiny-bert" || name == "tiny-xlnet" ? rows("token_type_ids", first, count) : HostTensor<int>{});
   }
 
   Loss<D> loss(Index first = 0, Index count = examples) const {
@@ -109,13 +111,14 @@ TEST_CASE("per-layer, per-token and pooled outputs agree with transformers and e
                            tiny.expected("hidden" + std::to_string(layer))) <= forward_bound<Fp32>);
     }
     CHECK(encoder(tiny.batch(0, 3)).lengths() == std::vector{40, 1, states[2].lengths()[2]});
-    // With dropout too, computing only the first tokens changes nothing.
-    tiny.context.set_training(true);
+    // With dropout too, computing only the first tokens changes nothing. XLNet's last ones draw other masks.
+    const bool xlnet = tiny.name == "tiny-xlnet";
+    tiny.context.set_training(!xlnet);
     const auto full = encoder.pool(encoder(tiny.batch(0, 3))).to_vector();
     tiny.context.begin_micro_batch(0);
     CHECK(relative_error(encoder.pooled(tiny.batch(0, 3)).to_vector(), full) <= forward_bound<Fp32>);
-    CHECK_ERROR(encoder(TokenBatch(tiny.context, {std::vector<int>(41)})), "40 positions", "41 tokens");
-    CHECK_ERROR(encoder(TokenBatch(tiny.context, {{57}})), "word_embeddings", "index 57");
+    if (!xlnet) CHECK_ERROR(encoder(TokenBatch(tiny.context, {std::vector<int>(41)})), "40 positions", "41 tokens");
+    CHECK_ERROR(encoder(TokenBatch(tiny.context, {{57}})), "word_embedding", "index 57");
   }
 }
 
@@ -140,6 +143,44 @@ TEST_CASE("P22: RoBERTa's positions follow the padding id") {
   CHECK_ERROR((Bert<Fp32, D>(config)), "padding id 513");
 }
 
+TEST_EACH_PRECISION("P23: XLNet pads on the left, and its classifier reads the last position") {
+  const Tiny<P> tiny("tiny-xlnet");
+  const auto theirs = [&](const char* name) {
+    return HostTensor<int>{{1, 7}, detail::convert_all<int>(tiny.expected(std::string("pair.") + name))};
+  };
+  REQUIRE(theirs("token_type_ids").values == std::vector{3, 3, 0, 0, 1, 1, 2});
+  const Encoding pair = Tokenizer::load(data_path("tiny-xlnet")).encode_pair("a", "b");
+  const auto padded =
+      TokenBatch<D>::from_padded(tiny.context, theirs("input_ids"), theirs("attention_mask"), theirs("token_type_ids"));
+  CHECK(padded.ids().values() == pair.ids);
+  CHECK(padded.type_ids().values() == pair.type_ids);
+  const auto logits = tiny.model(TokenBatch(tiny.context, {pair.ids}, {pair.type_ids})).to_vector();
+  CHECK(logits == tiny.model(padded).to_vector());
+  CHECK(relative_error(logits, tiny.expected("pair.logits")) <= forward_bound<P>);
+}
+
+TEST_EACH_PRECISION("an answer's logits, loss and gradients agree with transformers") {
+  for (const char* name : tiny_models) {
+    CAPTURE(std::string(name));
+    const Tiny<P> tiny(name);
+    const auto expected = [&](const char* part) { return reference("answers", tiny.name + "." + part).values; };
+    BertConfig config = tiny.model.config();
+    config.span_head.emplace();
+    BertAnswerer<P, D> model(config);
+    CHECK(load_pretrained(tiny.context, model, data_path(name)).fresh ==
+          std::vector<std::string>{"qa_outputs.weight", "qa_outputs.bias"});
+    for_each_parameter(model, [&](const std::string& path, auto& parameter) {
+      if (path.starts_with("qa_outputs")) parameter.assign(expected(path.c_str()));
+    });
+    const auto logits = model(tiny.batch(0, 6)).span;
+    const Loss<D> loss = position_cross_entropy(logits, detail::convert_all<int>(expected("positions")));
+    CHECK(relative_error(logits.to_vector(), expected("logits")) <= forward_bound<P>);
+    CHECK(relative_error(Values{loss.value()}, expected("loss")) <= forward_bound<P>);
+    StaticScaler(1024).backward(loss);
+    CHECK(relative_error(every(13, gradients_of(model)), expected("gradients")) <= backward_bound<P>);
+  }
+}
+
 TEST_CASE("ten steps of AdamW in double agree with PyTorch") {
   for (const char* name : tiny_models) {
     Tiny<Fp64> tiny(name);
@@ -162,21 +203,23 @@ TEST_EACH_PRECISION("ten steps of SGD agree with PyTorch") {
 }
 
 TEST_EACH_PRECISION("P11: with dropout on, how a batch is cut up does not change its gradient") {
-  const auto gradient = [](const std::vector<Index>& parts, bool training) {
-    Tiny<P> tiny("tiny-bert");
-    tiny.context.set_training(training);
-    StaticScaler scaler(256);
-    for (Index first = 0; const Index count : parts) {
-      tiny.context.begin_micro_batch(first);
-      scaler.backward(tiny.loss(2 + first, count));
-      first += count;
-    }
-    return gradients_of(tiny.model);
-  };
-  const Values whole = gradient({6}, true);
-  CHECK(relative_error(gradient({1, 3, 2}, true), whole) <= backward_bound<P>);
-  CHECK(relative_error(gradient({6}, false), whole) > 0.1);
-  CHECK(gradient({6}, true) == whole);
+  for (const char* name : {"tiny-bert", "tiny-xlnet"}) {
+    const auto gradient = [&](const std::vector<Index>& parts, bool training) {
+      Tiny<P> tiny(name);
+      tiny.context.set_training(training);
+      StaticScaler scaler(256);
+      for (Index first = 0; const Index count : parts) {
+        tiny.context.begin_micro_batch(first);
+        scaler.backward(tiny.loss(2 + first, count));
+        first += count;
+      }
+      return gradients_of(tiny.model);
+    };
+    const Values whole = gradient({6}, true);
+    CHECK(relative_error(gradient({1, 3, 2}, true), whole) <= backward_bound<P>);
+    CHECK(relative_error(gradient({6}, false), whole) > 0.1);
+    CHECK(gradient({6}, true) == whole);
+  }
 }
 
 }  // namespace halfstep::test

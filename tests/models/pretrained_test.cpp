@@ -136,7 +136,7 @@ TEST_CASE("P4: weights from an F16 file train with the policy's state") {
 }
 
 TEST_CASE("a saved model has the settings that transformers wrote, and loads again") {
-  for (const char* name : {"tiny-bert", "tiny-distilbert", "tiny-roberta", "tiny-xlm-roberta"}) {
+  for (const char* name : {"tiny-bert", "tiny-distilbert", "tiny-roberta", "tiny-xlm-roberta", "tiny-xlnet"}) {
     const TemporaryFolder folder;
     BertClassifier<Fp16> model(read_bert_config(data_path(name)));
     load_pretrained(make_context(), model, data_path(name));
@@ -178,6 +178,48 @@ TEST_CASE("what a configuration asks for is done or refused by name") {
   config.heads = 1;
   Bert<Fp32> other(config);
   CHECK_ERROR(load_pretrained(make_context(), other, data_path("tiny-bert")), "heads", "config.json");
+}
+
+TEST_CASE("XLNet's variants are refused by name") {
+  for (const auto& [key, value] : std::vector<std::pair<const char*, detail::Json>>{{"attn_type", "uni"},
+                                                                                    {"bi_data", true},
+                                                                                    {"clamp_len", 8},
+                                                                                    {"summary_type", "mean"},
+                                                                                    {"summary_activation", nullptr},
+                                                                                    {"d_head", 4}}) {
+    const TemporaryFolder folder;
+    detail::Json config = detail::read_json(data_path("tiny-xlnet") / "config.json");
+    config[key] = value;
+    write_file(folder / "config.json", config.dump());
+    const char* name = key;
+    CHECK_ERROR(read_bert_config(folder.path()), name, "supported");
+  }
+}
+
+TEST_CASE("a span head is saved with its settings, and other answer types get a new layer") {
+  const TemporaryFolder folder;
+  BertConfig config = read_bert_config(data_path("tiny-xlnet"));
+  CHECK_ERROR(BertAnswerer<Fp32>(config), "span_head");
+  config.span_head = {true, {"none", "some"}};
+  BertAnswerer<Fp32> saved(config);
+  load_pretrained(make_context(), saved, data_path("tiny-xlnet"));
+  save_pretrained(saved, Tokenizer::load(data_path("tiny-xlnet")), folder.path());
+  CHECK(detail::read_json(folder / "config.json")["architectures"][0] == "XLNetForQuestionAnsweringSimple");
+
+  BertAnswerer<Fp32> loaded(read_bert_config(folder.path()));
+  CHECK(loaded.config().span_head == config.span_head);
+  CHECK(loaded.config().labels.empty());
+  CHECK(load_pretrained(make_context(2), loaded, folder.path()).fresh.empty());
+  CHECK(weights_of(loaded) == weights_of(saved));
+  config.span_head->answer_types = {"none", "all"};
+  BertAnswerer<Fp32> other(config);
+  CHECK(load_pretrained(make_context(), other, folder.path()).fresh ==
+        std::vector<std::string>{"answer_type.weight", "answer_type.bias"});
+
+  // A file that claims the head must have it.
+  fs::copy(data_path("tiny-xlnet") / "model.safetensors", folder.path(), fs::copy_options::overwrite_existing);
+  BertAnswerer<Fp32> headless(config);
+  CHECK_ERROR(load_pretrained(make_context(), headless, folder.path()), "'qa_outputs.weight' is missing");
 }
 
 TEST_CASE("a RoBERTa's head keeps its hidden layer for new labels, and its positions need its padding id") {

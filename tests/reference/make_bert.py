@@ -1,8 +1,13 @@
 #!/usr/bin/env python3
-"""Writes the tiny models in tests/data, and what `transformers` computes with them."""
+"""Writes the tiny models in tests/data, and what `transformers` computes with them.
+
+The arguments name the models to write; by default all.
+"""
 
 import copy
+import sys
 from pathlib import Path
+from unittest import mock
 
 import torch
 import transformers
@@ -30,20 +35,38 @@ CONFIGS = {
     "tiny-xlm-roberta": transformers.XLMRobertaConfig(
         **LIKE_ROBERTA | {"max_position_embeddings": 44, "pad_token_id": 3}
     ),
+    "tiny-xlnet": transformers.XLNetConfig(
+        vocab_size=len(VOCABULARY), num_labels=5, d_model=24, n_layer=2, n_head=3, d_inner=40
+    ),
 }
 STEPS, STEP_BATCH = 10, 3
 
 
 def run(model, batch, rows=slice(None)):
-    return model(**{key: value[rows] for key, value in batch.items()}, output_hidden_states=True)
+    # XLNet makes its sinusoids with float(), whatever its own type.
+    widen = torch.Tensor.double if model.dtype == torch.float64 else torch.Tensor.float
+    with mock.patch.object(torch.Tensor, "float", widen):
+        return model(**{key: value[rows] for key, value in batch.items()}, output_hidden_states=True)
+
+
+def gradients_of(model):
+    parts = [torch.zeros_like(p) if p.grad is None else p.grad for _, p in sorted(model.named_parameters())]
+    return torch.cat([part.double().flatten() for part in parts])
+
+
+def write_xlnet_tokenizer(folder):
+    special = ["<unk>", "<s>", "</s>", "<cls>", "<sep>", "<pad>", "<mask>", "<eod>", "<eop>"]
+    pieces = ["▁", *LETTERS, *("▁" + letter for letter in LETTERS)][: len(VOCABULARY) - len(special)]
+    tokenizer = transformers.XLNetTokenizer(vocab=[(token, -1.0) for token in special + pieces], do_lower_case=True)
+    tokenizer.save_pretrained(folder)
+    return tokenizer
 
 
 def results(model, batch, dtype, scale=1.0):
     model = copy.deepcopy(model).to(dtype)
     output = run(model, batch)
     (output.loss * scale).backward()
-    gradients = torch.cat([p.grad.double().flatten() / scale for _, p in sorted(model.named_parameters())])
-    return output, gradients
+    return output, gradients_of(model) / scale
 
 
 def rms(x):
@@ -59,7 +82,7 @@ def trained_change(model, batch, make_optimizer):
         optimizer.zero_grad()
         loss = run(trained, batch, slice(step * STEP_BATCH, (step + 1) * STEP_BATCH)).loss
         loss.backward()
-        norm = torch.nn.utils.get_total_norm([p.grad for p in trained.parameters()]).item()
+        norm = torch.nn.utils.get_total_norm([gradients_of(trained)]).item()
         # PyTorch adds 1e-6 to the norm that it divides by; this cancels that.
         torch.nn.utils.clip_grad_norm_(trained.parameters(), (norm + 1e-6) / norm)
         optimizer.step()
@@ -93,6 +116,8 @@ def write(name, config):
 
     lengths = torch.tensor([40, 1, *torch.randint(2, 12, (STEPS * STEP_BATCH - 2,))])
     mask = torch.arange(40) < lengths[:, None]
+    if config.model_type == "xlnet":
+        mask = mask.flip(1)
     batch = {
         "input_ids": torch.randint(config.pad_token_id + 1, len(VOCABULARY), mask.shape).where(
             mask, config.pad_token_id
@@ -102,13 +127,22 @@ def write(name, config):
     }
     if config.model_type == "bert":
         batch["token_type_ids"] = torch.randint(0, 2, mask.shape) * mask
+    if config.model_type == "xlnet":
+        batch["token_type_ids"] = torch.randint(0, 3, mask.shape).where(mask, 3)
     if config.model_type == "distilbert":
         move_relu_edges(model, batch)
     model.save_pretrained(DATA / name)
-    (DATA / name / "vocab.txt").write_text("\n".join(VOCABULARY) + "\n")
+    out = {key: value.half() for key, value in batch.items()}
+    if config.model_type == "xlnet":
+        tokenizer = write_xlnet_tokenizer(DATA / name)
+        pair = tokenizer("a", "b", padding="max_length", max_length=7, return_token_type_ids=True, return_tensors="pt")
+        pair["token_type_ids"][pair["attention_mask"] == 0] = 3  # As XLNet's authors pad.
+        out |= {f"pair.{key}": value.half() for key, value in pair.items()}
+        out["pair.logits"] = run(copy.deepcopy(model).double(), pair).logits
+    else:
+        (DATA / name / "vocab.txt").write_text("\n".join(VOCABULARY) + "\n")
     if "roberta" in name:
         (DATA / name / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}\n')
-    out = {key: value.half() for key, value in batch.items()}
 
     exact, gradients = results(model, batch, torch.float64)
     out |= {"logits": exact.logits, "loss": exact.loss, "gradients": gradients.float()}
@@ -125,5 +159,5 @@ def write(name, config):
 
 
 if __name__ == "__main__":
-    for item in CONFIGS.items():
-        write(*item)
+    for chosen in sys.argv[1:] or CONFIGS:
+        write(chosen, CONFIGS[chosen])

@@ -9,13 +9,24 @@
 
 namespace halfstep {
 
-enum class Architecture { bert, distilbert, roberta, xlm_roberta };
+enum class Architecture { bert, distilbert, roberta, xlm_roberta, xlnet };
 
 /// What a head's outputs mean.
 enum class Problem {
   single_label,  ///< Logits of classes, of which exactly one holds.
   multi_label,   ///< A logit for each label, which holds or not whatever the others do.
   regression,    ///< A number for each label.
+};
+
+/// A head that finds the span of a passage that answers a question.
+struct SpanHead {
+  /// Whether it has learnt to point at the pooled token when there is no answer, as for SQuAD 2.0.
+  bool may_abstain = false;
+  /// If any, a second head picks one of these for each sequence.
+  std::vector<std::string> answer_types{};
+  double dropout = 0;
+
+  bool operator==(const SpanHead&) const = default;
 };
 
 /// The defaults are BERT-base's.
@@ -26,8 +37,9 @@ struct BertConfig {
   Index layers = 12;
   Index heads = 12;
   Index feed_forward = 3072;
+  /// XLNet has no table of them; for it, this only limits the length, and is not saved.
   Index positions = 512;
-  /// DistilBERT has none, whatever this says.
+  /// DistilBERT and XLNet have no table of them, whatever this says.
   Index token_types = 2;
   /// RoBERTa and XLM-R number their positions from the one after this.
   Index padding_id = 0;
@@ -40,6 +52,8 @@ struct BertConfig {
   /// The outputs' names, for a model with a classification head.
   std::vector<std::string> labels{};
   Problem problem = Problem::single_label;
+  /// For a model that answers questions.
+  std::optional<SpanHead> span_head{};
 
   /// The longest sequence that the model takes.
   Index max_tokens() const;
@@ -49,6 +63,7 @@ namespace detail {
 
 struct LayerNames {
   const char *layers, *query, *key, *value, *attention_output, *attention_norm, *expand, *contract, *output_norm;
+  const char *embeddings = "embeddings", *words = "word_embeddings";
 };
 
 /// A classification head starts from the encoder's pooler, or else from a hidden layer of its own.
@@ -65,6 +80,9 @@ struct Family {
   LayerNames names;
   HeadLayout head;
   bool token_types = true, pooler = true, dropout_after_attention = true, positions_follow_padding = false;
+  /// XLNet: attention, not the embeddings, knows positions and segments, and the last token is the one to pool.
+  bool relative = false;
+  const char* answerer = "ForQuestionAnswering";
 };
 
 inline constexpr LayerNames bert_names{"encoder.layer",        "attention.self.query",   "attention.self.key",
@@ -73,6 +91,10 @@ inline constexpr LayerNames bert_names{"encoder.layer",        "attention.self.q
 inline constexpr LayerNames distilbert_names{"transformer.layer", "attention.q_lin",   "attention.k_lin",
                                              "attention.v_lin",   "attention.out_lin", "sa_layer_norm",
                                              "ffn.lin1",          "ffn.lin2",          "output_layer_norm"};
+
+inline constexpr LayerNames xlnet_names{
+    "layer",      nullptr,      nullptr,         nullptr, nullptr,         "rel_attn.layer_norm",
+    "ff.layer_1", "ff.layer_2", "ff.layer_norm", "",      "word_embedding"};
 
 constexpr Family like_roberta(Architecture architecture, const char* model_type, const char* class_name) {
   return {.architecture = architecture,
@@ -95,7 +117,19 @@ inline constexpr Family families[] = {{Architecture::bert, "bert", "bert", "Bert
                                        .pooler = false,
                                        .dropout_after_attention = false},
                                       like_roberta(Architecture::roberta, "roberta", "Roberta"),
-                                      like_roberta(Architecture::xlm_roberta, "xlm-roberta", "XLMRoberta")};
+                                      like_roberta(Architecture::xlm_roberta, "xlm-roberta", "XLMRoberta"),
+                                      {.architecture = Architecture::xlnet,
+                                       .model_type = "xlnet",
+                                       .prefix = "transformer",
+                                       .class_name = "XLNet",
+                                       .names = xlnet_names,
+                                       .head = {"logits_proj", "sequence_summary.summary", Nonlinearity::tanh},
+                                       .token_types = false,
+                                       .pooler = false,
+                                       .relative = true,
+                                       .answerer = "ForQuestionAnsweringSimple"}};
+
+inline constexpr const char *span_layer = "qa_outputs", *answer_type_layer = "answer_type";
 
 inline const Family& family_of(const BertConfig& config) { return families[static_cast<int>(config.architecture)]; }
 

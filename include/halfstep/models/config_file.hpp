@@ -25,24 +25,48 @@ inline std::string classifier_class(const Family& family) {
   return message(family.class_name, "ForSequenceClassification");
 }
 
+inline std::string answerer_class(const Family& family) { return message(family.class_name, family.answerer); }
+
+/// What lies on a model's encoder.
+enum class HeadKind { none, classifier, span };
+
 /// Calls f(key, field) for each setting that the architecture's file has.
 template <class Config, class F>
 void visit_settings(Config& config, const F& f) {
-  const bool bert = config.architecture != Architecture::distilbert;
+  const auto key = [&](const char* bert, const char* distilbert, const char* xlnet, auto& field) {
+    const char* name = config.architecture == Architecture::distilbert ? distilbert
+                       : config.architecture == Architecture::xlnet    ? xlnet
+                                                                       : bert;
+    if (name != nullptr) f(name, field);
+  };
   f("vocab_size", config.vocabulary);
-  f("max_position_embeddings", config.positions);
   f("initializer_range", config.initializer_range);
-  f(bert ? "hidden_size" : "dim", config.width);
-  f(bert ? "num_hidden_layers" : "n_layers", config.layers);
-  f(bert ? "num_attention_heads" : "n_heads", config.heads);
-  f(bert ? "intermediate_size" : "hidden_dim", config.feed_forward);
-  f(bert ? "hidden_act" : "activation", config.activation);
-  f(bert ? "hidden_dropout_prob" : "dropout", config.dropout);
-  f(bert ? "attention_probs_dropout_prob" : "attention_dropout", config.attention_dropout);
-  f(bert ? "classifier_dropout" : "seq_classif_dropout", config.classifier_dropout);
-  if (!bert) return;
-  f("type_vocab_size", config.token_types);
-  f("layer_norm_eps", config.layer_norm_epsilon);
+  key("max_position_embeddings", "max_position_embeddings", nullptr, config.positions);
+  key("hidden_size", "dim", "d_model", config.width);
+  key("num_hidden_layers", "n_layers", "n_layer", config.layers);
+  key("num_attention_heads", "n_heads", "n_head", config.heads);
+  key("intermediate_size", "hidden_dim", "d_inner", config.feed_forward);
+  key("hidden_act", "activation", "ff_activation", config.activation);
+  key("hidden_dropout_prob", "dropout", "dropout", config.dropout);
+  key("attention_probs_dropout_prob", "attention_dropout", nullptr, config.attention_dropout);
+  key("classifier_dropout", "seq_classif_dropout", "summary_last_dropout", config.classifier_dropout);
+  key("type_vocab_size", nullptr, nullptr, config.token_types);
+  key("layer_norm_eps", nullptr, "layer_norm_eps", config.layer_norm_epsilon);
+}
+
+/// What `transformers` takes for the settings that a file leaves out.
+inline BertConfig default_config(const Family& family) {
+  BertConfig config{.architecture = family.architecture, .padding_id = family.positions_follow_padding ? 1 : 0};
+  if (family.architecture == Architecture::distilbert) config.layers = 6, config.classifier_dropout = 0.2;
+  if (family.architecture != Architecture::xlnet) return config;
+  return {.architecture = family.architecture,
+          .vocabulary = 32000,
+          .width = 1024,
+          .layers = 24,
+          .heads = 16,
+          .feed_forward = 4096,
+          .positions = Index{1} << 16,
+          .padding_id = 5};
 }
 
 inline void read_setting(const JsonView& value, Index& field) {
@@ -73,6 +97,35 @@ inline void refuse_variants(const JsonView& file) {
   require(!pruned || pruned.object().empty(), pruned.place(), ": is not supported");
 }
 
+/// Memories of earlier texts are never passed, so the settings for them do not matter.
+inline void refuse_xlnet_variants(const JsonView& file, const BertConfig& config) {
+  const Json usual{{"attn_type", "bi"},
+                   {"bi_data", false},
+                   {"summary_type", "last"},
+                   {"summary_use_proj", true},
+                   {"summary_activation", "tanh"},
+                   {"summary_proj_to_labels", false},
+                   {"summary_first_dropout", 0},
+                   {"d_head", config.width / config.heads}};
+  for (const auto& [key, value] : usual.items()) {
+    require(!file.object().contains(key) || file[key].json() == value || (key == "d_head" && !file[key]),
+            file[key].place(), ": only ", value.dump(), " is supported");
+  }
+  const JsonView clamp = file["clamp_len"];
+  require(!clamp || clamp.json() <= 0, clamp.place(), ": is not supported");
+}
+
+inline std::optional<SpanHead> read_span_head(const JsonView& file, const Family& family) {
+  if (file["architectures"].json() != Json::array({answerer_class(family)})) return std::nullopt;
+  SpanHead head{.may_abstain = file["may_abstain"].boolean_or(false)};
+  if (const JsonView types = file["answer_types"]) {
+    for (const JsonView& type : types.elements()) head.answer_types.push_back(type.string());
+  }
+  if (family.architecture == Architecture::distilbert) head.dropout = 0.1;
+  if (file["qa_dropout"]) read_setting(file["qa_dropout"], head.dropout);
+  return head;
+}
+
 /// The outputs of a head for whole sequences; none if the file describes any other model.
 inline std::vector<std::string> read_labels(const JsonView& file, const Family& family) {
   const JsonView classes = file["architectures"], names = file["id2label"];
@@ -90,14 +143,24 @@ inline Problem read_problem(const JsonView& name, std::size_t labels) {
   return static_cast<Problem>(found - std::begin(problem_names));
 }
 
-inline std::string config_text(const BertConfig& config, bool classifier) {
+inline std::string config_text(const BertConfig& config, HeadKind head) {
+  const bool classifier = head == HeadKind::classifier;
   const Family& family = family_of(config);
   require(
       config.architecture != Architecture::distilbert || config.layer_norm_epsilon == BertConfig{}.layer_norm_epsilon,
       "DistilBERT's config.json cannot hold the layer_norm_epsilon ", config.layer_norm_epsilon);
+  require(config.architecture != Architecture::xlnet || config.attention_dropout == config.dropout,
+          "XLNet's config.json cannot hold an attention_dropout that differs from the dropout");
   // Without a version, transformers takes any large vocabulary for a faulty one of Mistral's, and warns.
   Json json{{"model_type", family.model_type}, {"pad_token_id", config.padding_id}, {"transformers_version", "5.0.0"}};
-  json["architectures"] = Json::array({classifier ? classifier_class(family) : message(family.class_name, "Model")});
+  json["architectures"] = Json::array({classifier               ? classifier_class(family)
+                                       : head == HeadKind::span ? answerer_class(family)
+                                                                : message(family.class_name, "Model")});
+  if (head == HeadKind::span) {
+    json["may_abstain"] = config.span_head->may_abstain;
+    json["answer_types"] = config.span_head->answer_types;
+    json["qa_dropout"] = config.span_head->dropout;
+  }
   if (classifier) json["problem_type"] = problem_names[static_cast<int>(config.problem)];
   visit_settings(config, [&]<class Field>(const char* key, const Field& field) {
     if constexpr (std::is_same_v<Field, Nonlinearity>) {
@@ -121,7 +184,7 @@ inline std::string config_text(const BertConfig& config, bool classifier) {
 
 }  // namespace detail
 
-/// Reads a model folder's config.json. `labels` is empty unless the model has a head for whole sequences.
+/// Reads a model folder's config.json. `labels` and `span_head` are empty unless the model has such a head.
 inline BertConfig read_bert_config(const std::filesystem::path& folder) {
   const detail::Json json = detail::read_json(folder / "config.json");
   const detail::JsonView file(json, (folder / "config.json").string());
@@ -129,16 +192,20 @@ inline BertConfig read_bert_config(const std::filesystem::path& folder) {
   const auto* family = std::find_if(std::begin(detail::families), std::end(detail::families),
                                     [&](const auto& known) { return type == known.model_type; });
   detail::require(family != std::end(detail::families), file.place(), ": the architecture '", type,
-                  "' is not supported; 'bert', 'distilbert', 'roberta' and 'xlm-roberta' are");
+                  "' is not supported; 'bert', 'distilbert', 'roberta', 'xlm-roberta' and 'xlnet' are");
   detail::refuse_variants(file);
 
-  const bool bert = family->architecture != Architecture::distilbert;
-  BertConfig config{.architecture = family->architecture, .layers = bert ? 12 : 6, .classifier_dropout = 0.2};
+  BertConfig config = detail::default_config(*family);
   detail::visit_settings(config, [&](const char* key, auto& field) {
     if (file[key]) detail::read_setting(file[key], field);
   });
-  if (bert && !file["classifier_dropout"]) config.classifier_dropout = config.dropout;
-  config.padding_id = family->positions_follow_padding ? 1 : 0;
+  if (config.architecture == Architecture::xlnet) {
+    detail::refuse_xlnet_variants(file, config);
+    config.attention_dropout = config.dropout;
+  } else if (config.architecture != Architecture::distilbert && !file["classifier_dropout"]) {
+    config.classifier_dropout = config.dropout;
+  }
+  config.span_head = detail::read_span_head(file, *family);
   if (file["pad_token_id"]) config.padding_id = file["pad_token_id"].natural(Index{1} << 24);
   config.labels = detail::read_labels(file, *family);
   // Older files list default labels without naming a class, head or no head.

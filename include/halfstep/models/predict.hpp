@@ -43,12 +43,6 @@ std::string rounding_notice(Problem problem) {
 
 }  // namespace detail
 
-/// Softmax on the host. Waits for the device.
-template <class P, class D>
-HostTensor<float> probabilities(const Activation<P, D>& logits) {
-  return detail::scores_from(logits.template to_host<float>(), Problem::single_label, precision_name<P>());
-}
-
 /// Scores [texts, labels] in evaluation mode: the classes' probabilities, each label's own, or the predicted numbers,
 /// as the model's `problem` says.
 template <class P, class D>

@@ -22,6 +22,21 @@ inline std::vector<std::string> stored_names(const std::string& path, const std:
   return names;
 }
 
+template <class Model>
+inline constexpr HeadKind head_of = HeadKind::none;
+template <class P, class D>
+inline constexpr HeadKind head_of<BertClassifier<P, D>> = HeadKind::classifier;
+template <class P, class D>
+inline constexpr HeadKind head_of<BertAnswerer<P, D>> = HeadKind::span;
+
+inline bool lies_in(const std::string& path, const char* layer) {
+  return layer != nullptr && path.starts_with(message(layer, "."));
+}
+
+inline bool is_word_table(const std::string& path, const BertConfig& config) {
+  return path.ends_with(message(family_of(config).names.words, ".weight"));
+}
+
 inline std::string name_list(const std::vector<std::string>& names) {
   constexpr std::size_t shown = 6;
   std::string list;
@@ -31,9 +46,9 @@ inline std::string name_list(const std::vector<std::string>& names) {
 
 }  // namespace detail
 
-/// Loads a Bert or a BertClassifier from a Hugging Face folder. A missing encoder tensor is an error. A head that the
-/// folder lacks, or that it has for other labels, gets new values; the report and the context's log say so.
-/// If the model has a larger vocabulary than the folder, each added token starts as the mean of the others.
+/// Loads a Bert, a BertClassifier or a BertAnswerer from a Hugging Face folder. A missing encoder tensor is an error.
+/// A head that the folder lacks, or that it has for other labels, gets new values; the report and the context's log say
+/// so. If the model has a larger vocabulary than the folder, each added token starts as the mean of the others.
 template <class D, class Model>
 LoadReport load_pretrained(const Context<D>& context, Model& model, const std::filesystem::path& folder) {
   const BertConfig stored = read_bert_config(folder);
@@ -50,21 +65,28 @@ LoadReport load_pretrained(const Context<D>& context, Model& model, const std::f
   detail::require(!family.positions_follow_padding || stored.padding_id == model.config().padding_id, folder.string(),
                   ": the positions follow the padding id ", stored.padding_id, ", but the model's is ",
                   model.config().padding_id);
-  const std::string prefix = detail::message(family.prefix, "."), output = detail::message(family.head.output, ".");
+  const std::string prefix = detail::message(family.prefix, ".");
   const bool same_head =
       !stored.labels.empty() && stored.labels == model.config().labels && stored.problem == model.config().problem;
+  const auto& span_head = model.config().span_head;
+  const bool same_types = stored.span_head && span_head && stored.span_head->answer_types == span_head->answer_types;
+  const auto outdated = [&](const std::string& path) {
+    return (!same_head && detail::lies_in(path, family.head.output)) ||
+           (!same_types && detail::lies_in(path, detail::answer_type_layer));
+  };
   const auto names = [&](const std::string& path) {
-    return path.starts_with(output) && !same_head ? std::vector<std::string>{} : detail::stored_names(path, prefix);
+    return outdated(path) ? std::vector<std::string>{} : detail::stored_names(path, prefix);
   };
   const Index added_tokens = std::max<Index>(0, model.config().vocabulary - stored.vocabulary);
   const auto added_rows = [&](const std::string& path) {
-    return path.ends_with("word_embeddings.weight") ? added_tokens : 0;
+    return detail::is_word_table(path, stored) ? added_tokens : 0;
   };
   const auto may_be_fresh = [&](const std::string& path) {
-    const std::string part = path.starts_with(prefix) ? path.substr(prefix.size()) : path;
     // A head with a hidden layer is stored without the pooler.
-    if (part.starts_with("pooler.")) return !same_head || family.head.hidden != nullptr;
-    return !same_head && (part.starts_with("classifier.") || part.starts_with("pre_classifier."));
+    if (path.starts_with("pooler.") || path.starts_with(prefix + "pooler."))
+      return !same_head || family.head.hidden != nullptr;
+    return outdated(path) || (!same_head && detail::lies_in(path, family.head.hidden)) ||
+           (!stored.span_head && detail::lies_in(path, detail::span_layer));
   };
   LoadReport report =
       detail::load_archive(context, model, detail::TensorArchive(folder), {names, may_be_fresh, added_rows});
@@ -76,11 +98,10 @@ LoadReport load_pretrained(const Context<D>& context, Model& model, const std::f
   return report;
 }
 
-/// Writes a Bert or a BertClassifier as a folder that `transformers` and load_pretrained open.
+/// Writes any of those three as a folder that `transformers` and load_pretrained open.
 template <class Model>
 void save_pretrained(Model& model, const Tokenizer& tokenizer, const std::filesystem::path& folder) {
-  const std::string config = detail::config_text(
-      model.config(), requires { model.encoder; });
+  const std::string config = detail::config_text(model.config(), detail::head_of<Model>);
   save_weights(model, folder / "model.safetensors");
   detail::write_file(folder / "config.json", config);
   tokenizer.save(folder);
