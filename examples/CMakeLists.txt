@@ -1,10 +1,14 @@
 find_package(CLI11 REQUIRED)
 
-halfstep_add_program(classify_text classify_text/main.cpp classify_text/flags.cpp)
-target_link_libraries(classify_text PRIVATE halfstep::text CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels>)
+foreach(program classify_text answer_questions)
+  halfstep_add_program(${program} ${program}/main.cpp ${program}/flags.cpp)
+  target_link_libraries(${program} PRIVATE halfstep::text CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels>)
+endforeach()
 
-halfstep_add_program(inference inference.cpp)
-target_link_libraries(inference PRIVATE halfstep::text)
+foreach(lesson inference custom_head)
+  halfstep_add_program(${lesson} ${lesson}.cpp)
+  target_link_libraries(${lesson} PRIVATE halfstep::text)
+endforeach()
 
 # These two are built as a user's single file would be: from the headers alone.
 foreach(lesson hand_written_loop custom_layer)

@@ -30,7 +30,7 @@ endfunction()
 
 file(GLOB device_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} device/*_test.cpp)
 file(GLOB host_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-  core/*_test.cpp io/*_test.cpp models/*_test.cpp text/*_test.cpp)
+  core/*_test.cpp io/*_test.cpp models/*_test.cpp programs/*_test.cpp text/*_test.cpp)
 set(cpu_tests ${device_tests} ${host_tests})
 list(FILTER cpu_tests INCLUDE REGEX "${HALFSTEP_TEST_FILES}")
 add_doctest_program(cpu "" ${cpu_tests})
@@ -48,7 +48,9 @@ add_script_test(build.refusals build build/refusals.sh ${CMAKE_CXX_COMPILER})
 add_script_test(build.one_precision build build/one_precision.sh $<TARGET_FILE:custom_layer> $<TARGET_FILE:hand_written_loop>)
 add_script_test(program.classify_text program programs/classify_text.sh $<TARGET_FILE:classify_text> $<TARGET_FILE:inference>)
 add_script_test(program.text_tasks program programs/text_tasks.sh $<TARGET_FILE:classify_text>)
-add_script_test(program.real_model program programs/real_model.sh $<TARGET_FILE:classify_text>)
+add_script_test(program.answer_questions program programs/answer_questions.sh $<TARGET_FILE:answer_questions>)
+add_script_test(program.real_model program programs/real_model.sh $<TARGET_FILE:classify_text> $<TARGET_FILE:answer_questions>)
+add_script_test(lesson.custom_head program programs/custom_head.sh $<TARGET_FILE:custom_head>)
 add_test(NAME lesson.hand_written_loop COMMAND hand_written_loop)
 add_test(NAME lesson.custom_layer COMMAND custom_layer)
 
@@ -68,6 +70,8 @@ target_link_libraries(test_cuda_kernels PUBLIC halfstep_cuda_kernels)
 add_doctest_program(cuda "${HALFSTEP_TEST_LAUNCHER}" ${device_tests})
 target_link_libraries(cuda_tests PRIVATE test_cuda_kernels)
 add_script_test(cuda.loss_curve cuda programs/cuda_loss_curve.sh $<TARGET_FILE:classify_text> ${HALFSTEP_TEST_LAUNCHER})
+
+add_script_test(cuda.answers cuda programs/cuda_answers.sh $<TARGET_FILE:answer_questions> ${HALFSTEP_TEST_LAUNCHER})
 
 add_script_test(build.subproject build build/subproject.sh ${CMAKE_COMMAND} ${CMAKE_CUDA_COMPILER})
 

@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 
 BATCH = 32
 HEAD_RATE_FACTOR = 10
-LAST_LAYERS = ("classifier", "classifier.out_proj")
+LAST_LAYERS = ("classifier", "classifier.out_proj", "qa_outputs")
 # A batch runs as parts of similar length: the same gradient, with less padding to wait for.
 PART = 11
 
@@ -43,6 +43,13 @@ def make_optimizer(model: Any, rate: float) -> Any:
         for name, parameter in model.named_parameters()
     ]
     return torch.optim.AdamW(groups, fused=True)
+
+
+def make_schedule(optimizer: Any, steps: int) -> Any:
+    warmup = max(1, round(steps / 10))
+    return torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda done: (done + 1) / warmup if done < warmup else (steps - done) / (steps - warmup)
+    )
 
 
 def evaluate(model: Any, sequences: list[list[int]], labels: list[int]) -> dict[str, float]:
@@ -80,10 +87,7 @@ def main() -> None:
     model = transformers.AutoModelForSequenceClassification.from_pretrained(args.model, num_labels=len(classes))
     optimizer = make_optimizer(model, args.lr)
     steps = args.epochs * math.ceil(len(train) / BATCH)
-    warmup = max(1, round(steps / 10))
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda done: (done + 1) / warmup if done < warmup else (steps - done) / (steps - warmup)
-    )
+    schedule = make_schedule(optimizer, steps)
     metrics: dict[str, float] = {}
     for epoch in range(args.epochs):
         model.train()

@@ -5,17 +5,11 @@
 #include <cmath>
 #include <iostream>
 
+#include "../support/recipe.hpp"
 #include "classes.hpp"
 
 // What the model is to predict, from the flags, the labels and the head that it has.
 namespace classify_text {
-
-namespace hs = halfstep;
-
-inline void say(std::string_view line) { std::cerr << line << '\n'; }
-
-/// The values of --task, in the order of hs::Problem.
-inline constexpr const char* task_names[] = {"classes", "multi-label", "regression"};
 
 inline std::string task_name(hs::Problem problem) { return task_names[static_cast<int>(problem)]; }
 
@@ -110,7 +104,7 @@ inline void choose_head(hs::BertConfig& config, const std::vector<Row>& rows, co
   std::transform(columns.begin(), columns.end(), names.begin(), first_name);
   if (std::set(names.begin(), names.end()).size() < names.size())
     throw hs::Error("--label-column names a column twice");
-  const auto* named = std::find(std::begin(task_names), std::end(task_names), flags.task);
+  const auto named = std::find(std::begin(task_names), std::end(task_names), flags.task);
   const bool continued = config.problem != hs::Problem::single_label && folded(config.labels) == folded(names);
   const hs::Problem problem = named != std::end(task_names) ? static_cast<hs::Problem>(named - std::begin(task_names))
                               : continued                   ? config.problem

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -9,15 +7,6 @@
 #include "task.hpp"
 
 namespace classify_text {
-
-using Json = nlohmann::ordered_json;
-
-inline double rounded(double value, int digits) {
-  std::ostringstream text;
-  text.precision(digits);
-  text << value;
-  return std::strtod(text.str().c_str(), nullptr);
-}
 
 /// The best class, the labels that hold, or the predicted number or numbers.
 inline Json verdict(const hs::BertConfig& config, const float* scores) {
@@ -38,10 +27,9 @@ inline Json verdict(const hs::BertConfig& config, const float* scores) {
 /// Writes predictions.jsonl and predictions.csv, in the input's order.
 inline void write_predictions(const Task& task, const hs::HostTensor<float>& scores,
                               const std::filesystem::path& folder) {
-  using hs::detail::csv_field;
   const std::vector<std::string>& names = task.config.labels;
   const std::size_t shown = names.size() > 10 && task.config.problem == hs::Problem::single_label ? 5 : names.size();
-  std::string lines, table = "id,label,scores\n";
+  PredictionFiles files;
   std::vector<std::size_t> order(names.size());
   for (hs::Index row = 0; row < scores.shape[0]; ++row) {
     const float* score = &scores.values[row * names.size()];
@@ -49,16 +37,10 @@ inline void write_predictions(const Task& task, const hs::HostTensor<float>& sco
     std::stable_sort(order.begin(), order.end(), [&](auto a, auto b) { return score[a] > score[b]; });
     Json best;
     for (std::size_t i = 0; i < shown; ++i) best[names[order[i]]] = rounded(score[order[i]], 7);
-    const Json label = verdict(task.config, score);
-    const bool numbered = task.prediction_ids.empty();
-    const std::string id = numbered ? std::to_string(row) : task.prediction_ids[row];
-    lines += Json{{"id", numbered ? Json(row) : Json(id)}, {"label", label}, {"scores", best}}.dump() + "\n";
-    table += csv_field(id) + "," + csv_field(label.is_string() ? label.get<std::string>() : label.dump()) + "," +
-             csv_field(best.dump()) + "\n";
+    const Json id = task.prediction_ids.empty() ? Json(row) : Json(task.prediction_ids[row]);
+    files.add({{"id", id}, {"label", verdict(task.config, score)}, {"scores", best}});
   }
-  hs::detail::write_file(folder / "predictions.jsonl", lines);
-  hs::detail::write_file(folder / "predictions.csv", table);
-  say("Wrote " + (folder / "predictions.jsonl").string() + " and predictions.csv");
+  files.write(folder);
 }
 
 }  // namespace classify_text

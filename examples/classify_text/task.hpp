@@ -17,13 +17,6 @@ struct Task {
   std::vector<std::string> prediction_ids;  ///< Empty if the rows are numbered.
 };
 
-inline void prepare_output(const std::filesystem::path& folder) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (!error && access(folder.c_str(), W_OK | X_OK) != 0) error.assign(errno, std::generic_category());
-  if (error) throw hs::Error("cannot write to the output folder " + folder.string() + ": " + error.message());
-}
-
 /// Moves a seeded random share of the training rows to the validation set.
 inline void hold_out(std::vector<Row>& train, std::vector<Row>& valid, const Flags& flags) {
   const auto count = std::lround(flags.valid_fraction * static_cast<double>(train.size()));
@@ -37,28 +30,16 @@ inline void hold_out(std::vector<Row>& train, std::vector<Row>& valid, const Fla
   train = std::move(kept);
 }
 
-/// A new one from the training texts, or the model's with any added tokens. The model's vocabulary grows to match.
+/// The model's, or a new one from the training texts.
 inline hs::Tokenizer make_tokenizer(hs::BertConfig& config, const std::filesystem::path& folder,
                                     const std::vector<Row>& train, const Flags& flags) {
+  if (!flags.from_scratch) return with_added_tokens(hs::Tokenizer::load(folder), config, flags);
   std::vector<std::string> texts;
-  for (std::size_t i = 0; flags.from_scratch && i < train.size(); ++i)
-    texts.push_back(train[i].text + " " + train[i].second_text);
-  hs::Tokenizer tokenizer = flags.from_scratch ? hs::Tokenizer::from_texts(texts, 8000) : hs::Tokenizer::load(folder);
-  if (flags.from_scratch) config.vocabulary = tokenizer.size();
-  if (tokenizer.size() > config.vocabulary) {
-    throw hs::Error(flags.model + ": the tokenizer has " + std::to_string(tokenizer.size()) +
-                    " tokens, but the model only " + std::to_string(config.vocabulary));
-  }
-  if (!flags.added_tokens.empty()) tokenizer = tokenizer.with_tokens(flags.added_tokens);
-  config.vocabulary = std::max(config.vocabulary, tokenizer.size());
-  return tokenizer;
-}
-
-inline void require_pairs(const hs::BertConfig& config, const hs::Tokenizer& tokenizer, const Flags& flags) {
-  const std::vector<std::int32_t> types = tokenizer.encode_pair("a", "a").type_ids;
-  if (std::any_of(types.begin(), types.end(), [&](std::int32_t type) { return type >= config.token_types; })) {
-    throw hs::Error(flags.model + " cannot take pairs: its tokenizer gives more token types than the model has");
-  }
+  texts.reserve(train.size());
+  for (const Row& row : train) texts.push_back(row.text + " " + row.second_text);
+  const hs::Tokenizer tokenizer = hs::Tokenizer::from_texts(texts, 8000);
+  config.vocabulary = tokenizer.size();
+  return with_added_tokens(tokenizer, config, flags);
 }
 
 inline std::vector<hs::Encoding> encode(const hs::Tokenizer& tokenizer, const std::vector<Row>& rows,
@@ -80,9 +61,12 @@ inline hs::TextDataset with_labels(std::vector<hs::Encoding> texts, const std::v
 }
 
 inline Task read_task(const Flags& flags) {
-  std::filesystem::path folder;
+  std::filesystem::path folder = flags.folder;
   hs::BertConfig config{.width = 128, .layers = 2, .heads = 4, .feed_forward = 512};
-  const auto open_model = [&] { config = hs::read_bert_config(folder = hs::fetch_model(flags.model, {.log = say})); };
+  const auto open_model = [&] {
+    if (folder.empty()) folder = hs::fetch_model(flags.model, {.log = say});
+    config = hs::read_bert_config(folder);
+  };
 
   // Faults in the data show before a download, unless the model decides which columns to read.
   Columns columns{flags.label_columns.empty() ? std::vector<std::string>{"label"} : flags.label_columns,
@@ -102,11 +86,7 @@ inline Task read_task(const Flags& flags) {
   const hs::Tokenizer tokenizer = make_tokenizer(config, folder, train, flags);
 
   if (!flags.pair_column.empty()) require_pairs(config, tokenizer, flags);
-  const hs::Index length = flags.max_length.value_or(std::min<hs::Index>(128, config.max_tokens()));
-  if (length > config.max_tokens()) {
-    throw hs::Error("--max-length " + std::to_string(length) + " is more than the model's " +
-                    std::to_string(config.max_tokens()) + " positions");
-  }
+  const hs::Index length = max_length(flags, config, 128);
   Task task{folder,
             config,
             tokenizer,

@@ -1,0 +1,76 @@
+#pragma once
+
+#include "../support/job.hpp"
+#include "results.hpp"
+
+namespace answer_questions {
+
+/// One run of the program, written once for every precision and device.
+template <class P, class D>
+class Run {
+ public:
+  explicit Run(const Flags& flags) : flags_(flags), job_(flags), task_(flags), model_(task_.config) {
+    const std::string size = job_.freeze(model_);
+    hs::load_pretrained(job_.context, model_, task_.folder);
+    say(flags.model + ": " + size);
+  }
+
+  /// Returns the run's line of JSON.
+  Json execute(const hs::StopToken& stop) {
+    const auto loss = [&](const WindowSet::Batch& batch) {
+      const auto [span, type] = model_(hs::TokenBatch(job_.context, batch.ids, batch.type_ids));
+      const hs::Loss<D> positions = hs::position_cross_entropy(span, batch.positions);
+      // The start, the end and the type count alike.
+      return type ? positions * (2.0 / 3) + hs::cross_entropy(*type, batch.types) * (1.0 / 3) : positions;
+    };
+    std::vector<std::string> last_layers{hs::detail::span_layer};
+    if (task_.natural()) last_layers.emplace_back(hs::detail::answer_type_layer);
+    const auto save = [&] { hs::save_pretrained(model_, task_.tokenizer, flags_.output); };
+    job_.run(model_, task_.train, loss, {last_layers, [&] { return evaluate(); }, save}, stop);
+    if (!flags_.predict.empty()) write_predictions(task_, answer(task_.unlabelled), flags_.output);
+    Json summary = job_.summary(task_.train_questions, std::ssize(task_.valid.questions));
+    summary["train_windows"] = task_.train.size();
+    return summary;
+  }
+
+ private:
+  hs::Metrics evaluate() const {
+    if (task_.valid.questions.empty()) return {};
+    return (task_.natural() ? natural_metrics : squad_metrics)(task_, answer(task_.valid));
+  }
+
+  std::vector<Answer> answer(const QuestionSet& set) const {
+    const auto mode = job_.context.evaluation();
+    std::vector<Answer> answers(set.questions.size());
+    for (hs::Index first = 0; first < set.windows.size(); first += pass_size(flags_)) {
+      std::vector<hs::Index> rows(std::min(pass_size(flags_), set.windows.size() - first));
+      std::iota(rows.begin(), rows.end(), first);
+      const WindowSet::Batch batch = set.windows.batch(rows);
+      const auto logits = model_(hs::TokenBatch(job_.context, batch.ids, batch.type_ids));
+      const std::vector<float> spans = logits.span.template to_vector<float>();
+      const std::vector<float> types = logits.type ? logits.type->template to_vector<float>() : std::vector<float>{};
+      const std::size_t type_count = types.size() / rows.size();
+      const float* own = spans.data();
+      for (const hs::Index row : rows) {
+        const Window& window = set.windows.windows[row];
+        const Question& question = set.questions[set.owners[row]];
+        const auto own_types = std::span(types).subspan((row - first) * type_count, type_count);
+        const float* next = own + 2 * window.ids.size();
+        if (!std::isfinite(std::accumulate(own, next, std::accumulate(own_types.begin(), own_types.end(), 0.0)))) {
+          throw hs::Error(question.name() + ": the logits are not finite in " + hs::precision_name<P>() +
+                          ": a weight is NaN, or an activation overflowed");
+        }
+        answers[set.owners[row]].consider(window, *question.passage, std::exchange(own, next), own_types,
+                                          flags_.max_answer_length);
+      }
+    }
+    return answers;
+  }
+
+  const Flags& flags_;
+  Job<P, D> job_;
+  Task task_;
+  hs::BertAnswerer<P, D> model_;
+};
+
+}  // namespace answer_questions

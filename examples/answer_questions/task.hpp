@@ -1,0 +1,185 @@
+#pragma once
+
+#include "../support/recipe.hpp"
+#include "flags.hpp"
+#include "question_files.hpp"
+#include "windows.hpp"
+
+namespace answer_questions {
+
+/// Questions to answer, with all their windows.
+struct QuestionSet {
+  std::vector<Question> questions;
+  WindowSet windows;
+  std::vector<hs::Index> owners;  ///< Each window's question.
+};
+
+/// Everything that does not depend on the precision or the device. It is all read and checked before any training.
+class Task {
+ public:
+  explicit Task(const Flags& flags)
+      : folder(fetch_after_checking_files(flags)),
+        config(hs::read_bert_config(folder)),
+        tokenizer(with_added_tokens(hs::Tokenizer::load(folder), config, flags)),
+        flags_(flags),
+        cutter_(tokenizer, window_settings()) {
+    require_pairs(config, tokenizer, flags);
+    hs::detail::require(config.span_head || !flags.train.empty(), flags.model,
+                        " has no head for questions; fine-tune it first");
+    read_training_files();
+    for (const std::string& path : flags.valid)
+      read(path, true, [&](Question q) { valid.questions.push_back(std::move(q)); });
+    if (!flags.predict.empty())
+      read(flags.predict, false, [&](Question q) { unlabelled.questions.push_back(std::move(q)); });
+    cut(valid), cut(unlabelled);
+    choose_head();
+    report();
+    if (!flags.output.empty()) prepare_output(flags.output);
+  }
+
+  bool natural() const { return natural_.value_or(false); }
+
+  const std::filesystem::path folder;
+  hs::BertConfig config;
+  const hs::Tokenizer tokenizer;
+  WindowSet train;
+  hs::Index train_questions = 0;
+  QuestionSet valid, unlabelled;
+  /// The score below which a question gets no answer.
+  double least_score = -std::numeric_limits<double>::infinity();
+
+ private:
+  /// Questions that are tokenized together: enough for all threads, and few enough to hold long documents.
+  static constexpr std::size_t together = 256;
+
+  static std::filesystem::path fetch_after_checking_files(const Flags& flags) {
+    for (const auto& paths : {flags.train, flags.valid, std::vector(flags.predict.empty() ? 0 : 1, flags.predict)}) {
+      for (const std::string& path : paths) {
+        if (access(path.c_str(), R_OK) != 0) hs::detail::fail_system("open", path);
+      }
+    }
+    return hs::fetch_model(flags.model, {.log = say});
+  }
+
+  WindowSettings window_settings() const {
+    const hs::Index length = max_length(flags_, config, 384);
+    return {length, flags_.overlap.value_or(length / 3), flags_.max_question_length.value_or(length / 6),
+            hs::detail::family_of(config).relative, flags_.threads};
+  }
+
+  void read(const std::string& path, bool labelled, const TakeQuestion& take) {
+    read_questions(path, labelled, [&](Question question) {
+      const bool has_document = question.document.has_value();
+      if (natural_.value_or(has_document) != has_document)
+        throw hs::Error(question.name() + ": SQuAD and Natural Questions cannot be mixed in one run");
+      natural_ = has_document;
+      take(std::move(question));
+    });
+  }
+
+  /// Whole passages are held out, since questions on one passage give each other away.
+  bool held_out(const Question& question) const {
+    return flags_.valid_fraction > 0 &&
+           hs::detail::seeded(flags_.seed, "hold out").fork(*question.passage).uniform(0) < flags_.valid_fraction;
+  }
+
+  void read_training_files() {
+    std::vector<Question> pending;
+    Tally faults;
+    for (const std::string& path : flags_.train) {
+      read(path, true, [&](Question question) {
+        if (!question.fault.empty()) faults.add(question.name() + ": " + question.fault);
+        if (faults.count > 0) return;
+        (held_out(question) ? valid.questions : pending).push_back(std::move(question));
+        if (pending.size() == together) add_training_windows(std::exchange(pending, {}));
+      });
+    }
+    hs::detail::require(faults.count == 0, faults.first,
+                        faults.count > 1 ? message(". ", faults.count, " questions have such faults") : "");
+    add_training_windows(pending);
+    if (flags_.valid_fraction > 0 && (valid.questions.empty() || train_questions + too_long_.count == 0))
+      throw hs::Error("--valid-fraction leaves no passages on one side");
+    hs::detail::require(flags_.train.empty() || answered_windows_ > 0, "no training window holds an answer",
+                        too_long_.count > 0 ? "; raise --max-length or --overlap" : "");
+  }
+
+  void add_training_windows(const std::vector<Question>& questions) {
+    const double kept = flags_.keep_answerless.value_or(natural() ? 0.02 : 1);
+    std::vector<std::vector<Window>> all = cutter_(questions);
+    for (std::size_t i = 0; i < questions.size(); ++i) {
+      // Its windows would all teach that there is no answer.
+      if (questions[i].span && !cutter_.mark_answer(questions[i], all[i])) {
+        too_long_.add(questions[i].name());
+        continue;
+      }
+      const auto key =
+          hs::detail::seeded(flags_.seed, "answerless").fork(static_cast<std::uint64_t>(train_questions++));
+      for (std::size_t w = 0; w < all[i].size(); ++w) {
+        Window& window = all[i][w];
+        if (!window.has_answer() && key.uniform(w) >= kept) continue;
+        answered_windows_ += window.has_answer() ? 1 : 0;
+        learns_to_abstain_ |= !questions[i].span;
+        window.bytes = std::vector<hs::TextSpan>();
+        train.windows.push_back(std::move(window));
+      }
+    }
+  }
+
+  void cut(QuestionSet& set) {
+    for (std::size_t first = 0; first < set.questions.size(); first += together) {
+      auto owner = static_cast<hs::Index>(first);
+      for (auto& windows :
+           cutter_(std::span(set.questions).subspan(first, std::min(together, set.questions.size() - first)))) {
+        set.owners.insert(set.owners.end(), windows.size(), owner++);
+        std::move(windows.begin(), windows.end(), std::back_inserter(set.windows.windows));
+      }
+    }
+  }
+
+  void choose_head() {
+    const std::vector<std::string> types = natural() ? answer_type_names : std::vector<std::string>{};
+    if (!flags_.train.empty()) {
+      const bool distilled = config.architecture == hs::Architecture::distilbert;
+      config.span_head = {learns_to_abstain_ || natural(), types,
+                          config.span_head ? config.span_head->dropout
+                          : distilled      ? 0.1
+                                           : 0};
+    }
+    hs::detail::require(!natural() || config.span_head->answer_types == types, flags_.model,
+                        " has no head for the answer types of Natural Questions; fine-tune it on them first");
+    config.span_head->answer_types = types;
+    const bool unanswerable = std::any_of(valid.questions.begin(), valid.questions.end(),
+                                          [](const Question& question) { return question.answers.empty(); });
+    if (flags_.null_threshold || config.span_head->may_abstain || unanswerable || natural()) {
+      least_score = -flags_.null_threshold.value_or(0);
+    } else if (!unlabelled.questions.empty()) {
+      say("Every question gets an answer; --null-threshold 0 lets a model for SQuAD 2.0 give none.");
+    }
+  }
+
+  void report() const {
+    Tally faults;
+    for (const Question& question : valid.questions) {
+      if (!question.fault.empty()) faults.add(question.name() + ": " + question.fault);
+    }
+    const auto tell = [](const Tally& tally, const char* what) {
+      if (tally.count > 0) say(message(what, ": ", tally.count, ". The first is ", tally.first));
+    };
+    tell(faults, "Validation questions with faulty labels, which are scored as they are");
+    tell(cutter_.cut_questions, "Questions cut to --max-question-length");
+    tell(too_long_, "Questions left out of training, as no window holds the whole answer (raise --overlap)");
+    if (train.size() > 0) {
+      say(message(train_questions, " training questions give ", train.size(), " windows, ", answered_windows_,
+                  " of them with an answer"));
+    }
+  }
+
+  const Flags& flags_;
+  WindowCutter cutter_;
+  std::optional<bool> natural_;
+  Tally too_long_;
+  hs::Index answered_windows_ = 0;
+  bool learns_to_abstain_ = false;
+};
+
+}  // namespace answer_questions

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <halfstep/tensor/error.hpp>
+
+#include <cmath>
+#include <iostream>
+
+#include "flags.hpp"
+
+namespace examples {
+
+/// CLI11's own ranges let NaN through, and print their limits unreadably.
+inline CLI::Validator number(const std::string& wanted, bool (*accepts)(double)) {
+  return {[=](const std::string& text) {
+            char* end = nullptr;
+            const double value = std::strtod(text.c_str(), &end);
+            return !text.empty() && *end == '\0' && std::isfinite(value) && accepts(value)
+                       ? ""
+                       : "must be " + wanted + ", not '" + text + "'";
+          },
+          ""};
+}
+
+inline const CLI::Validator positive = number("positive", [](double x) { return x > 0; });
+inline const CLI::Validator not_negative = number("0 or more", [](double x) { return x >= 0; });
+
+/// `format` is that of the data files, such as "CSV".
+inline void describe_inputs(CLI::App& app, SharedFlags& f, const std::string& format) {
+  app.option_defaults()->always_capture_default();
+  app.add_option("--model", f.model, "A Hugging Face model name or folder");
+  auto* train = app.add_option("--train", f.train, format + " files to train on");
+  auto* valid = app.add_option("--valid", f.valid, format + " files to evaluate on");
+  app.add_option("--valid-fraction", f.valid_fraction, "Hold out this share of --train")
+      ->check(number("at least 0 and below 1", [](double x) { return x >= 0 && x < 1; }))
+      ->excludes(valid)
+      ->needs(train);
+  auto* output = app.add_option("--output", f.output, "The folder for the trained model and the predictions");
+  app.add_option("--predict", f.predict, "A " + format + " file to make predictions for")->needs(output);
+  app.add_option("--precision", f.precision, "By default bf16")->check(CLI::IsMember({"fp32", "fp16", "bf16"}));
+  app.add_option("--device", f.device)->check(CLI::IsMember({"cpu", "cuda"}));
+  app.add_option("--threads", f.threads, "0 takes all that are available")->check(not_negative);
+  app.add_option("--seed", f.seed)->check(not_negative);
+  app.add_option("--add-tokens", f.added_tokens, "Words or markers that become one new token each")->needs(train);
+}
+
+inline void describe_training(CLI::App& app, SharedFlags& f) {
+  app.add_option("--epochs", f.epochs, "By default 3, or 2 for models at least 768 wide")->check(positive);
+  app.add_option("--max-steps", f.max_steps, "End after this many steps; without --epochs, take exactly so many")
+      ->check(not_negative);
+  app.add_option("--batch", f.batch, "Examples per update")->check(positive);
+  app.add_option("--micro-batch", f.micro_batch, "Examples per forward pass, to save memory")->check(not_negative);
+  app.add_flag("--keep-order", f.keep_order, "Do not shuffle; only for files that are shuffled already");
+  app.add_option("--optimizer", f.optimizer, "lamb suits large batches; sgd has momentum 0.9")
+      ->check(CLI::IsMember({"adamw", "lamb", "sgd"}));
+  app.add_option("--lr", f.lr, "By default 5e-5 * (768 / width)^2 for adamw; the last layer gets 10 times this")
+      ->check(positive);
+  app.add_option("--weight-decay", f.weight_decay, "On matrices only")->check(not_negative);
+  app.add_option("--warmup", f.warmup, "A share of the steps if below 1, otherwise their number")->check(not_negative);
+  app.add_option("--schedule", f.schedule)->check(CLI::IsMember({"linear", "cosine", "constant"}));
+  app.add_option("--clip", f.clip, "The largest gradient norm; 0 does not clip")->check(not_negative);
+  app.add_option("--freeze", f.freeze, "Patterns of parameters not to train, such as '*.embeddings'");
+  app.add_option("--log-every", f.log_every, "Report the loss every so many steps")->check(not_negative);
+}
+
+/// Returns false after printing the help, and throws if the flags are wrong.
+inline bool parse(CLI::App& app, const SharedFlags& flags, int argc, char** argv) {
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    std::cout << app.help();
+    return false;
+  }
+  if (flags.train.empty() && flags.valid.empty() && flags.predict.empty()) {
+    throw halfstep::Error("there is nothing to do: give --train, --valid or --predict (see --help)");
+  }
+  return true;
+}
+
+}  // namespace examples

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace examples {
+
+/// The flags that the programs share; command_line.hpp describes each. The optional ones default to what suits the
+/// model.
+struct SharedFlags {
+  std::string model = "sentence-transformers/all-MiniLM-L6-v2";
+  std::vector<std::string> train, valid;
+  double valid_fraction = 0;
+  std::string predict, output;
+
+  std::string precision, device = "cpu";
+  int threads = 0;
+  std::uint64_t seed = 1;
+
+  std::vector<std::string> added_tokens;
+  std::optional<std::int64_t> max_length;
+
+  std::optional<std::int64_t> epochs;
+  std::int64_t max_steps = 0, batch = 32, micro_batch = 0, log_every = 0;
+  bool keep_order = false;
+  std::string optimizer = "adamw", schedule = "linear";
+  std::optional<double> lr;
+  double weight_decay = 0.01, warmup = 0.1, clip = 1;
+  std::vector<std::string> freeze;
+};
+
+}  // namespace examples

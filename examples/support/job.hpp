@@ -1,0 +1,100 @@
+#pragma once
+
+#include <exception>
+#include <functional>
+
+#include "peak_memory.hpp"
+#include "recipe.hpp"
+
+namespace examples {
+
+/// The part of a run that is the same whatever the model predicts.
+template <class P, class D>
+class Job {
+ public:
+  explicit Job(const SharedFlags& flags)
+      : context({.seed = flags.seed, .threads = flags.threads, .log = say, .inference = flags.train.empty()}),
+        flags_(flags) {}
+
+  /// Applies --freeze, and returns the model's size in words.
+  template <class Model>
+  std::string freeze(Model& model) const {
+    hs::freeze(model, flags_.freeze);
+    hs::Index all = 0, frozen = 0;
+    hs::for_each_parameter(model, [&](const std::string& path, const auto& parameter) {
+      if (parameter.frozen() && !flags_.added_tokens.empty() && hs::detail::is_word_table(path, model.config())) {
+        throw hs::Error("--freeze covers " + path + ", so the tokens of --add-tokens could not be learnt");
+      }
+      all += parameter.shape().elements();
+      frozen += parameter.frozen() ? parameter.shape().elements() : 0;
+    });
+    if (frozen == all) throw hs::Error("--freeze leaves nothing to train");
+    return hs::detail::message(model.config().layers, " layers, ", model.config().width, " wide, ", all,
+                               " parameters (", frozen, " frozen)");
+  }
+
+  struct Hooks {
+    std::vector<std::string> last_layers;
+    std::function<hs::Metrics()> evaluate;
+    std::function<void()> save;
+  };
+
+  /// Trains and saves, or without --train only evaluates.
+  template <class Model, class Data, class MakeLoss>
+  void run(Model& model, const Data& data, const MakeLoss& loss, const Hooks& hooks, const hs::StopToken& stop) {
+    if (flags_.train.empty()) {
+      say("Predicting on " + context.description() + ", in " + hs::precision_name<P>());
+      progress_.metrics = hooks.evaluate();
+      return;
+    }
+    hs::TrainerOptions options = trainer_options(flags_, model.config());
+    // A validation text that overflows must not cost the trained model, so its error waits until that is saved.
+    std::exception_ptr failure;
+    options.evaluate = [&]() -> hs::Metrics {
+      try {
+        failure = nullptr;
+        return hooks.evaluate();
+      } catch (const hs::Error& error) {
+        say(std::string("The evaluation failed: ") + error.what());
+        failure = std::current_exception();
+        return {};
+      }
+    };
+    options.stop = stop;
+    hs::Optimizer optimizer = make_optimizer(model, hooks.last_layers, flags_, hs::total_steps(options, data.size()));
+    hs::LossScaler<P> scaler;
+    hs::Trainer trainer(context, optimizer, scaler, options);
+    progress_ = trainer.fit(data, loss, hs::ProgressBar({.log_seconds = flags_.log_every > 0 ? 0.0 : 10.0}));
+    if (!flags_.output.empty()) hooks.save();
+    say(flags_.output.empty() ? "The model is not saved; --output names a folder for it."
+                              : "Saved the model in " + flags_.output);
+    if (failure) std::rethrow_exception(failure);
+  }
+
+  /// The run's line of JSON.
+  Json summary(hs::Index train_examples, hs::Index valid_examples) const {
+    const double peak =
+        std::is_same_v<D, hs::Cpu> ? peak_resident_mib() : static_cast<double>(context.memory().reserved_bytes >> 20);
+    const bool trained = progress_.steps > 0;
+    Json line{{"device", D::name},
+              {"precision", hs::precision_name<P>()},
+              {"ranks", 1},
+              {"train_examples", train_examples},
+              {"valid_examples", valid_examples},
+              {"steps", progress_.steps},
+              {"skipped_steps", progress_.skipped_steps},
+              {"train_loss", trained ? Json(rounded(progress_.epoch_loss, 7)) : Json()},
+              {"examples_per_second", trained ? Json(rounded(progress_.examples_per_second(), 4)) : Json()},
+              {"peak_mib", std::lround(peak)}};
+    for (const auto& [name, value] : progress_.metrics) line[name] = value;
+    return line;
+  }
+
+  const hs::Context<D> context;
+
+ private:
+  const SharedFlags& flags_;
+  hs::Progress progress_;
+};
+
+}  // namespace examples

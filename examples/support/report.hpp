@@ -1,0 +1,58 @@
+#pragma once
+
+#include <halfstep/io/csv.hpp>
+#include <halfstep/io/file.hpp>
+#include <nlohmann/json.hpp>
+
+#include <iostream>
+#include <sstream>
+
+// What the programs write.
+namespace examples {
+
+namespace hs = halfstep;
+using Json = nlohmann::ordered_json;
+
+inline void say(std::string_view line) { std::cerr << line << '\n'; }
+
+inline double rounded(double value, int digits) {
+  std::ostringstream text;
+  text.precision(digits);
+  text << value;
+  return std::strtod(text.str().c_str(), nullptr);
+}
+
+inline void prepare_output(const std::filesystem::path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (!error && access(folder.c_str(), W_OK | X_OK) != 0) error.assign(errno, std::generic_category());
+  if (error) throw hs::Error("cannot write to the output folder " + folder.string() + ": " + error.message());
+}
+
+/// Collects objects with the same keys, for predictions.jsonl and predictions.csv.
+class PredictionFiles {
+ public:
+  void add(const Json& prediction) {
+    std::string header, row;
+    for (const auto& [key, value] : prediction.items()) {
+      const char* comma = header.empty() ? "" : ",";
+      header += comma + key;
+      row += comma + hs::detail::csv_field(value.is_string() ? value.get<std::string>()
+                                           : value.is_null() ? ""
+                                                             : value.dump());
+    }
+    table_ += (lines_.empty() ? header + "\n" : "") + row + "\n";
+    lines_ += prediction.dump() + "\n";
+  }
+
+  void write(const std::filesystem::path& folder) const {
+    hs::detail::write_file(folder / "predictions.jsonl", lines_);
+    hs::detail::write_file(folder / "predictions.csv", table_);
+    say("Wrote " + (folder / "predictions.jsonl").string() + " and predictions.csv");
+  }
+
+ private:
+  std::string lines_, table_;
+};
+
+}  // namespace examples
