@@ -27,7 +27,9 @@ struct Model {
 
   // The loss starts from logits: in half, sigmoid(12) is already exactly 1.
   auto logits(const hs::TokenBatch<>& texts) const { return head(hs::mean_pool(encoder(texts))); }
-  auto probabilities(const hs::TokenBatch<>& texts) const { return hs::sigmoid(logits(texts)); }
+  float probability(const hs::Context<>& context, const hs::Encoding& text) const {
+    return hs::sigmoid(logits({context, {text.ids}, {text.type_ids}})).to_vector()[0];
+  }
   void visit(auto&& f) { f("encoder", encoder), f("head", head); }
 };
 
@@ -52,7 +54,7 @@ void train(const std::filesystem::path& folder, const std::string& name) {
   const auto valid = read("examples/data/valid.csv", tokenizer, length);
   const auto all_valid = valid.batch(hs::shuffled_order(valid.size(), 0, 0));
   const auto loss = [&](const hs::TextDataset::Batch& batch) {
-    return hs::binary_cross_entropy(model.logits({context, batch.ids}), batch.targets);
+    return hs::binary_cross_entropy(model.logits({context, batch.ids, batch.type_ids}), batch.targets);
   };
   const auto evaluate = [&] { return hs::Metrics{{"valid_loss", loss(all_valid).value()}}; };
 
@@ -75,7 +77,7 @@ void train(const std::filesystem::path& folder, const std::string& name) {
   const auto mode = context.evaluation();
   std::cout << "kept epoch " << stopping.best_epoch() << " of " << end.epoch << ", whose valid_loss is "
             << evaluate()[0].second << '\n';
-  std::cout << model.probabilities({context, {tokenizer.encode("Thank you!").ids}}).to_vector()[0] << " Thank you!\n";
+  std::cout << model.probability(context, tokenizer.encode("Thank you!")) << " Thank you!\n";
 }
 
 void score(const std::filesystem::path& folder, const std::vector<std::string>& texts) {
@@ -86,7 +88,7 @@ void score(const std::filesystem::path& folder, const std::vector<std::string>& 
   hs::load_weights(context, model.head, folder / "head.safetensors");
   for (const std::string& text : texts) {
     const hs::Encoding tokens = tokenizer.encode(text, {.max_length = model.encoder.config().max_tokens()});
-    std::cout << model.probabilities({context, {tokens.ids}}).to_vector()[0] << ' ' << text << '\n';
+    std::cout << model.probability(context, tokens) << ' ' << text << '\n';
   }
 }
 

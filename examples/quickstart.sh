@@ -1,10 +1,16 @@
 #!/usr/bin/env bash
-# usage: examples/quickstart.sh [FLAGS]. Installs what is missing, builds build/examples/classify_text and runs it:
-# with your flags, or else on the texts in examples/data, once in each precision.
+# usage: examples/quickstart.sh [[answer_questions] FLAGS]. Installs what is missing, builds classify_text or that
+# program in build/examples, and runs it: with your flags, or else on the texts in examples/data, once in each precision.
 set -euo pipefail
 # shellcheck source=packaging/setup.sh
 source "$(dirname "$0")/../packaging/setup.sh"
-program=$root/build/examples/classify_text
+name=classify_text
+if [[ ${1:-} == answer_questions ]]; then
+  name=$1
+  shift
+  [[ $# -gt 0 ]] || set -- --help
+fi
+program=$root/build/examples/$name
 
 install_dependencies
 # The compute capability of the first GPU that this process may use, such as 86.
@@ -24,7 +30,7 @@ options=()
 [[ -z $architecture ]] || options=(-DHALFSTEP_CUDA=AUTO "-DCMAKE_CUDA_ARCHITECTURES=$architecture")
 [[ ! " $* " =~ \ --device[\ =]cuda\  ]] || options+=(-DHALFSTEP_CUDA=AUTO)
 configure "$root/build" "${options[@]}"
-build "$root/build" classify_text
+build "$root/build" "$name"
 
 device=cpu
 if [[ -n $architecture ]] && grep -q HALFSTEP_WITH_CUDA "$root/build/compile_commands.json"; then

@@ -17,6 +17,11 @@ struct Answer {
   /// By how much the answer outscores giving none.
   double score() const { return span ? span_score - null_score : 0; }
 
+  /// Empty for no answer.
+  std::string text(const std::string& passage, double least_score = -std::numeric_limits<double>::infinity()) const {
+    return span && score() >= least_score ? std::string(text_at(passage, *span)) : "";
+  }
+
   /// `logits` are the window's [tokens, 2], and `types` its answer type logits, if any. SQuAD's best span is weighed
   /// against the lowest null score of any window. Natural Questions' many windows each weigh their own.
   void consider(const Window& window, const std::string& passage, const float* logits, std::span<const float> types,
@@ -29,9 +34,9 @@ struct Answer {
       for (hs::Index end = start; end < count && end - start < max_length; ++end) {
         const double sum = double{own[2 * start]} + own[2 * end + 1] - (types.empty() ? 0 : null);
         if (sum <= span_score) continue;
-        const hs::TextSpan text = trimmed(passage, {window.bytes[start].begin, window.bytes[end].end});
-        if (text.begin == text.end) continue;
-        span = text;
+        const hs::TextSpan bytes = trimmed(passage, {window.bytes[start].begin, window.bytes[end].end});
+        if (bytes.begin == bytes.end) continue;
+        span = bytes;
         span_score = sum;
         if (!types.empty())
           type = static_cast<AnswerType>(std::max_element(types.begin() + 1, types.end()) - types.begin());

@@ -23,6 +23,8 @@ std::optional<Flags> parse_flags(int argc, char** argv) {
                  "The share of windows without an answer to train on; by default 1, or 0.02 for Natural Questions")
       ->check(number("from 0 to 1", [](double x) { return x >= 0 && x <= 1; }))
       ->needs("--train");
+  app.add_flag("--skip-faulty", f.skip_faulty, "Leave out training questions whose labels are faulty, and count them")
+      ->needs("--train");
   describe_training(app, f);
   return parse(app, f, argc, argv) ? std::optional(f) : std::nullopt;
 }

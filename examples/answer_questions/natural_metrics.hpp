@@ -1,5 +1,6 @@
 #pragma once
 
+#include "best_threshold.hpp"
 #include "natural_questions.hpp"
 
 // The official F1 of Natural Questions. An answer is right only if it equals one person's.
@@ -27,25 +28,31 @@ inline Outcome judge_short(const std::vector<Annotation>& people, const Annotati
   return {answerable, answered, answerable && answered && std::any_of(people.begin(), people.end(), same), score};
 }
 
-struct NaturalF1 {
-  double at_threshold = 0, best = 0;
+class NaturalF1 {
+ public:
+  explicit NaturalF1(const std::vector<Outcome>& all)
+      : total_(std::count_if(all.begin(), all.end(), [](const Outcome& outcome) { return outcome.answerable; })) {}
+
+  /// Counts one more answer as given.
+  double operator()(const Outcome& outcome) {
+    total_ += outcome.answered ? 1 : 0;
+    right_ += outcome.right ? 1 : 0;
+    return right_ > 0 ? 2 * static_cast<double>(right_) / static_cast<double>(total_) : 0;
+  }
+
+ private:
+  std::ptrdiff_t total_, right_ = 0;  // The total is of answerable questions and given answers.
 };
 
-/// With the answers that score at least `threshold`, and with the threshold that does best.
-inline NaturalF1 natural_f1(std::vector<Outcome> outcomes, double threshold) {
-  std::sort(outcomes.begin(), outcomes.end(), [](const Outcome& a, const Outcome& b) { return a.score > b.score; });
-  double answerable = 0, answered = 0, right = 0;
-  for (const Outcome& outcome : outcomes) answerable += outcome.answerable ? 1 : 0;
-  NaturalF1 result;
-  for (auto at = outcomes.begin(); at != outcomes.end(); ++at) {
-    answered += at->answered ? 1 : 0;
-    right += at->right ? 1 : 0;
-    if (at + 1 != outcomes.end() && at[1].score == at->score) continue;
-    const double f1 = right > 0 ? 2 * right / (answerable + answered) : 0;
-    result.best = std::max(result.best, f1);
-    if (at->score >= threshold) result.at_threshold = f1;
-  }
-  return result;
+inline double natural_f1(const std::vector<Outcome>& outcomes, double least_score) {
+  NaturalF1 give(outcomes);
+  double f1 = 0;
+  for (const Outcome& outcome : outcomes) f1 = outcome.score >= least_score ? give(outcome) : f1;
+  return f1;
+}
+
+inline BestThreshold best_natural_f1(const std::vector<Outcome>& outcomes) {
+  return best_threshold(outcomes, 0, NaturalF1(outcomes));
 }
 
 }  // namespace answer_questions

@@ -67,6 +67,14 @@ bool enough_found(const std::vector<Annotation>& annotations, const Found& found
   return std::count_if(annotations.begin(), annotations.end(), found) >= (annotations.size() > 1 ? 2 : 1);
 }
 
+inline std::optional<hs::TextSpan> bytes_of(const Document& document, const Words& words) {
+  std::optional<hs::TextSpan> span;
+  for (const Document::Word& word : document.words) {
+    if (words.holds({word.number, word.number + 1})) span = {span ? span->begin : word.bytes.begin, word.bytes.end};
+  }
+  return span;
+}
+
 inline void choose_target(Question& question) {
   const Document& document = *question.document;
   const auto has_long = [](const Annotation& annotation) { return annotation.long_answer.has_value(); };
@@ -83,10 +91,8 @@ inline void choose_target(Question& question) {
     target = chosen.short_answers.front();
     for (const Words& part : chosen.short_answers) target.end = std::max(target.end, part.end);
   }
-  for (const Document::Word& word : document.words) {
-    if (target.holds({word.number, word.number + 1}))
-      question.span = {question.span ? question.span->begin : word.bytes.begin, word.bytes.end};
-  }
+  question.span = bytes_of(document, target);
+  if (chosen.short_answers.empty()) question.evidence = bytes_of(document, whole);
   if (std::none_of(document.candidates.begin(), document.candidates.end(),
                    [&](const auto& candidate) { return candidate.words == whole; })) {
     question.fault = message("the long answer [", whole.first, ", ", whole.end, ") is none of the candidates");
@@ -105,6 +111,7 @@ inline Question read_natural_question(const JsonView& entry, bool labelled) {
   if (labelled) {
     for (const JsonView& annotation : entry["annotations"].elements())
       document.annotations.push_back(read_annotation(annotation, words.size()));
+    hs::detail::require(!document.annotations.empty(), entry["annotations"].place(), ": is empty");
   }
   Question question{entry.place(), read_id(entry["example_id"]), entry["question_text"].string(),
                     std::make_shared<const std::string>(make_passage(words, document))};

@@ -63,9 +63,20 @@ struct Question {
   /// What to train on: bytes of the passage, if it has an answer.
   std::optional<hs::TextSpan> span{};
   AnswerType type = AnswerType::none;
-  std::string fault{};  ///< Why the labels must not be trained on.
+  std::optional<hs::TextSpan> evidence{};  ///< The long answer, if the span is only its tag.
+  std::string fault{};                     ///< Why the labels must not be trained on.
 
   std::string name() const { return id.is_null() ? place : message(place, " (id ", id.dump(), ")"); }
+};
+
+/// Something that the user should hear of once, with its first few places.
+struct Tally {
+  static constexpr std::int64_t shown = 5;
+  std::int64_t count = 0;
+  std::string places{};
+
+  void add(const std::string& place) { places += count++ < shown ? "\n  " + place : ""; }
+  std::string text() const { return message(count, places, count > shown ? "\n  ..." : ""); }
 };
 
 inline std::string_view text_at(const std::string& passage, const hs::TextSpan& span) {

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <chrono>
+
 #include "../support/job.hpp"
-#include "results.hpp"
+#include "evaluation.hpp"
+#include "predictions.hpp"
 
 namespace answer_questions {
 
@@ -27,7 +30,7 @@ class Run {
     if (task_.natural()) last_layers.emplace_back(hs::detail::answer_type_layer);
     const auto save = [&] { hs::save_pretrained(model_, task_.tokenizer, flags_.output); };
     job_.run(model_, task_.train, loss, {last_layers, [&] { return evaluate(); }, save}, stop);
-    if (!flags_.predict.empty()) write_predictions(task_, answer(task_.unlabelled), flags_.output);
+    if (!flags_.predict.empty()) write_predictions(task_.unlabelled, answer(task_.unlabelled), flags_.output);
     Json summary = job_.summary(task_.train_questions, std::ssize(task_.valid.questions));
     summary["train_windows"] = task_.train.size();
     return summary;
@@ -36,13 +39,18 @@ class Run {
  private:
   hs::Metrics evaluate() const {
     if (task_.valid.questions.empty()) return {};
-    return (task_.natural() ? natural_metrics : squad_metrics)(task_, answer(task_.valid));
+    return (task_.natural() ? natural_metrics : squad_metrics)(task_.valid, answer(task_.valid));
   }
 
   std::vector<Answer> answer(const QuestionSet& set) const {
     const auto mode = job_.context.evaluation();
     std::vector<Answer> answers(set.questions.size());
+    auto last_line = std::chrono::steady_clock::now();
     for (hs::Index first = 0; first < set.windows.size(); first += pass_size(flags_)) {
+      if (const auto now = std::chrono::steady_clock::now(); now - last_line > std::chrono::seconds(30)) {
+        say(message("read ", first, "/", set.windows.size(), " windows"));
+        last_line = now;
+      }
       std::vector<hs::Index> rows(std::min(pass_size(flags_), set.windows.size() - first));
       std::iota(rows.begin(), rows.end(), first);
       const WindowSet::Batch batch = set.windows.batch(rows);

@@ -13,6 +13,7 @@ inline std::size_t byte_of(const std::string& text, std::int64_t character) {
 }
 
 inline void add_answer(Question& question, const JsonView& text, const JsonView& start) {
+  if (text.string().empty() && start.json() == -1) return;  // How some tools write that there is none.
   const std::string &answer = question.answers.emplace_back(text.string()), &passage = *question.passage;
   if (!question.fault.empty()) return;
   const auto quoted = [](const std::string& part) { return hs::detail::Json(part).dump(); };
@@ -43,7 +44,9 @@ inline Question read_squad_question(const JsonView& entry, std::shared_ptr<const
   if (!labelled) return question;
   const JsonView answers = entry["answers"], impossible = entry["is_impossible"];
   if (answers.json().is_object()) {
-    const std::vector<JsonView> texts = answers["text"].elements(), starts = answers["answer_start"].elements();
+    const JsonView offsets = answers["answer_start"];
+    const std::vector<JsonView> texts = answers["text"].elements();
+    const std::vector<JsonView> starts = offsets ? offsets.elements() : std::vector(texts.size(), offsets);
     hs::detail::require(texts.size() == starts.size(), answers.place(), ": ", texts.size(), " texts, but ",
                         starts.size(), " values of answer_start");
     for (std::size_t i = 0; i < texts.size(); ++i) add_answer(question, texts[i], starts[i]);

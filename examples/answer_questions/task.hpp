@@ -12,6 +12,8 @@ struct QuestionSet {
   std::vector<Question> questions;
   WindowSet windows;
   std::vector<hs::Index> owners;  ///< Each window's question.
+  /// The score below which a question gets no answer.
+  double least_score = -std::numeric_limits<double>::infinity();
 };
 
 /// Everything that does not depend on the precision or the device. It is all read and checked before any training.
@@ -33,6 +35,7 @@ class Task {
       read(flags.predict, false, [&](Question q) { unlabelled.questions.push_back(std::move(q)); });
     cut(valid), cut(unlabelled);
     choose_head();
+    choose_thresholds();
     report();
     if (!flags.output.empty()) prepare_output(flags.output);
   }
@@ -45,8 +48,6 @@ class Task {
   WindowSet train;
   hs::Index train_questions = 0;
   QuestionSet valid, unlabelled;
-  /// The score below which a question gets no answer.
-  double least_score = -std::numeric_limits<double>::infinity();
 
  private:
   /// Questions that are tokenized together: enough for all threads, and few enough to hold long documents.
@@ -85,18 +86,17 @@ class Task {
 
   void read_training_files() {
     std::vector<Question> pending;
-    Tally faults;
     for (const std::string& path : flags_.train) {
       read(path, true, [&](Question question) {
-        if (!question.fault.empty()) faults.add(question.name() + ": " + question.fault);
-        if (faults.count > 0) return;
+        if (!question.fault.empty()) return faulty_.add(question.name() + ": " + question.fault);
+        if (faulty_.count > 0 && !flags_.skip_faulty) return;
         (held_out(question) ? valid.questions : pending).push_back(std::move(question));
         if (pending.size() == together) add_training_windows(std::exchange(pending, {}));
       });
     }
-    hs::detail::require(faults.count == 0, faults.first,
-                        faults.count > 1 ? message(". ", faults.count, " questions have such faults") : "");
     add_training_windows(pending);
+    hs::detail::require(faulty_.count == 0 || flags_.skip_faulty,
+                        "training questions with faulty labels, which --skip-faulty would leave out: ", faulty_.text());
     if (flags_.valid_fraction > 0 && (valid.questions.empty() || train_questions + too_long_.count == 0))
       throw hs::Error("--valid-fraction leaves no passages on one side");
     hs::detail::require(flags_.train.empty() || answered_windows_ > 0, "no training window holds an answer",
@@ -107,11 +107,11 @@ class Task {
     const double kept = flags_.keep_answerless.value_or(natural() ? 0.02 : 1);
     std::vector<std::vector<Window>> all = cutter_(questions);
     for (std::size_t i = 0; i < questions.size(); ++i) {
-      // Its windows would all teach that there is no answer.
-      if (questions[i].span && !cutter_.mark_answer(questions[i], all[i])) {
-        too_long_.add(questions[i].name());
-        continue;
-      }
+      using Marking = WindowCutter::Marking;
+      const Marking marking = questions[i].span ? cutter_.mark_answer(questions[i], all[i]) : Marking::done;
+      if (marking == Marking::no_tokens) faulty_.add(questions[i].name() + ": the tokenizer drops all of the answer");
+      if (marking == Marking::too_long) too_long_.add(questions[i].name());
+      if (marking != Marking::done) continue;  // Its windows would all teach that there is no answer.
       const auto key =
           hs::detail::seeded(flags_.seed, "answerless").fork(static_cast<std::uint64_t>(train_questions++));
       for (std::size_t w = 0; w < all[i].size(); ++w) {
@@ -139,22 +139,29 @@ class Task {
   void choose_head() {
     const std::vector<std::string> types = natural() ? answer_type_names : std::vector<std::string>{};
     if (!flags_.train.empty()) {
-      const bool distilled = config.architecture == hs::Architecture::distilbert;
-      config.span_head = {learns_to_abstain_ || natural(), types,
-                          config.span_head ? config.span_head->dropout
-                          : distilled      ? 0.1
-                                           : 0};
+      if (!config.span_head) config.span_head = hs::detail::default_span_head(config.architecture);
+      config.span_head->may_abstain |= learns_to_abstain_ || natural();
+      config.span_head->answer_types = types;
     }
     hs::detail::require(!natural() || config.span_head->answer_types == types, flags_.model,
                         " has no head for the answer types of Natural Questions; fine-tune it on them first");
     config.span_head->answer_types = types;
-    const bool unanswerable = std::any_of(valid.questions.begin(), valid.questions.end(),
-                                          [](const Question& question) { return question.answers.empty(); });
-    if (flags_.null_threshold || config.span_head->may_abstain || unanswerable || natural()) {
-      least_score = -flags_.null_threshold.value_or(0);
-    } else if (!unlabelled.questions.empty()) {
-      say("Every question gets an answer; --null-threshold 0 lets a model for SQuAD 2.0 give none.");
+  }
+
+  /// The validation labels decide nothing about the predictions.
+  void choose_thresholds() {
+    if (flags_.null_threshold || config.span_head->may_abstain) {
+      valid.least_score = unlabelled.least_score = -flags_.null_threshold.value_or(0);
+      return;
     }
+    if (std::any_of(valid.questions.begin(), valid.questions.end(),
+                    [](const Question& q) { return q.answers.empty(); })) {
+      valid.least_score = 0;
+      say("Some validation questions have no answer, so the metrics take --null-threshold 0.");
+    }
+    if (!unlabelled.questions.empty())
+      say("In the predictions, every question gets an answer; --null-threshold 0 lets a model for SQuAD 2.0 give "
+          "none.");
   }
 
   void report() const {
@@ -163,8 +170,9 @@ class Task {
       if (!question.fault.empty()) faults.add(question.name() + ": " + question.fault);
     }
     const auto tell = [](const Tally& tally, const char* what) {
-      if (tally.count > 0) say(message(what, ": ", tally.count, ". The first is ", tally.first));
+      if (tally.count > 0) say(message(what, ": ", tally.text()));
     };
+    tell(faulty_, "Questions left out of training for their faulty labels");
     tell(faults, "Validation questions with faulty labels, which are scored as they are");
     tell(cutter_.cut_questions, "Questions cut to --max-question-length");
     tell(too_long_, "Questions left out of training, as no window holds the whole answer (raise --overlap)");
@@ -177,7 +185,7 @@ class Task {
   const Flags& flags_;
   WindowCutter cutter_;
   std::optional<bool> natural_;
-  Tally too_long_;
+  Tally faulty_, too_long_;
   hs::Index answered_windows_ = 0;
   bool learns_to_abstain_ = false;
 };

@@ -29,14 +29,6 @@ struct WindowSettings {
   int threads = 0;
 };
 
-/// Something that the user should hear of once, with an example.
-struct Tally {
-  hs::Index count = 0;
-  std::string first{};
-
-  void add(const std::string& place) { first = count++ == 0 ? place : first; }
-};
-
 class WindowCutter {
  public:
   WindowCutter(hs::Tokenizer tokenizer, const WindowSettings& settings)
@@ -65,8 +57,10 @@ class WindowCutter {
     return windows;
   }
 
-  /// Marks the answer in each window that holds all of it. Returns whether there is one.
-  bool mark_answer(const Question& question, std::vector<Window>& windows) const {
+  enum class Marking { done, no_tokens, too_long };
+
+  /// Marks the answer in each window that holds all of it.
+  Marking mark_answer(const Question& question, std::vector<Window>& windows) const {
     // In the passage's own tokens: those that a window holds of a longer answer must not pass for all.
     hs::Index first = -1, last = -1;
     for_each_with_shift(windows, [&](const Window& window, hs::Index shift) {
@@ -76,7 +70,7 @@ class WindowCutter {
         last = std::max(last, shift + i);
       }
     });
-    hs::detail::require(first >= 0, question.name(), ": the tokenizer drops every character of the answer");
+    if (first < 0) return Marking::no_tokens;
     bool found = false;
     for_each_with_shift(windows, [&](Window& window, hs::Index shift) {
       if (first < shift || last >= shift + std::ssize(window.bytes)) return;
@@ -85,12 +79,24 @@ class WindowCutter {
       window.type = question.type;
       found = true;
     });
-    return found;
+    if (found && question.evidence) drop_unclear(*question.evidence, windows);
+    return found ? Marking::done : Marking::too_long;
   }
 
   Tally cut_questions;
 
  private:
+  /// A window with only a part of a long answer is no fair example either way, unless no other has more after the tag.
+  static void drop_unclear(const hs::TextSpan& evidence, std::vector<Window>& windows) {
+    const auto fullest = std::find_if(windows.rbegin(), windows.rend(), [](const Window& w) { return w.has_answer(); });
+    const std::int32_t fullest_end = fullest->bytes.back().end;
+    std::erase_if(windows, [&](const Window& window) {
+      const std::int32_t begin = window.bytes.front().begin, end = window.bytes.back().end;
+      if (window.has_answer()) return end < std::min(evidence.end, fullest_end);
+      return begin < evidence.end && end > evidence.begin;
+    });
+  }
+
   template <class F>
   void for_each_with_shift(std::vector<Window>& windows, const F& f) const {
     hs::Index shift = 0;

@@ -59,7 +59,7 @@ inline void describe_training(CLI::App& app, SharedFlags& f) {
   app.add_option("--warmup", f.warmup, "A share of the steps if below 1, otherwise their number")->check(not_negative);
   app.add_option("--schedule", f.schedule)->check(CLI::IsMember({"linear", "cosine", "constant"}));
   app.add_option("--clip", f.clip, "The largest gradient norm; 0 does not clip")->check(not_negative);
-  app.add_option("--freeze", f.freeze, "Patterns of parameters not to train, such as '*.embeddings'");
+  app.add_option("--freeze", f.freeze, "Patterns of parameters not to train, such as '*embedding*'");
   app.add_option("--log-every", f.log_every, "Report the loss every so many steps")->check(not_negative);
 }
 

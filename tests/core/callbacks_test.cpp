@@ -59,6 +59,7 @@ TEST_CASE("early stopping ends the run, and brings back the best weights, statis
   const Progress end = model.fit(optimizer, {nan, 1, 0, 2, 2.05, inf, 1, 9}, stopping);
   CHECK(end.epoch == 7);
   CHECK(stopping.best_epoch() == 4);
+  CHECK_FALSE(stopping.finished());
   CHECK(end.metrics == Metrics{{"score", 2}});
   CHECK(weights_of(model) == model.states[3]);
   for (std::size_t i = 0; i < model.states[3].size(); ++i) CHECK(model.states[3][i] != model.states[6][i]);

@@ -132,6 +132,25 @@ TEST_EACH_PRECISION("P14: a frozen BatchNorm uses its running statistics, and ke
   }
 }
 
+TEST_CASE("statistics that no optimizer holds are reported, once") {
+  std::vector<std::string> said;
+  const Context<D> context({.log = [&](std::string_view line) { said.emplace_back(line); }});
+  BatchNorm<Fp32, D> norm(1);
+  context.initialize(norm);
+  const auto complaints = [&](Optimizer optimizer) {
+    NoScaler scaler;
+    said.clear();
+    for (int step = 0; step < 3; ++step) {
+      scaler.backward(mean_loss(norm(context.input<Fp32>({1, 3}, {2, 1}))));
+      scaler.step(optimizer);
+    }
+    return said.size();
+  };
+  CHECK(complaints(Sgd(norm, {})) == 0);
+  REQUIRE(complaints(Sgd(norm.weight, {})) == 1);
+  CHECK(said[0].find("'running_var'") != std::string::npos);
+}
+
 TEST_CASE("running statistics are saved, and loaded for inference in another precision") {
   const TemporaryFolder folder;
   Normed<Fp16> trained;

@@ -223,9 +223,16 @@ TEST_CASE_TEMPLATE("fused relative attention equals its composition, in every in
     const double limit = bound<P>(4, 128);
     check_close(outcome(x, fused), outcome(exact, composed_relative_attention(exact, queries, keys, segments, options)),
                 limit);
-    for (std::size_t input = 0; input < tensors.size(); ++input) {
-      CAPTURE(input);
-      CHECK(relative_error(x.x[input].gradient(), exact.x[input].gradient()) <= limit);
+    // The segment bias's gradient is one sum a head, which may cancel. That of the segments' vectors has the same terms
+    // with varied factors, and so gives the size that its errors are relative to.
+    for (const auto& inputs : std::vector<std::vector<int>>{{0}, {1}, {2}, {3}, {4}, {5}, {6, 7}}) {
+      CAPTURE(inputs[0]);
+      Values ours, theirs;
+      for (const int input : inputs) {
+        for (const double value : x.x[input].gradient()) ours.push_back(value);
+        for (const double value : exact.x[input].gradient()) theirs.push_back(value);
+      }
+      CHECK(relative_error(ours, theirs) <= limit);
     }
   }
 }

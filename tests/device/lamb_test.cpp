@@ -6,7 +6,11 @@ TEST_CASE_TEMPLATE("LAMB agrees with timm, and a skipped step leaves no trace", 
   for (const bool decay_vectors : {true, false}) {
     Leaves<P> x({{{70, 61}, sequence(70 * 61, 1)}, {{9}, sequence(9, 2)}, {{2, 3}, Values(6)}});
     const Values before = weights_of(x);
-    Lamb optimizer(x, {.lr = 0.05, .weight_decay = 0.1, .decay_vectors = decay_vectors, .clip_norm = 1});
+    Lamb optimizer(x, {.lr = 0.05,
+                       .weight_decay = 0.1,
+                       .decay_vectors = decay_vectors,
+                       .clip_norm = 1,
+                       .adapt_vectors = decay_vectors});
     LossScaler<P> scaler;
     for (int step = 0; step < 5; ++step) {
       x.x[1].assign_gradient(Values(9, inf));
@@ -28,8 +32,16 @@ TEST_CASE_TEMPLATE("LAMB agrees with timm, and a skipped step leaves no trace", 
   }
 }
 
-TEST_CASE("LAMB moves each tensor by its rate times its norm, in pure bf16 too") {
-  Leaves<PureBf16> x({{{4000}, sequence(4000, 1)}});
+TEST_CASE("by default, LAMB moves a bias that starts at 0 as Adam does") {
+  Leaves<Fp64> x(Values{0});
+  Lamb optimizer(x, {.lr = 0.1, .epsilon = 1e-20, .weight_decay = 0});
+  NoScaler scaler;
+  for (int step = 0; step < 10; ++step) x.x[0].assign_gradient({-1}), scaler.step(optimizer);
+  CHECK(relative_error(weights_of(x), {1}) <= bound<Fp64>(0, 1000));  // 1 - beta2 loses three digits.
+}
+
+TEST_CASE("LAMB moves each matrix by its rate times its norm, in pure bf16 too") {
+  Leaves<PureBf16> x({{{40, 100}, sequence(4000, 1)}});
   const Values before = weights_of(x);
   Lamb optimizer(x, {.lr = 0.25});
   x.x[0].assign_gradient(sequence(4000, 2));

@@ -205,6 +205,7 @@ TEST_CASE("a span head is saved with its settings, and other answer types get a 
   load_pretrained(make_context(), saved, data_path("tiny-xlnet"));
   save_pretrained(saved, Tokenizer::load(data_path("tiny-xlnet")), folder.path());
   CHECK(detail::read_json(folder / "config.json")["architectures"][0] == "XLNetForQuestionAnsweringSimple");
+  CHECK(detail::read_json(folder / "tokenizer_config.json")["model_input_names"][1] == "token_type_ids");
 
   BertAnswerer<Fp32> loaded(read_bert_config(folder.path()));
   CHECK(loaded.config().span_head == config.span_head);

@@ -20,10 +20,14 @@ v1=$scratch/v1.json
 succeeds "$program" --model $tiny "${learn[@]}" --train "$v1" --valid "$scratch/v1-valid.json" --output "$scratch/v1" --precision fp16
 holds "$(field exact_match) == 1 && $(field f1) == 1 && $(field train_examples) == 60 && $(field train_windows) > 60"
 succeeds "$program" --model "$scratch/v1" --predict "$v1" --output "$scratch/v1"
-logged "Every question gets an answer"
+logged "every question gets an answer"
 expected=$(sed -nE 's/.*"id": ("q[0-9]+").*"text": ("[^"]*"), "answer_start": ([0-9]+).*/{"id":\1,"answer":\2,"answer_start":\3/p' "$v1")
 [[ $(sed 's/,"score".*//' "$scratch/v1/predictions.jsonl") == "$expected" ]] || fail "other answers than the file's"
 predicted v1 "id,answer,answer_start,score" csv
+grep -qE '^\{"q0":"[rR][ s]+t","q1":' "$scratch/v1/official.json" || fail "$(< "$scratch/v1/official.json")"
+succeeds "$program" --model "$scratch/v1" --valid "$scratch/v2.json" --predict "$scratch/v2.json" --output "$scratch/v1"
+logged "the metrics take --null-threshold 0"
+if grep -qF '"answer":""' "$scratch/v1/predictions.jsonl"; then fail "the validation labels changed the predictions"; fi
 
 # SQuAD 2.0, on XLNet. The saved model knows that it may give no answer.
 succeeds "$program" --model tests/data/tiny-xlnet "${learn[@]}" --train "$scratch/v2.json" --valid "$scratch/v2-valid.json" --output "$scratch/v2"
@@ -32,7 +36,11 @@ succeeds "$program" --model "$scratch/v2" --max-length 40 --predict "$scratch/v2
 [[ $(grep -c '"answer":"","answer_start":null' "$scratch/v2/predictions.jsonl") == $(grep -cF '"answers": []' "$scratch/v2.json") ]] ||
   fail "other questions are left unanswered"
 succeeds "$program" --model "$scratch/v2" --max-length 40 --valid "$scratch/v2-valid.json" --null-threshold 1000
-holds "$(field unanswerable_exact_match) == 0"
+holds "$(field unanswerable_exact_match) == 0 && $(field best_f1) == 1"
+succeeds "$program" --model "$scratch/v2" --max-length 40 --valid "$scratch/v2-valid.json" --null-threshold "$(field best_null_threshold)"
+holds "$(field f1) == 1"
+succeeds "$program" --model "$scratch/v2" --train "$v1" --max-steps 1 --output "$scratch/v2"
+grep -qF '"may_abstain": true' "$scratch/v2/config.json" || fail "the model no longer says that it may abstain"
 
 # Natural Questions.
 nq=(--model "$tiny" --train "$scratch/nq.jsonl" --add-tokens '<P>' '<Ul>')
@@ -49,11 +57,15 @@ predicted nq '{"id":-9000000000000000000,"answer":"r t","short_answers":[{"start
 predicted nq '{"id":-9000000000000000001,"answer":"","short_answers":[],"yes_no_answer":"NONE","long_answer":{"start_token":'
 predicted nq '{"id":-9000000000000000002,"answer":"YES"'
 predicted nq '{"id":-9000000000000000003,"answer":"","short_answers":[],"yes_no_answer":"NONE","long_answer":{"start_token":-1,'
+grep -qF '{"predictions":[{"example_id":-9000000000000000000,"long_answer_score":' "$scratch/nq/official.json" || fail "official.json"
 
 # What cannot be trained on is reported with its place.
 sed -E '5,6s/"answer_start": [0-9]+/"answer_start": 0/' "$v1" > "$scratch/moved.json"
 refuses 'moved.json, at data[0].paragraphs[3].qas[0] (id "q3"): the answer' --model $tiny --train "$scratch/moved.json"
-logged "2 questions have such faults"
+logged '(id "q4")'
+succeeds "$program" --model $tiny --train "$scratch/moved.json" --max-steps 1 --skip-faulty
+logged "for their faulty labels: 2"
+holds "$(field train_examples) == 58"
 succeeds "$program" --model "$scratch/v1" --valid "$scratch/moved.json"
 logged 'faulty labels, which are scored as they are: 2'
 succeeds "$program" --model $tiny --train "$v1" --max-steps 1 --max-length 12 --overlap 0 --max-question-length 1 --valid-fraction 0.3

@@ -86,6 +86,9 @@ TEST_CASE("faults in a file are named with their place") {
   CHECK(with(R"("answers": [{"text": "b", "answer_start": -1}])")[0].fault ==
         R"(the answer "b" has the answer_start -1)");
   CHECK(with(R"("answers": [{"text": " ", "answer_start": 1}])")[0].fault == "an answer is blank");
+  CHECK(with(R"("answers": {"text": ["b"]})")[0].fault == R"(the answer "b" has the answer_start null)");
+  CHECK(with(R"("answers": {"text": [""], "answer_start": [-1]})")[0].answers.empty());
+  CHECK_ERROR(natural(""), "annotations", "empty");
   CHECK_ERROR(with(R"("answers": [], "is_impossible": false)"), "line 2", "is_impossible");
   CHECK_ERROR(with(R"("id": 1)"), "line 2, at answers", "expected a list");
   CHECK_ERROR(parse("[]"), "has no questions");
@@ -118,7 +121,7 @@ TEST_CASE("any answer that is marked in a window decodes to its own text") {
       question.span = {words[first].begin, words[last].end};
       INFO(model, ": ", passage, "| ", text_at(passage, *question.span));
       std::vector<Window> windows = cutter({&question, 1})[0];
-      if (!cutter.mark_answer(question, windows)) {
+      if (cutter.mark_answer(question, windows) == WindowCutter::Marking::too_long) {
         CHECK(tokenizer.encode(text_at(passage, *question.span), {.special_tokens = false}).ids.size() > 7);
         continue;
       }
@@ -154,7 +157,7 @@ TEST_CASE("XLNet reads the passage first, and the best span is ordered, short en
 }
 
 TEST_CASE("a natural question's target decodes to its annotation") {
-  CHECK(*natural("").passage == "<P> a b\u00a0c < d <Table> e <Tr> f g h");
+  CHECK(*natural(annotation({3, 9})).passage == "<P> a b\u00a0c < d <Table> e <Tr> f g h");
   CHECK_FALSE(natural(annotation({-1, -1})).span);
   CHECK_FALSE(natural(annotation({3, 9}) + "," + annotation({-1, -1})).span);
   for (const std::string& labels : {annotation({3, 9}, {{5, 8}}), annotation({9, 21}), annotation({13, 20}),
@@ -170,6 +173,21 @@ TEST_CASE("a natural question's target decodes to its annotation") {
   CHECK(text_at(*parts.passage, *parts.span) == "a b\u00a0c < d");
 }
 
+TEST_CASE("a window with only a part of a long answer is not trained on") {
+  WindowCutter cutter(Tokenizer::load(data_path("tiny-bert")), {.length = 10, .overlap = 4, .question_length = 1});
+  Question question{"", {}, "q", std::make_shared<const std::string>("a b c d e f g h i j k l m n o p q r")};
+  question.span = {14, 15};
+  for (const auto& [end, expected] : {std::pair{21, "a- g+ m- "}, {15, "a- c+ e+ g+ i- k- m- "}, {35, "a- g+ "}}) {
+    question.evidence = {14, end};
+    std::vector<Window> windows = cutter({&question, 1})[0];
+    cutter.mark_answer(question, windows);
+    std::string kept;
+    for (const Window& window : windows)
+      kept.append(text_at(*question.passage, window.bytes[0])).append(window.has_answer() ? "+ " : "- ");
+    CHECK(kept == expected);
+  }
+}
+
 TEST_CASE("Natural Questions' F1 follows the official rules") {
   const Annotation none, paragraph{Words{3, 9}}, part{Words{3, 9}, {{4, 5}}}, two{Words{3, 9}, {{4, 5}, {6, 7}}};
   const Annotation table{Words{9, 21}}, yes{Words{3, 9}, {}, AnswerType::yes};
@@ -181,10 +199,12 @@ TEST_CASE("Natural Questions' F1 follows the official rules") {
   CHECK_FALSE(judge_short({two, two}, part, 0).right);
   CHECK_FALSE(judge_short({part, part, paragraph}, paragraph, 0).right);
   // Three have an answer. Down to each score, precision and recall are 1/1 and 1/3; 2/3 and 2/3; 2/4 and 2/3.
-  const NaturalF1 f1 =
-      natural_f1({{true, true, true, 2}, {false, true, false, 2}, {true, true, false, -1}, {true, true, true, 3}}, 2.5);
-  CHECK(f1.at_threshold == 0.5);
-  CHECK(f1.best == 2.0 / 3);
+  const std::vector<Outcome> outcomes{
+      {true, true, true, 2}, {false, true, false, 2}, {true, true, false, -1}, {true, true, true, 3}};
+  CHECK(natural_f1(outcomes, 2.5) == 0.5);
+  const BestThreshold best = best_natural_f1(outcomes);
+  CHECK(best.metric == 2.0 / 3);
+  CHECK(natural_f1(outcomes, -best.null_threshold) == best.metric);
 }
 
 }  // namespace halfstep::test

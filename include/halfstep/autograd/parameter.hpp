@@ -26,7 +26,9 @@ class Parameter {
 
  public:
   explicit Parameter(const Shape& shape, Initializer initializer = init::constant(0))
-      : state_(std::make_shared<detail::ParameterState>(detail::ParameterState{shape, std::move(initializer)})) {}
+      : state_(std::make_shared<detail::ParameterState>(detail::ParameterState{shape, std::move(initializer)})) {
+    state_->statistic = detail::is_running<P>;
+  }
 
   // A copy would either tie weights or duplicate them, and both would surprise someone. To tie, use one twice.
   Parameter(Parameter&&) noexcept = default;

@@ -18,6 +18,7 @@ struct ParameterState {
   Initializer initializer{};
   std::string path{};
   bool frozen = false;
+  bool statistic = false;  ///< Its `gradient` is the value that it is to have after the step.
   std::uint64_t version = 0;
 
   std::shared_ptr<Allocation> compute{};
@@ -48,11 +49,16 @@ struct ParameterState {
   }
 };
 
-/// Clears the gradients of a window that no optimizer has consumed.
-inline void drop_gradients(const Window& window) {
+/// Clears the gradients of a window that no optimizer has consumed. Returns the path of a statistic among them, if any.
+inline std::string drop_gradients(const Window& window) {
+  std::string statistic;
   for (const auto& weak : window.reached) {
-    if (const auto state = weak.lock(); state && state->origin == &window) state->clear_gradient();
+    const auto state = weak.lock();
+    if (!state || state->origin != &window) continue;
+    state->clear_gradient();
+    if (state->statistic) statistic = state->path;
   }
+  return statistic;
 }
 
 template <class To, class P>

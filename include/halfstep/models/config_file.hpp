@@ -115,13 +115,17 @@ inline void refuse_xlnet_variants(const JsonView& file, const BertConfig& config
   require(!clamp || clamp.json() <= 0, clamp.place(), ": is not supported");
 }
 
+inline SpanHead default_span_head(Architecture architecture) {
+  return {.dropout = architecture == Architecture::distilbert ? 0.1 : 0};
+}
+
 inline std::optional<SpanHead> read_span_head(const JsonView& file, const Family& family) {
   if (file["architectures"].json() != Json::array({answerer_class(family)})) return std::nullopt;
-  SpanHead head{.may_abstain = file["may_abstain"].boolean_or(false)};
+  SpanHead head = default_span_head(family.architecture);
+  head.may_abstain = file["may_abstain"].boolean_or(false);
   if (const JsonView types = file["answer_types"]) {
     for (const JsonView& type : types.elements()) head.answer_types.push_back(type.string());
   }
-  if (family.architecture == Architecture::distilbert) head.dropout = 0.1;
   if (file["qa_dropout"]) read_setting(file["qa_dropout"], head.dropout);
   return head;
 }

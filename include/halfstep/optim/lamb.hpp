@@ -11,12 +11,14 @@ struct LambOptions {
   double beta2 = 0.999;
   double epsilon = 1e-6;
   double weight_decay = 0.01;
-  /// If false, biases and norms' scales (whatever has fewer than two axes) get plain Adam, without decay.
+  /// If false, biases and norms' scales (whatever has fewer than two axes) do not decay.
   bool decay_vectors = true;
   /// The largest global norm of the gradients; 0 does not clip.
   double clip_norm = 0;
   Schedule schedule{};
   std::vector<ParameterGroup> groups{};
+  /// Whether those too move in proportion to their norm. A bias that starts at 0 then hardly moves at all.
+  bool adapt_vectors = false;
 };
 
 namespace detail {
@@ -31,7 +33,7 @@ void apply_trust_ratios(Runtime& runtime, const kernel::SlotRange& range, kernel
 
 }  // namespace detail
 
-/// For large batches: AdamW whose step moves each tensor by `lr` times that tensor's own norm (You and others, 2020).
+/// For large batches: AdamW whose step moves each matrix by `lr` times its own norm (You and others, 2020).
 class Lamb : public Optimizer {
  public:
   template <class Model>
@@ -39,7 +41,11 @@ class Lamb : public Optimizer {
       : Optimizer({"Lamb",
                    model,
                    options,
-                   {detail::kernel::UpdateRule::Kind::adam, {options.beta1, options.beta2}, options.epsilon, false}}) {
+                   {detail::kernel::UpdateRule::Kind::adam,
+                    {options.beta1, options.beta2},
+                    options.epsilon,
+                    false,
+                    options.adapt_vectors}}) {
     // Here and not among every optimizer's kernels, so that only programs with LAMB compile it.
     for_each_parameter(model, [&]<class P, class D>(const std::string& /*path*/, Parameter<P, D>& /*parameter*/) {
       if constexpr (!detail::is_running<P>)

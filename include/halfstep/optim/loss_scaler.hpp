@@ -22,7 +22,11 @@ class Scaler {
     runtime.raise_fault();
     if (!window_ || !window_->open) open(runtime, &detail::launch<D, detail::kernel::AddLoss>);
     require_same(runtime);
-    if (recorded_ && recorded_ != window_) detail::drop_gradients(*recorded_);
+    const std::string stuck = recorded_ && recorded_ != window_ ? detail::drop_gradients(*recorded_) : "";
+    if (!stuck.empty() && !std::exchange(warned_of_statistics_, true)) {
+      runtime.log("No optimizer of the last step holds '" + stuck +
+                  "', so it did not move, and evaluation will use it as it is. Give its layer to one, or freeze it.");
+    }
     recorded_ = window_;
     detail::backward(loss, window_);
     if (window_->approximate && !std::exchange(warned_of_terms_, true)) {
@@ -122,7 +126,7 @@ class Scaler {
   detail::Buffer<detail::kernel::ScalerState> state_;
   std::shared_ptr<detail::Window> window_;
   std::shared_ptr<detail::Window> recorded_;  // That of the latest backward pass.
-  bool warned_of_terms_ = false, warned_of_range_ = false;
+  bool warned_of_terms_ = false, warned_of_range_ = false, warned_of_statistics_ = false;
 };
 
 class StaticScaler : public Scaler {

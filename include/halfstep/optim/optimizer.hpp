@@ -36,9 +36,8 @@ class OptimizerState {
       : name_(name), rule_(rule), rate_(options.lr), max_norm_(options.clip_norm), schedule_(options.schedule) {
     std::vector<std::string> paths;
     for_each_parameter(model, [&]<class P, class D>(const std::string& path, Parameter<P, D>& parameter) {
-      const bool spared = !options.decay_vectors && parameter.shape().rank() < 2;
-      tensors_.push_back(
-          {path, Access::state(parameter), &step_kernels<P, D>, options.lr, spared ? 0 : options.weight_decay, spared});
+      const double decay = options.decay_vectors || parameter.shape().rank() > 1 ? options.weight_decay : 0;
+      tensors_.push_back({path, Access::state(parameter), &step_kernels<P, D>, options.lr, decay});
       paths.push_back(path);
     });
     for (const ParameterGroup& group : options.groups) apply(group, paths);
@@ -56,14 +55,14 @@ class OptimizerState {
 
   bool has_statistics() const {
     return std::any_of(tensors_.begin(), tensors_.end(),
-                       [](const auto& tensor) { return tensor.kernels->statistic && !tensor.parameter->frozen; });
+                       [](const auto& tensor) { return tensor.parameter->statistic && !tensor.parameter->frozen; });
   }
 
   [[gnu::cold]] std::string precision() const {
     std::set<const StepKernels*> seen;
     std::string names;
     for (const TrainedTensor& tensor : tensors_) {
-      if (!tensor.kernels->statistic && seen.insert(tensor.kernels).second)
+      if (!tensor.parameter->statistic && seen.insert(tensor.kernels).second)
         names += (names.empty() ? "" : " and ") + tensor.kernels->precision();
     }
     return names;
@@ -200,7 +199,7 @@ class OptimizerState {
   kernel::Slot make_slot(TrainedTensor& tensor, Index first_task) {
     const ParameterState& p = *tensor.parameter;
     const int moments = rule_.kind == kernel::UpdateRule::Kind::adam ? 2 : rule_.betas[0] > 0 ? 1 : 0;
-    for (int i = 0; i < moments && !tensor.kernels->statistic; ++i) {
+    for (int i = 0; i < moments && !tensor.parameter->statistic; ++i) {
       if (tensor.moments[i]) continue;
       tensor.moments[i] = Buffer<std::byte>::zeros(runtime(), p.size() * tensor.kernels->moment_bytes, Lifetime::model);
     }
@@ -217,7 +216,7 @@ class OptimizerState {
             tensor.weight_decay,
             {1, 1},
             seeded(runtime().options.seed, "rounding").fork(tensor.path),
-            !tensor.spared};
+            rule_.adapts_vectors || p.shape.rank() > 1};
   }
 
   const char* name_;

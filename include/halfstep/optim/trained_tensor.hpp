@@ -19,7 +19,7 @@ inline constexpr bool narrow_range =
 /// which is the last time that it sees their types.
 struct StepKernels {
   std::string (*precision)();
-  bool needs_scaling, statistic;
+  bool needs_scaling;
   Index moment_bytes;
   void (*squares)(Runtime&, const kernel::SlotRange&, double* out, bool unscale);
   void (*update)(Runtime&, const kernel::SlotRange&, const kernel::UpdateRule&, const kernel::StepRecord*);
@@ -42,7 +42,6 @@ template <class P, class D>
 inline constexpr StepKernels step_kernels{
     &precision_name<P>,
     narrow_range<P>,
-    is_running<P>,
     sizeof(typename P::moment),
     [](Runtime& runtime, const kernel::SlotRange& range, double* out, [[maybe_unused]] bool unscale) {
       if constexpr (is_running<P>) {
@@ -74,7 +73,6 @@ struct TrainedTensor {
   std::shared_ptr<ParameterState> parameter;
   const StepKernels* kernels;
   double rate, weight_decay;
-  bool spared;                     ///< From decay and trust ratios, as a vector.
   Buffer<std::byte> moments[2]{};  ///< Allocated by the first gradient.
 };
 

@@ -106,6 +106,8 @@ class ClassBuilder {
     sentencepiece_stages(true, settings_["unk_id"] ? read_token_id(settings_["unk_id"]) : 0);
   }
   void xlnet_template() {
+    // Once saved, this makes transformers pass on the segments that the model was trained with.
+    tokenizer_.settings.emplace("model_input_names", Json::array({"input_ids", "token_type_ids", "attention_mask"}));
     set_template({{"A", 0}, {"sep_token", 0}, {"cls_token", 2}},
                  {{"A", 0}, {"sep_token", 0}, {"B", 1}, {"sep_token", 1}, {"cls_token", 2}});
   }

@@ -14,8 +14,8 @@ struct EarlyStoppingOptions {
   double min_change = 0;
 };
 
-/// A callback that ends a run when a metric stops improving. However the run ends, the model gets back its best weights
-/// and statistics, of which the host holds a copy.
+/// A callback that ends a run when a metric stops improving. When `fit` returns, early or not, the model has its best
+/// weights and statistics, of which the host holds a copy. After an exception, call `restore`.
 class EarlyStopping {
  public:
   template <class Model>
@@ -31,9 +31,10 @@ class EarlyStopping {
     if (observe(record_.value_in(progress))) best_ = progress;
   }
 
-  /// The run's result then has the metrics of the weights that it leaves.
-  void on_end(Progress& progress) const {
+  /// The run's result then has the metrics of the weights that it leaves. A further run has all its patience.
+  void on_end(Progress& progress) {
     restore();
+    record_.stale = 0;
     if (best_.epoch > 0) progress.metrics = best_.metrics;
   }
 

@@ -61,6 +61,7 @@ struct UpdateRule {
   double betas[2];  ///< For SGD, the first is the momentum.
   double epsilon;
   bool nesterov;
+  bool adapts_vectors = false;
 };
 
 /// Unscales, clips, updates and narrows in one pass, unless the step is skipped.
