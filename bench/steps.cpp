@@ -24,7 +24,8 @@ struct Workload {
 hs::BertConfig config_of(const Workload& work) {
   const std::string model = work.model;
   hs::BertConfig config{.positions = std::max<Index>(512, work.length), .labels = {"0", "1"}};
-  if (model != "bert-base") config.layers = 6;
+  if (!model.ends_with("-base")) config.layers = 6;
+  if (model == "xlnet-base") config.architecture = hs::Architecture::xlnet;
   if (model == "distilbert") config.architecture = hs::Architecture::distilbert;
   if (model == "minilm") config.width = 384, config.feed_forward = 1536;
   return config;
@@ -55,7 +56,7 @@ std::vector<Sequences> batches_of(const Workload& work) {
   return batches;
 }
 
-/// The arithmetic that is executed in products and attention: the last layer has a query for the first token only.
+/// The arithmetic that is executed in products and attention: the last layer has a query for the pooled token only.
 double flops_of(const hs::BertConfig& config, const Sequences& batch, bool training) {
   const Index width = config.width;
   Index in_products = 0, in_attention = 0;
@@ -65,7 +66,12 @@ double flops_of(const hs::BertConfig& config, const Sequences& batch, bool train
         2 * width * (config.layers * length * width + queries * (width + config.feed_forward)) + width * width;
     in_attention += queries * length * width;
   }
-  return 2 * static_cast<double>(training ? 3 * in_products + 7 * in_attention : in_products + 2 * in_attention);
+  Index total = training ? 3 * in_products + 7 * in_attention : in_products + 2 * in_attention;
+  if (config.architecture == hs::Architecture::xlnet) {
+    const Index in_table = config.layers * (2 * std::ssize(batch[0]) - 1) * width * width;
+    total += training ? 2 * in_table + 4 * in_attention : in_table + in_attention;
+  }
+  return 2 * static_cast<double>(total);
 }
 
 /// A model, and the steps that it takes through a workload's batches.
@@ -170,6 +176,7 @@ void add_cases() {
   for (const Workload& work : {bert,
                                minilm,
                                small,
+                               {"xlnet-base", 4, 384, 3},
                                {"distilbert", 32, 0, 10},
                                {"minilm", 32, 0, 20},
                                {"minilm", 4, 512, 2},

@@ -21,8 +21,12 @@ TEXT_BATCH = 32
 
 
 def make_model(name: str) -> Any:
-    sizes = {"minilm": {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}}
-    config = transformers.DistilBertConfig() if name == "distilbert" else transformers.BertConfig(**sizes.get(name, {}))
+    config = {
+        "bert-base": transformers.BertConfig(),
+        "minilm": transformers.BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536),
+        "distilbert": transformers.DistilBertConfig(),
+        "xlnet-base": transformers.XLNetConfig(vocab_size=30522, d_model=768, n_layer=12, n_head=12, d_inner=3072),
+    }[name]
     return transformers.AutoModelForSequenceClassification.from_config(config)
 
 
