@@ -1,4 +1,4 @@
-// These download public models, so they run only when HALFSTEP_TEST_HUB is set.
+// These download public models, so they run only when HALFSTEP_TEST_HUB is set; the largest, only when it is "all".
 #include <halfstep/text.hpp>
 #include <support/device.hpp>
 
@@ -6,12 +6,12 @@ namespace halfstep::test {
 namespace {
 
 bool hub_allowed() { return std::getenv("HALFSTEP_TEST_HUB") != nullptr; }
+bool large_allowed() { return hub_allowed() && std::getenv("HALFSTEP_TEST_HUB") == std::string("all"); }
 
-/// As for the tiny models: each layer stores a value 8 times, and sums have up to 3072 terms, whose errors are
-/// independent.
+/// As for the tiny models: each layer stores a value 8 times, and the terms of its longest sum have independent errors.
 template <class P>
-double forward_bound(int layers) {
-  return std::sqrt(6.0 + 8 * layers) * bound<P>(1, std::sqrt(3072.0));
+double forward_bound(Index layers, Index terms) {
+  return std::sqrt(6.0 + 8 * static_cast<double>(layers)) * bound<P>(1, std::sqrt(terms));
 }
 
 template <class P>
@@ -30,7 +30,7 @@ void check_encoder(const std::string& name, bool pooler) {
   const auto check = [&](const std::string& part, const Activation<P>& output) {
     const double error = relative_error(output.to_vector(), reference("real-models", name + "." + part).values);
     MESSAGE(name, " in ", precision_name<P>(), ", relative error of ", part, ": ", error);
-    CHECK(error <= forward_bound<P>(12));
+    CHECK(error <= forward_bound<P>(model.config().layers, model.config().feed_forward));
   };
   check("tokens", slice(model(batch), 1, 0, 64));
   if (pooler) check("pooled", model.pooled(batch));
@@ -46,6 +46,18 @@ TEST_CASE_TEMPLATE("real encoders give the outputs of transformers" * doctest::s
   check_encoder<P>("FacebookAI/xlm-roberta-base", true);
 }
 
+TEST_CASE_TEMPLATE("so do the large ones" * doctest::skip(!large_allowed()), P, Fp32, Fp16, Bf16) {
+  check_encoder<P>("google-bert/bert-base-cased", true);
+  check_encoder<P>("google-bert/bert-large-uncased", true);
+  check_encoder<P>("FacebookAI/roberta-large", false);
+  if constexpr (!std::is_same_v<P, Bf16>) check_encoder<P>("FacebookAI/xlm-roberta-large", true);
+}
+
+// A known miss: this model magnifies roundings more than the bound allows for, in PyTorch too. See docs/accuracy.md.
+TEST_CASE("XLM-R-large in bf16" * doctest::skip(!large_allowed()) * doctest::may_fail()) {
+  check_encoder<Bf16>("FacebookAI/xlm-roberta-large", true);
+}
+
 TEST_CASE("the fine-tuned DistilBERT scores on SST-2 what it does in transformers" *
           doctest::skip(!hub_allowed() || !shared_data())) {
   const auto table = Table::read_csv(*shared_data() / "sst2/dev.csv");
@@ -58,7 +70,7 @@ TEST_CASE("the fine-tuned DistilBERT scores on SST-2 what it does in transformer
     labels.push_back(std::stoi(label));
   }
   CHECK(accuracy(scores, labels) == reference("real-models", "sst2.correct").values[0] / 872);
-  CHECK(relative_error(positive, reference("real-models", "sst2.positive").values) <= forward_bound<Fp32>(6));
+  CHECK(relative_error(positive, reference("real-models", "sst2.positive").values) <= forward_bound<Fp32>(6, 3072));
 }
 
 }  // namespace halfstep::test

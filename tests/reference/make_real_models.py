@@ -17,6 +17,10 @@ ENCODERS = [
     "google-bert/bert-base-multilingual-cased",
     "FacebookAI/roberta-base",
     "FacebookAI/xlm-roberta-base",
+    "google-bert/bert-base-cased",
+    "google-bert/bert-large-uncased",
+    "FacebookAI/roberta-large",
+    "FacebookAI/xlm-roberta-large",
 ]
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 TEXTS = ["Half the bits, twice the speed?", "Un café, s'il vous plaît.", "The gradient underflowed at step 4096."]
