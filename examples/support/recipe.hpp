@@ -15,7 +15,7 @@ namespace examples {
 /// tensor's size, and pretrained matrices have entries of about 0.05.
 inline double learning_rate(const SharedFlags& flags, const hs::BertConfig& config) {
   const double for_adam = std::min(1e-3, 5e-5 * std::pow(768 / static_cast<double>(config.width), 2));
-  return flags.lr.value_or(flags.optimizer == "sgd" ? 1e-2 : flags.optimizer == "lamb" ? 5 * for_adam : for_adam);
+  return flags.lr.value_or(flags.optimizer == "sgd" ? 1e-2 : flags.optimizer == "lamb" ? 20 * for_adam : for_adam);
 }
 
 inline hs::TrainerOptions trainer_options(const SharedFlags& flags, const hs::BertConfig& config) {
