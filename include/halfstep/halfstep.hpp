@@ -2,6 +2,7 @@
 
 // The core, the CPU back end and the Trainer. It needs only the standard library and threads.
 #include <halfstep/autograd/gradient_check.hpp>
+#include <halfstep/autograd/recompute.hpp>
 #include <halfstep/backend/kernel_list.hpp>
 #include <halfstep/cpu/backend.hpp>
 #include <halfstep/nn/attention.hpp>
@@ -10,6 +11,7 @@
 #include <halfstep/nn/embedding.hpp>
 #include <halfstep/nn/layer_norm.hpp>
 #include <halfstep/nn/linear.hpp>
+#include <halfstep/nn/lora.hpp>
 #include <halfstep/nn/relative_attention.hpp>
 #include <halfstep/ops/arithmetic.hpp>
 #include <halfstep/ops/custom.hpp>

@@ -3,6 +3,7 @@
 // The text component: pretrained encoders, tokenizers and their files. Needs nlohmann/json, utf8proc and libcurl.
 #include <halfstep/data/text_dataset.hpp>
 #include <halfstep/halfstep.hpp>
+#include <halfstep/io/adapter.hpp>
 #include <halfstep/io/csv.hpp>
 #include <halfstep/io/hub.hpp>
 #include <halfstep/io/weights.hpp>

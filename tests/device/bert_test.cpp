@@ -202,6 +202,28 @@ TEST_EACH_PRECISION("ten steps of SGD agree with PyTorch") {
   CHECK(relative_error(change, expected) <= std::sqrt(10.0) * (backward_bound<P> + master));
 }
 
+TEST_EACH_PRECISION("recomputed layers give the same bits, with dropout on, and keep less") {
+  for (const char* name : {"tiny-distilbert", "tiny-xlnet"}) {
+    Values gradients[2];
+    Index kept[2];
+    for (const int again : {0, 1}) {
+      Tiny<P> tiny(name);
+      tiny.context.set_training(true);
+      tiny.model.encoder.set_recompute(again == 1);
+      StaticScaler scaler(256);
+      // A second micro-batch shows whether the first left the random numbers where they were.
+      scaler.backward(tiny.loss(2, 2));
+      const Index before = tiny.context.memory().bytes;
+      const Loss<D> loss = tiny.loss(4, 4);
+      kept[again] = tiny.context.memory().bytes - before;
+      scaler.backward(loss);
+      gradients[again] = gradients_of(tiny.model);
+    }
+    CHECK(gradients[0] == gradients[1]);
+    CHECK(kept[1] < kept[0]);
+  }
+}
+
 TEST_EACH_PRECISION("P11: with dropout on, how a batch is cut up does not change its gradient") {
   for (const char* name : {"tiny-bert", "tiny-xlnet"}) {
     const auto gradient = [&](const std::vector<Index>& parts, bool training) {

@@ -143,6 +143,7 @@ class Op : public Launcher<P, D> {
     check(owner.options.device_index == this->runtime.options.device_index, "the parameter '", state->path,
           "' is on another GPU");
     recorded_ |= trained;
+    this->runtime.used_versions += state->version;
     return {state, state->version, trained};
   }
 

@@ -37,13 +37,20 @@ class Parameter {
   const Shape& shape() const { return state_->shape; }
   bool initialized() const { return state_->compute != nullptr; }
 
-  /// A frozen parameter gets no gradient, and no optimizer touches it.
+  /// A frozen parameter gets no gradient, and no optimizer touches it. If it is still as it was loaded or initialised,
+  /// it needs no master copy either.
   bool frozen() const { return state_->frozen; }
   void set_frozen(bool frozen) {
+    if (frozen) {
+      state_->clear_gradient();
+      state_->gradient = nullptr;
+      if (state_->has_source()) state_->master = nullptr;
+    } else if (initialized() && !state_->master && !state_->runtime().options.inference) {
+      const detail::Buffer<A> master(state_->runtime(), state_->size(), detail::Lifetime::model);
+      master.write(0, values());
+      state_->master = master.allocation();
+    }
     state_->frozen = frozen;
-    if (!frozen) return;
-    state_->clear_gradient();
-    state_->gradient = nullptr;
   }
 
   /// The master weights.

@@ -59,14 +59,15 @@ struct Node {
   }
 };
 
-/// Everything that the roots depend on, latest op first. Throws before any work if part of it is already spent.
+/// Everything later than `after` that the roots depend on, latest op first. Throws before any work if part of it is
+/// already spent.
 inline std::map<std::uint64_t, std::shared_ptr<Node>, std::greater<>> collect_tape(
-    std::vector<std::shared_ptr<Node>> pending) {
+    std::vector<std::shared_ptr<Node>> pending, std::uint64_t after = 0) {
   std::map<std::uint64_t, std::shared_ptr<Node>, std::greater<>> tape;
   while (!pending.empty()) {
     const std::shared_ptr<Node> node = std::move(pending.back());
     pending.pop_back();
-    if (!node || !tape.emplace(node->order, node).second) continue;
+    if (!node || node->order <= after || !tape.emplace(node->order, node).second) continue;
     require(static_cast<bool>(node->backward), "backward: an earlier backward pass has already released what '",
             node->op, "' saved; add the losses and call backward once, or detach() the shared value");
     pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());

@@ -25,12 +25,13 @@ inline std::string join_path(const std::string& parent, std::string_view name) {
   return parent.empty() || name.empty() ? parent + std::string(name) : parent + "." + std::string(name);
 }
 
-/// Calls f(path, parameter) under every name that `visit` gives.
+/// Calls f(path, parameter) under every name that `visit` gives, and f.layer(path, part) for the parts that it takes.
 template <class Part, class F>
 void walk(const std::string& path, Part& part, F& f) {
   if constexpr (is_parameter<Part>) {
     f(path, part);
   } else if constexpr (requires { part.visit(AnyVisitor{}); }) {
+    if constexpr (requires { f.layer(path, part); }) f.layer(path, part);
     part.visit([&](std::string_view name, auto& member) { walk(join_path(path, name), member, f); });
   } else if constexpr (requires { std::begin(part); }) {
     Index position = 0;
@@ -68,9 +69,10 @@ inline bool selects(const std::string& pattern, const std::string& path) {
   return glob_matches(pattern, path) || glob_matches(pattern + ".*", path);
 }
 
-inline void require_match(const std::string& pattern, const std::vector<std::string>& paths, const char* op) {
+inline void require_match(const std::string& pattern, const std::vector<std::string>& paths, const char* op,
+                          const char* kind = "parameter") {
   if (std::any_of(paths.begin(), paths.end(), [&](const auto& path) { return selects(pattern, path); })) return;
-  fail(op, ": the pattern '", pattern, "' matches no parameter",
+  fail(op, ": the pattern '", pattern, "' matches no ", kind,
        paths.empty() ? "" : "; their names run from '" + paths.front() + "' to '" + paths.back() + "'");
 }
 
@@ -130,16 +132,17 @@ struct Initialization {
       return;
     }
     const RandomKey key = seeded(runtime.options.seed, "initialize").fork(path);
-    RandomKey element;
-    std::uint64_t draws = 0;
-    const std::function<double()> uniform = [&] { return element.uniform(draws++); };
-    write_values<P, D>(state, runtime, [&](Index first, auto piece) {
+    const auto source = [key, shape = state.shape, initializer = state.initializer](Index first, auto piece) {
+      RandomKey element;
+      std::uint64_t draws = 0;
+      const std::function<double()> uniform = [&] { return element.uniform(draws++); };
       for (auto& value : piece) {
         element = key.fork(static_cast<std::uint64_t>(first++));
         draws = 0;
-        value = static_cast<typename P::accumulator>(state.initializer(state.shape, uniform));
+        value = static_cast<typename P::accumulator>(initializer(shape, uniform));
       }
-    });
+    };
+    write_values<P, D, Repeatable::yes>(state, runtime, source);
   }
 };
 

@@ -76,6 +76,7 @@ class Runtime : public Memory {
   bool recording;
   RandomPosition random;
   std::uint64_t recorded_ops = 0;
+  std::uint64_t used_versions = 0;  ///< The sum of the versions of the parameters that ops have read.
   std::function<std::string(Fault)> explain_fault;
 };
 

@@ -34,12 +34,12 @@ struct LoadRules {
 /// Reads a part of a table that goes on past its stored rows. Later rows are their mean, which disturbs a model least.
 class GrownTable {
  public:
-  GrownTable(const TensorArchive& archive, const std::string& name)
-      : archive_(archive), name_(name), rows_(archive.shape(name)[0]), mean_(archive.shape(name)[1]) {
+  GrownTable(std::shared_ptr<const TensorArchive> archive, const std::string& name)
+      : archive_(std::move(archive)), name_(name), rows_(archive_->shape(name)[0]), mean_(archive_->shape(name)[1]) {
     const Index width = std::ssize(mean_), together = 1024;
     for (Index first = 0; first < rows_; first += together) {
       std::vector<float> values(least(together, rows_ - first) * width);
-      archive.read(name, first * width, std::span(values));
+      archive_->read(name, first * width, std::span(values));
       for (Index at = 0; at < std::ssize(values); at += width) {
         for (Index j = 0; j < width; ++j) mean_[j] += values[at + j] / static_cast<double>(rows_);
       }
@@ -49,20 +49,24 @@ class GrownTable {
   template <class A>
   void operator()(Index first, std::span<A> piece) const {
     const Index width = std::ssize(mean_), stored = std::clamp<Index>(rows_ * width - first, 0, std::ssize(piece));
-    if (stored > 0) archive_.read(name_, first, piece.first(stored));
+    if (stored > 0) archive_->read(name_, first, piece.first(stored));
     for (Index i = stored; i < std::ssize(piece); ++i) piece[i] = static_cast<A>(mean_[(first + i) % width]);
   }
 
  private:
-  const TensorArchive& archive_;
-  const std::string& name_;
+  std::shared_ptr<const TensorArchive> archive_;
+  std::string name_;
   Index rows_;
   std::vector<double> mean_;
 };
 
+inline LoadRules exact_names() {
+  return {[](const std::string& path) { return std::vector{path}; }, [](const std::string&) { return false; }};
+}
+
 /// Checks every name and shape before it changes anything.
 template <class D, class Model>
-LoadReport load_archive(const Context<D>& context, Model& model, const TensorArchive& archive, const LoadRules& rules) {
+LoadReport load_values(const Context<D>& context, Model& model, const TensorArchive& archive, const LoadRules& rules) {
   std::map<const void*, std::string> sources;
   std::set<std::string> used;
   auto find = [&](const std::string& path, auto& parameter) {
@@ -92,14 +96,23 @@ LoadReport load_archive(const Context<D>& context, Model& model, const TensorArc
   for (const std::string& name : archive.names()) {
     if (!used.contains(name)) report.unused.push_back(name);
   }
+  const auto kept = std::make_shared<const TensorArchive>(archive);
   for_each_parameter(model, [&]<class P, class E>(const std::string& path, Parameter<P, E>& parameter) {
     const auto source = sources.find(&parameter);
     if (source == sources.end()) return;
-    const auto grown = rules.added_rows(path) > 0 ? std::optional(GrownTable(archive, source->second)) : std::nullopt;
-    write_values<P, D>(*Access::state(parameter), runtime_of(context), [&](Index first, auto piece) {
-      grown ? (*grown)(first, piece) : archive.read(source->second, first, piece);
-    });
+    const auto grown = rules.added_rows(path) > 0 ? std::optional(GrownTable(kept, source->second)) : std::nullopt;
+    write_values<P, D, Repeatable::yes>(*Access::state(parameter), runtime_of(context),
+                                        [grown, kept, name = source->second](Index first, auto piece) {
+                                          grown ? (*grown)(first, piece) : kept->read(name, first, piece);
+                                        });
   });
+  return report;
+}
+
+/// The same, and then gives first values to the parameters that the file lacks.
+template <class D, class Model>
+LoadReport load_archive(const Context<D>& context, Model& model, const TensorArchive& archive, const LoadRules& rules) {
+  LoadReport report = load_values(context, model, archive, rules);
   context.initialize(model);
   return report;
 }
@@ -126,9 +139,7 @@ void save_weights(Model& model, const std::filesystem::path& file) {
 /// Loads every parameter by its path, from a safetensors file or a model folder, in whatever float types it holds.
 template <class D, class Model>
 LoadReport load_weights(const Context<D>& context, Model& model, const std::filesystem::path& file_or_folder) {
-  return detail::load_archive(
-      context, model, detail::TensorArchive(file_or_folder),
-      {[](const std::string& path) { return std::vector{path}; }, [](const std::string&) { return false; }});
+  return detail::load_archive(context, model, detail::TensorArchive(file_or_folder), detail::exact_names());
 }
 
 }  // namespace halfstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/autograd/recompute.hpp>
 #include <halfstep/models/bert_layers.hpp>
 
 #include <optional>
@@ -34,7 +35,7 @@ class Bert {
   std::vector<Activation<P, D>> hidden_states(const TokenBatch<D>& batch) const {
     const auto relations = relations_in(batch);
     std::vector<Activation<P, D>> states{embeddings_(batch)};
-    for (const auto& layer : layers_) states.push_back(layer(states.back(), states.back(), relations));
+    for (const auto& layer : layers_) states.push_back(through(layer, states.back(), relations));
     return states;
   }
 
@@ -50,6 +51,9 @@ class Bert {
     const auto tokens = as_sequences(summary_token(source), std::vector<int>(batch.size(), 1));
     return pool(finish(layers_.back()(tokens, source, relations)));
   }
+
+  /// Keep only each layer's input, and run the layer again in the backward pass. The results are the same.
+  void set_recompute(bool on) { recompute_ = on; }
 
   const BertConfig& config() const { return config_; }
 
@@ -70,9 +74,17 @@ class Bert {
     return {{distance_encoding<P>(batch.context(), batch.longest(), config_.width, config_.dropout), batch.type_ids()}};
   }
 
+  Activation<P, D> through(const detail::BertLayer<P, D>& layer, const Activation<P, D>& x,
+                           const Relations& relations) const {
+    const auto block = [&layer](const Activation<P, D>& tokens, const Relations& known) {
+      return layer(tokens, tokens, known);
+    };
+    return recompute_ ? recompute(block, x, relations) : block(x, relations);
+  }
+
   Activation<P, D> lowest_layers(const TokenBatch<D>& batch, const Relations& relations, std::size_t count) const {
     auto x = embeddings_(batch);
-    for (std::size_t i = 0; i < count; ++i) x = layers_[i](x, x, relations);
+    for (std::size_t i = 0; i < count; ++i) x = through(layers_[i], x, relations);
     return x;
   }
 
@@ -85,6 +97,7 @@ class Bert {
   detail::BertEmbeddings<P, D> embeddings_;
   std::vector<detail::BertLayer<P, D>> layers_;
   std::optional<Linear<P, D>> pooler_;
+  bool recompute_ = false;
 };
 
 /// The encoder under the sequence classification head of `transformers`, with an output for each of `config.labels`.

@@ -3,6 +3,7 @@
 #include <halfstep/io/weights.hpp>
 #include <halfstep/models/bert.hpp>
 #include <halfstep/models/config_file.hpp>
+#include <halfstep/nn/lora.hpp>
 #include <halfstep/text/tokenizer.hpp>
 
 #include <filesystem>
@@ -85,7 +86,8 @@ LoadReport load_pretrained(const Context<D>& context, Model& model, const std::f
     // A head with a hidden layer is stored without the pooler.
     if (path.starts_with("pooler.") || path.starts_with(prefix + "pooler."))
       return !same_head || family.head.hidden != nullptr;
-    return outdated(path) || (!same_head && detail::lies_in(path, family.head.hidden)) ||
+    return outdated(path) || detail::is_adapter_weight(path) ||
+           (!same_head && detail::lies_in(path, family.head.hidden)) ||
            (!stored.span_head && detail::lies_in(path, detail::span_layer));
   };
   LoadReport report =
@@ -101,6 +103,10 @@ LoadReport load_pretrained(const Context<D>& context, Model& model, const std::f
 /// Writes any of those three as a folder that `transformers` and load_pretrained open.
 template <class Model>
 void save_pretrained(Model& model, const Tokenizer& tokenizer, const std::filesystem::path& folder) {
+  for_each_parameter(model, [](const std::string& path, auto& /*parameter*/) {
+    detail::require(!detail::is_adapter_weight(path), "save_pretrained: transformers would ignore '", path,
+                    "'; call merge_lora first, or save_adapter");
+  });
   const std::string config = detail::config_text(model.config(), detail::head_of<Model>);
   save_weights(model, folder / "model.safetensors");
   detail::write_file(folder / "config.json", config);
