@@ -12,7 +12,7 @@ target_link_libraries(test_settings INTERFACE halfstep_settings halfstep::text d
 
 add_library(test_reference STATIC support/reference.cpp)
 target_link_libraries(test_reference PUBLIC test_settings)
-halfstep_add_kernels(test_cpu_kernels cpu fp64 pure-bf16)
+halfstep_add_kernels(test_cpu_kernels cpu fp64)
 target_link_libraries(test_cpu_kernels PUBLIC halfstep_cpu_kernels)
 target_compile_options(test_cpu_kernels PRIVATE $<$<CONFIG:Release>:-O1>)
 
@@ -65,7 +65,7 @@ if(NOT TARGET halfstep::cuda)
   return()
 endif()
 
-halfstep_add_kernels(test_cuda_kernels cuda fp64 pure-bf16)
+halfstep_add_kernels(test_cuda_kernels cuda fp64)
 target_link_libraries(test_cuda_kernels PUBLIC halfstep_cuda_kernels)
 add_doctest_program(cuda "${HALFSTEP_TEST_LAUNCHER}" ${device_tests})
 target_link_libraries(cuda_tests PRIVATE test_cuda_kernels)

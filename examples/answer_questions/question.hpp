@@ -24,7 +24,8 @@ struct Words {
   std::int32_t first, end;
 
   bool holds(const Words& part) const { return first <= part.first && part.end <= end; }
-  auto operator<=>(const Words&) const = default;
+  bool operator==(const Words&) const = default;
+  bool operator<(const Words& other) const { return std::pair(first, end) < std::pair(other.first, other.end); }
 };
 
 /// One person's answer to a natural question, or the model's.

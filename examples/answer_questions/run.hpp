@@ -13,7 +13,7 @@ template <class P, class D>
 class Run {
  public:
   explicit Run(const Flags& flags) : flags_(flags), job_(flags), task_(flags), model_(task_.config) {
-    const std::string size = job_.freeze(model_);
+    const std::string size = job_.prepare(model_);
     hs::load_pretrained(job_.context, model_, task_.folder);
     say(flags.model + ": " + size);
   }
@@ -28,7 +28,7 @@ class Run {
     };
     std::vector<std::string> last_layers{hs::detail::span_layer};
     if (task_.natural()) last_layers.emplace_back(hs::detail::answer_type_layer);
-    const auto save = [&] { hs::save_pretrained(model_, task_.tokenizer, flags_.output); };
+    const auto save = [&] { job_.save(model_, task_.tokenizer); };
     job_.run(model_, task_.train, loss, {last_layers, [&] { return evaluate(); }, save}, stop);
     if (!flags_.predict.empty()) write_predictions(task_.unlabelled, answer(task_.unlabelled), flags_.output);
     Json summary = job_.summary(task_.train_questions, std::ssize(task_.valid.questions));

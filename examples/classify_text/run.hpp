@@ -23,7 +23,7 @@ template <class P, class D>
 class Run {
  public:
   explicit Run(const Flags& flags) : flags_(flags), job_(flags), task_(read_task(flags)), model_(task_.config) {
-    const std::string size = job_.freeze(model_);
+    const std::string size = job_.prepare(model_);
     const hs::BertConfig& config = task_.config;
     if (config.problem == hs::Problem::regression && task_.train.size() > 0)
       scale_ = TargetScale(task_.train.targets());
@@ -74,7 +74,7 @@ class Run {
  private:
   void save() {
     scale_.fold_into(model_);
-    hs::save_pretrained(model_, task_.tokenizer, flags_.output);
+    job_.save(model_, task_.tokenizer);
     scale_.inverse().fold_into(model_);
   }
 

@@ -37,7 +37,8 @@ inline void describe_inputs(CLI::App& app, SharedFlags& f, const std::string& fo
       ->needs(train);
   auto* output = app.add_option("--output", f.output, "The folder for the trained model and the predictions");
   app.add_option("--predict", f.predict, "A " + format + " file to make predictions for")->needs(output);
-  app.add_option("--precision", f.precision, "By default bf16")->check(CLI::IsMember({"fp32", "fp16", "bf16"}));
+  app.add_option("--precision", f.precision, "By default bf16")
+      ->check(CLI::IsMember({"fp32", "fp16", "bf16", "pure-bf16"}));
   app.add_option("--device", f.device)->check(CLI::IsMember({"cpu", "cuda"}));
   app.add_option("--threads", f.threads, "0 takes all that are available")->check(not_negative);
   app.add_option("--seed", f.seed)->check(not_negative);
@@ -60,6 +61,11 @@ inline void describe_training(CLI::App& app, SharedFlags& f) {
   app.add_option("--schedule", f.schedule)->check(CLI::IsMember({"linear", "cosine", "constant"}));
   app.add_option("--clip", f.clip, "The largest gradient norm; 0 does not clip")->check(not_negative);
   app.add_option("--freeze", f.freeze, "Patterns of parameters not to train, such as '*embedding*'");
+  app.add_option("--lora", f.lora, "Freeze the encoder, and train adapters of this rank on its linear layers")
+      ->check(positive)
+      ->needs("--train")
+      ->excludes("--add-tokens");
+  app.add_flag("--recompute", f.recompute, "Run each layer again in the backward pass, to save memory");
   app.add_option("--log-every", f.log_every, "Report the loss every so many steps")->check(not_negative);
 }
 

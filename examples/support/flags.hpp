@@ -29,6 +29,8 @@ struct SharedFlags {
   std::optional<double> lr;
   double weight_decay = 0.01, warmup = 0.1, clip = 1;
   std::vector<std::string> freeze;
+  std::int64_t lora = 0;
+  bool recompute = false;
 };
 
 }  // namespace examples

@@ -16,10 +16,18 @@ class Job {
       : context({.seed = flags.seed, .threads = flags.threads, .log = say, .inference = flags.train.empty()}),
         flags_(flags) {}
 
-  /// Applies --freeze, and returns the model's size in words.
+  /// Applies --lora, --freeze and --recompute, and returns the model's size in words. Before the weights are loaded, so
+  /// that frozen ones never get a master copy.
   template <class Model>
-  std::string freeze(Model& model) const {
+  std::string prepare(Model& model) const {
+    if (flags_.lora > 0) {
+      const std::string layers = hs::detail::family_of(model.config()).names.layers;
+      hs::freeze(model.encoder, {"*embedding*", layers});
+      hs::add_lora(model.encoder,
+                   {.match = {layers}, .rank = flags_.lora, .alpha = 2 * static_cast<double>(flags_.lora)});
+    }
     hs::freeze(model, flags_.freeze);
+    model.encoder.set_recompute(flags_.recompute);
     hs::Index all = 0, frozen = 0;
     hs::for_each_parameter(model, [&](const std::string& path, const auto& parameter) {
       if (parameter.frozen() && !flags_.added_tokens.empty() && hs::detail::is_word_table(path, model.config())) {
@@ -31,6 +39,14 @@ class Job {
     if (frozen == all) throw hs::Error("--freeze leaves nothing to train");
     return hs::detail::message(model.config().layers, " layers, ", model.config().width, " wide, ", all,
                                " parameters (", frozen, " frozen)");
+  }
+
+  /// Adapters are saved by themselves, and then merged.
+  template <class Model>
+  void save(Model& model, const hs::Tokenizer& tokenizer) const {
+    if (flags_.lora > 0) hs::save_adapter(model, flags_.model, std::filesystem::path(flags_.output) / "adapter");
+    hs::merge_lora(model);
+    hs::save_pretrained(model, tokenizer, flags_.output);
   }
 
   struct Hooks {

@@ -34,6 +34,7 @@ template <template <class, class> class Run, class D, class Flags>
 Json run_on(const Flags& flags) {
   if (flags.precision == "fp32") return execute<Run<hs::Precision<float, float>, D>>(flags);
   if (flags.precision == "fp16") return execute<Run<hs::Precision<hs::half, float>, D>>(flags);
+  if (flags.precision == "pure-bf16") return execute<Run<hs::Precision<hs::bfloat16, hs::bfloat16>, D>>(flags);
   return execute<Run<hs::Precision<hs::bfloat16, float>, D>>(flags);
 }
 

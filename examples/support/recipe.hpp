@@ -14,7 +14,8 @@ namespace examples {
 /// Narrow models need higher rates, in about inverse proportion to a layer's size. LAMB's rate is a share of each
 /// tensor's size, and pretrained matrices have entries of about 0.05.
 inline double learning_rate(const SharedFlags& flags, const hs::BertConfig& config) {
-  const double for_adam = std::min(1e-3, 5e-5 * std::pow(768 / static_cast<double>(config.width), 2));
+  const double for_adam =
+      (flags.lora > 0 ? 5 : 1) * std::min(1e-3, 5e-5 * std::pow(768 / static_cast<double>(config.width), 2));
   return flags.lr.value_or(flags.optimizer == "sgd" ? 1e-2 : flags.optimizer == "lamb" ? 20 * for_adam : for_adam);
 }
 

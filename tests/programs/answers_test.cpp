@@ -62,10 +62,11 @@ TEST_CASE("SQuAD's nested and flat forms give the same questions") {
   const std::string flat =
       R"({"context": "é☃ b", "id": "x", "question": "q", "answers": {"text": [" b"], "answer_start": [2]}})";
   const std::string none = R"({"context": "é☃ b", "question": "r", "answers": {"text": [], "answer_start": []}})";
-  for (const std::string& text :
-       {"\xEF\xBB\xBF{\"data\": [{\"paragraphs\":\r\n[{\"context\": \"é☃ b\", \"qas\": [{" + answered +
-            R"(}, {"question": "r", "is_impossible": true}]}]}]})",
-        flat + "\r\n\r\n" + none, "[" + flat + ",\n" + none + "]\n", "{\"data\": [" + flat + "," + none + "]}\n"}) {
+  const std::string forms[] = {"\xEF\xBB\xBF{\"data\": [{\"paragraphs\":\r\n[{\"context\": \"é☃ b\", \"qas\": [{" +
+                                   answered + R"(}, {"question": "r", "is_impossible": true}]}]}]})",
+                               flat + "\r\n\r\n" + none, "[" + flat + ",\n" + none + "]\n",
+                               "{\"data\": [" + flat + "," + none + "]}\n"};
+  for (const std::string& text : forms) {
     const auto questions = parse(text);
     REQUIRE(questions.size() == 2);
     CHECK(questions[0].fault.empty());

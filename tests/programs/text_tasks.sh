@@ -76,6 +76,18 @@ refuses "cannot take pairs" --model tests/data/tiny-roberta --train "$all" --lab
 refuses "could not be learnt" --model tests/data/tiny-roberta --train "$all" --label-column kind --add-tokens owl \
   --freeze '*.embeddings'
 
+succeeds "${learn[@]}" --train "$all" --valid "$all" --label-column kind --precision pure-bf16 --output "$scratch/pure"
+holds "$(field accuracy) == 1"
+grep -qaF '"BF16"' "$scratch/pure/model.safetensors" || fail "the weights are not bf16"
+
+# LoRA saves the merged model, and the adapters beside it. Recomputing changes no bit.
+lora=("$program" --model tests/data/tiny-bert --train "$all" --label-column blue --lora 4 --epochs 30)
+succeeds "${lora[@]}" --output "$scratch/lora"
+succeeds "${lora[@]}" --output "$scratch/recomputed" --recompute
+for file in model.safetensors adapter/adapter_model.safetensors; do cmp "$scratch"/{lora,recomputed}/$file; done
+succeeds "$program" --model "$scratch/lora" --valid "$all" --label-column blue
+holds "$(field accuracy) == 1"
+
 sed '4s/,0.2,/,NA,/' "$all" > "$scratch/gap.csv"
 refuses "line 4: the label 'NA' is not a number" --from-scratch --train "$scratch/gap.csv" --label-column share
 printf 'text;label\na;1\nb;0,2\n' > "$scratch/commas.csv"
