@@ -28,7 +28,7 @@ class Backend final : public Runtime {
     const auto [widest, fastest] = offered_instruction_sets();
     require(built_ <= widest, "this program was built for ", name_of(built_), ", but this CPU has only ",
             name_of(widest));
-    if (built_ < fastest) {
+    if (built_ != InstructionSet::avx512_bf16 && built_ < fastest) {  // GCC 12 warns without the first test.
       log(message("This build uses ", name_of(built_), ", but the CPU has ", name_of(fastest),
                   ": link halfstep::native, or compile with -march=native, to run faster."));
     }
