@@ -12,14 +12,18 @@ namespace answer_questions {
 template <class P, class D>
 class Run {
  public:
-  explicit Run(const Flags& flags) : flags_(flags), job_(flags), task_(flags), model_(task_.config) {
+  Run(const Flags& flags, const Task& task, Mode mode)
+      : flags_(flags), job_(flags, mode), task_(task), model_(task_.config) {
     const std::string size = job_.prepare(model_);
+    if (mode == Mode::dry) {
+      job_.context.initialize(model_);
+      return;
+    }
     hs::load_pretrained(job_.context, model_, task_.folder);
     say(flags.model + ": " + size);
   }
 
-  /// Returns the run's line of JSON.
-  Json execute(const hs::StopToken& stop) {
+  hs::MemoryPlan fit(const hs::StopToken& stop) {
     const auto loss = [&](const WindowSet::Batch& batch) {
       const auto [span, type] = model_(hs::TokenBatch(job_.context, batch.ids, batch.type_ids));
       const hs::Loss<D> positions = hs::position_cross_entropy(span, batch.positions);
@@ -29,7 +33,18 @@ class Run {
     std::vector<std::string> last_layers{hs::detail::span_layer};
     if (task_.natural()) last_layers.emplace_back(hs::detail::answer_type_layer);
     const auto save = [&] { job_.save(model_, task_.tokenizer); };
-    job_.run(model_, task_.train, loss, {last_layers, [&] { return evaluate(); }, save}, stop);
+    const auto largest_evaluation = [&](hs::Index count) {
+      for (const WindowSet* windows : {&task_.valid.windows, &task_.unlabelled.windows}) {
+        const WindowSet::Batch batch = windows->batch(hs::largest_rows(*windows, count));
+        if (windows->size() > 0) model_(hs::TokenBatch(job_.context, batch.ids, batch.type_ids));
+      }
+    };
+    return job_.run(model_, task_.train, loss, {last_layers, [&] { return evaluate(); }, largest_evaluation, save},
+                    stop);
+  }
+
+  /// Predicts, and returns the run's line of JSON.
+  Json finish() const {
     if (!flags_.predict.empty()) write_predictions(task_.unlabelled, answer(task_.unlabelled), flags_.output);
     Json summary = job_.summary(task_.train_questions, std::ssize(task_.valid.questions));
     summary["train_windows"] = task_.train.size();
@@ -46,12 +61,12 @@ class Run {
     const auto mode = job_.context.evaluation();
     std::vector<Answer> answers(set.questions.size());
     auto last_line = std::chrono::steady_clock::now();
-    for (hs::Index first = 0; first < set.windows.size(); first += pass_size(flags_)) {
+    for (hs::Index first = 0; first < set.windows.size(); first += job_.pass_size()) {
       if (const auto now = std::chrono::steady_clock::now(); now - last_line > std::chrono::seconds(30)) {
         say(message("read ", first, "/", set.windows.size(), " windows"));
         last_line = now;
       }
-      std::vector<hs::Index> rows(std::min(pass_size(flags_), set.windows.size() - first));
+      std::vector<hs::Index> rows(std::min(job_.pass_size(), set.windows.size() - first));
       std::iota(rows.begin(), rows.end(), first);
       const WindowSet::Batch batch = set.windows.batch(rows);
       const auto logits = model_(hs::TokenBatch(job_.context, batch.ids, batch.type_ids));
@@ -77,7 +92,7 @@ class Run {
 
   const Flags& flags_;
   Job<P, D> job_;
-  Task task_;
+  const Task& task_;
   hs::BertAnswerer<P, D> model_;
 };
 

@@ -37,7 +37,6 @@ class Task {
     choose_head();
     choose_thresholds();
     report();
-    if (!flags.output.empty()) prepare_output(flags.output);
   }
 
   bool natural() const { return natural_.value_or(false); }
@@ -189,5 +188,7 @@ class Task {
   hs::Index answered_windows_ = 0;
   bool learns_to_abstain_ = false;
 };
+
+inline Task read_task(const Flags& flags) { return Task(flags); }
 
 }  // namespace answer_questions

@@ -151,6 +151,7 @@ struct WindowSet {
   std::vector<Window> windows;
 
   hs::Index size() const { return std::ssize(windows); }
+  hs::Index size_of(hs::Index row) const { return std::ssize(windows[row].ids); }
 
   Batch batch(std::span<const hs::Index> rows) const {
     Batch result;

@@ -22,18 +22,20 @@ inline hs::CrossEntropyOptions loss_options(const Flags& flags, const Task& task
 template <class P, class D>
 class Run {
  public:
-  explicit Run(const Flags& flags) : flags_(flags), job_(flags), task_(read_task(flags)), model_(task_.config) {
+  Run(const Flags& flags, const Task& task, Mode mode)
+      : flags_(flags), job_(flags, mode), task_(task), model_(task_.config) {
     const std::string size = job_.prepare(model_);
     const hs::BertConfig& config = task_.config;
     if (config.problem == hs::Problem::regression && task_.train.size() > 0)
       scale_ = TargetScale(task_.train.targets());
-    if (flags.from_scratch) {
+    if (flags.from_scratch || mode == Mode::dry) {
       job_.context.initialize(model_);
     } else {
       const std::vector<std::string> fresh = hs::load_pretrained(job_.context, model_, task_.folder).fresh;
       if (std::count(fresh.begin(), fresh.end(), last_layer(config) + ".weight") == 0)
         scale_.inverse().fold_into(model_);
     }
+    if (mode == Mode::dry) return;
     std::cerr << (flags.from_scratch ? "A new model" : flags.model) << ": " << size << ", " << config.labels.size()
               << (config.problem == hs::Problem::single_label ? " classes\n"
                   : config.labels.size() == 1                 ? " output\n"
@@ -43,8 +45,7 @@ class Run {
       say(notice);
   }
 
-  /// Returns the run's line of JSON.
-  Json execute(const hs::StopToken& stop) {
+  hs::MemoryPlan fit(const hs::StopToken& stop) {
     const auto loss = [&, settings = loss_options(flags_, task_),
                        to_standard = scale_.inverse()](const hs::TextDataset::Batch& batch) {
       const auto outputs = model_(hs::TokenBatch(job_.context, batch.ids, batch.type_ids));
@@ -53,8 +54,19 @@ class Run {
         return hs::mean_squared_error(outputs, to_standard(batch.targets));
       return hs::cross_entropy(outputs, batch.labels, settings);
     };
-    job_.run(model_, task_.train, loss, {{last_layer(task_.config)}, [&] { return evaluate(); }, [&] { save(); }},
-             stop);
+    const auto largest_evaluation = [&](hs::Index count) {
+      for (const hs::TextDataset* data : {&task_.valid, &task_.unlabelled}) {
+        const hs::TextDataset::Batch batch = data->batch(hs::largest_rows(*data, count));
+        if (data->size() > 0) model_(hs::TokenBatch(job_.context, batch.ids, batch.type_ids));
+      }
+    };
+    return job_.run(model_, task_.train, loss,
+                    {{last_layer(task_.config)}, [&] { return evaluate(); }, largest_evaluation, [&] { save(); }},
+                    stop);
+  }
+
+  /// Predicts, and returns the run's line of JSON.
+  Json finish() const {
     for (const auto& [name, group] : groups_) {
       std::ostringstream line;
       line << flags_.group_column << " " << Json(name) << "  examples " << group.examples << std::setprecision(4);
@@ -79,7 +91,7 @@ class Run {
   }
 
   hs::HostTensor<float> predict(const hs::TextDataset& data) const {
-    hs::HostTensor<float> scores = hs::predict(job_.context, model_, data, pass_size(flags_));
+    hs::HostTensor<float> scores = hs::predict(job_.context, model_, data, job_.pass_size());
     return {scores.shape, scale_(std::move(scores.values))};
   }
 
@@ -92,7 +104,7 @@ class Run {
 
   const Flags& flags_;
   Job<P, D> job_;
-  Task task_;
+  const Task& task_;
   hs::BertClassifier<P, D> model_;
   TargetScale scale_;
   std::map<std::string, GroupMetrics> groups_;

@@ -98,7 +98,7 @@ inline Task read_task(const Flags& flags) {
   if (const hs::Index cut = task.train.truncated() + task.valid.truncated() + task.unlabelled.truncated(); cut > 0) {
     say(std::to_string(cut) + " texts are cut to " + std::to_string(length) + " tokens; --max-length changes that.");
   }
-  if (!flags.output.empty()) prepare_output(flags.output);
+
   return task;
 }
 

@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "flags.hpp"
+#include "precisions.hpp"
 
 namespace examples {
 
@@ -37,8 +38,7 @@ inline void describe_inputs(CLI::App& app, SharedFlags& f, const std::string& fo
       ->needs(train);
   auto* output = app.add_option("--output", f.output, "The folder for the trained model and the predictions");
   app.add_option("--predict", f.predict, "A " + format + " file to make predictions for")->needs(output);
-  app.add_option("--precision", f.precision, "By default bf16")
-      ->check(CLI::IsMember({"fp32", "fp16", "bf16", "pure-bf16"}));
+  app.add_option("--precision", f.precision, "By default bf16")->check(CLI::IsMember(precision_names));
   app.add_option("--device", f.device)->check(CLI::IsMember({"cpu", "cuda"}));
   app.add_option("--threads", f.threads, "0 takes all that are available")->check(not_negative);
   app.add_option("--seed", f.seed)->check(not_negative);
@@ -50,7 +50,8 @@ inline void describe_training(CLI::App& app, SharedFlags& f) {
   app.add_option("--max-steps", f.max_steps, "End after this many steps; without --epochs, take exactly so many")
       ->check(not_negative);
   app.add_option("--batch", f.batch, "Examples per update")->check(positive);
-  app.add_option("--micro-batch", f.micro_batch, "Examples per forward pass, to save memory")->check(not_negative);
+  app.add_option("--micro-batch", f.micro_batch, "Examples per forward pass; 0 takes as many as fit")
+      ->check(not_negative);
   app.add_flag("--keep-order", f.keep_order, "Do not shuffle; only for files that are shuffled already");
   app.add_option("--optimizer", f.optimizer, "lamb suits large batches; sgd has momentum 0.9")
       ->check(CLI::IsMember({"adamw", "lamb", "sgd"}));
@@ -65,7 +66,12 @@ inline void describe_training(CLI::App& app, SharedFlags& f) {
       ->check(positive)
       ->needs("--train")
       ->excludes("--add-tokens");
-  app.add_flag("--recompute", f.recompute, "Run each layer again in the backward pass, to save memory");
+  app.add_flag("--recompute", f.recompute, "Run each layer again in the backward pass, even if memory is not short");
+  app.add_option("--memory-limit", f.memory_limit, "MiB on the training device; by default what is free")
+      ->check(number("a positive number of MiB", [](double x) { return x > 0 && x < 0x1p40; }))
+      ->default_str("")
+      ->needs("--train");
+  app.add_flag("--plan", f.plan, "Print the memory that training needs in each precision, and exit")->needs("--train");
   app.add_option("--log-every", f.log_every, "Report the loss every so many steps")->check(not_negative);
 }
 

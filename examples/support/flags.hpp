@@ -30,7 +30,8 @@ struct SharedFlags {
   double weight_decay = 0.01, warmup = 0.1, clip = 1;
   std::vector<std::string> freeze;
   std::int64_t lora = 0;
-  bool recompute = false;
+  bool recompute = false, plan = false;
+  std::int64_t memory_limit = 0;
 };
 
 }  // namespace examples

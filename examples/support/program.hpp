@@ -4,8 +4,8 @@
 
 #include <csignal>
 
-#include "flags.hpp"
-#include "report.hpp"
+#include "job.hpp"
+#include "plan_table.hpp"
 
 #ifdef HALFSTEP_WITH_CUDA
 #include <halfstep/cuda.hpp>
@@ -22,20 +22,25 @@ inline void stop_training(int signal) {
   std::signal(signal, SIG_DFL);
 }
 
-template <class Run, class Flags>
-Json execute(const Flags& flags) {
-  Run run(flags);
-  if (!flags.train.empty()) std::signal(SIGINT, stop_training);
-  return run.execute(interruption);
-}
-
-/// The one place where a precision is chosen at run time.
 template <template <class, class> class Run, class D, class Flags>
 Json run_on(const Flags& flags) {
-  if (flags.precision == "fp32") return execute<Run<hs::Precision<float, float>, D>>(flags);
-  if (flags.precision == "fp16") return execute<Run<hs::Precision<hs::half, float>, D>>(flags);
-  if (flags.precision == "pure-bf16") return execute<Run<hs::Precision<hs::bfloat16, hs::bfloat16>, D>>(flags);
-  return execute<Run<hs::Precision<hs::bfloat16, float>, D>>(flags);
+  static_cast<void>(hs::Context<D>({.threads = 1}));  // A missing device shows before any file is read.
+  const auto task = read_task(flags);
+  const auto plan_for = [&](const std::string& precision) {
+    return in_precision(precision, [&]<class P>(P /*policy*/) { return Run<P, D>(flags, task, Mode::dry).fit({}); });
+  };
+  const std::string precision = flags.precision.empty() ? "bf16" : flags.precision;
+  if (flags.plan) return report_plans(D::name, precision, plan_for);
+  if (!flags.train.empty()) {
+    if (const hs::MemoryPlan plan = plan_for(precision); !plan.fits()) throw hs::Error(plan.refusal);
+  }
+  if (!flags.output.empty()) prepare_output(flags.output);
+  return in_precision(precision, [&]<class P>(P /*policy*/) {
+    Run<P, D> run(flags, task, Mode::real);
+    if (!flags.train.empty()) std::signal(SIGINT, stop_training);
+    run.fit(interruption);
+    return run.finish();
+  });
 }
 
 template <template <class, class> class Run, class Flags>

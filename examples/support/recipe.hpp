@@ -26,12 +26,9 @@ inline hs::TrainerOptions trainer_options(const SharedFlags& flags, const hs::Be
           .batch = flags.batch,
           .micro_batch = flags.micro_batch,
           .shuffle = !flags.keep_order,
-          .report_every = flags.log_every};
-}
-
-/// Examples per forward pass.
-inline hs::Index pass_size(const SharedFlags& flags) {
-  return flags.micro_batch > 0 ? std::min(flags.micro_batch, flags.batch) : flags.batch;
+          .report_every = flags.log_every,
+          .memory_limit = flags.memory_limit << 20,
+          .recompute = flags.recompute ? std::optional(true) : std::nullopt};
 }
 
 template <class Model>

@@ -125,7 +125,7 @@ TEST_CASE("the arena's blocks never overlap, and merge again when freed") {
       continue;
     }
     const auto bytes = static_cast<Index>(1 + random() % 100000);
-    const auto block = arena.allocate(bytes, detail::Lifetime::step);
+    const auto block = arena.allocate(bytes, detail::Purpose::activations);
     const auto [at, fresh] = live.emplace(static_cast<char*>(block.data), block);
     overlaps += !fresh || (std::next(at) != live.end() && at->first + bytes > std::next(at)->first) ||
                 (at != live.begin() && std::prev(at)->first + std::prev(at)->second.bytes > at->first);
@@ -133,7 +133,7 @@ TEST_CASE("the arena's blocks never overlap, and merge again when freed") {
   CHECK(overlaps == 0);
   for (const auto& entry : live) arena.release(entry.second);
   CHECK(arena.use().bytes == 0);
-  arena.allocate(arena.use().reserved_bytes, detail::Lifetime::step);
+  arena.allocate(arena.use().reserved_bytes, detail::Purpose::activations);
   CHECK(arena.use().system_allocations == 1);
 }
 
@@ -146,6 +146,20 @@ TEST_CASE("a container's CPU limit is found in either version of cgroups, and in
   CHECK(detail::core_quota(root.path(), "/outer/inner") == 1.5);
   CHECK(detail::core_quota(root.path(), "/old") == 3);
   CHECK(detail::core_quota(root.path(), "/") == inf);
+}
+
+TEST_CASE("a container's free memory is found in either version of cgroups, and cached files do not count") {
+  const TemporaryFolder root;
+  write_file(root / "outer/memory.max", "1000\n");
+  write_file(root / "outer/memory.current", "900\n");
+  write_file(root / "outer/memory.stat", "anon 400\nfile 500\ninactive_file 300\nactive_file 100\n");
+  write_file(root / "outer/inner/memory.max", "max\n");
+  write_file(root / "memory/old/memory.limit_in_bytes", "2000\n");
+  write_file(root / "memory/old/memory.usage_in_bytes", "700\n");
+  write_file(root / "memory/old/memory.stat", "inactive_file 5\ntotal_inactive_file 200\n");
+  CHECK(detail::memory_left_in_group(root.path(), "/outer/inner") == 500);
+  CHECK(detail::memory_left_in_group(root.path(), "/old") == 1500);
+  CHECK(detail::memory_left_in_group(root.path(), "/") == std::numeric_limits<Index>::max());
 }
 
 TEST_CASE("a long history is freed without recursion, and tensors may outlive their context") {

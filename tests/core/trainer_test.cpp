@@ -28,8 +28,7 @@ struct Fit {
 
   Progress run(const TrainerOptions& options, Index rows = 10) {
     const auto loss = [&](const Values& batch) {
-      before_forward();
-      seen.insert(seen.end(), batch.begin(), batch.end());
+      if (!x.context.planning()) before_forward(), seen.insert(seen.end(), batch.begin(), batch.end());
       return mean_squared_error(dropout(x[0] * x.constant(batch), 0.25), Values(batch.size()));
     };
     return Trainer(x.context, optimizer, scaler, options).fit(Numbers{rows}, loss, recorder);
@@ -102,7 +101,7 @@ TEST_CASE("P19: the Trainer states the precisions that it trains, and a second f
   std::vector<Values> orders;
   for (int i = 0; i < 2; ++i) {
     trainer.fit(Numbers{10}, [&](const Values& batch) {
-      orders.push_back(batch);
+      if (!context.planning()) orders.push_back(batch);
       return mean_loss(cast<Fp32>(model.narrow.use(context)) * model.wide.use(context));
     });
   }

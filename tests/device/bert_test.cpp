@@ -209,7 +209,7 @@ TEST_EACH_PRECISION("recomputed layers give the same bits, with dropout on, and 
     for (const int again : {0, 1}) {
       Tiny<P> tiny(name);
       tiny.context.set_training(true);
-      tiny.model.encoder.set_recompute(again == 1);
+      tiny.context.set_recomputing(again == 1);
       StaticScaler scaler(256);
       // A second micro-batch shows whether the first left the random numbers where they were.
       scaler.backward(tiny.loss(2, 2));

@@ -62,6 +62,27 @@ TEST_CASE("a new adapter changes nothing, and a saved one is what PEFT wrote") {
   CHECK(weights_of(again.model) == weights_of(loaded.model));
 }
 
+TEST_CASE("merging adapters and keeping the best weights take no copy of the frozen ones") {
+  const auto context = make_context();
+  Linear<Bf16, D> layer(700, 400, {.bias = false});  // Its rows cross the pieces in which it is read.
+  add_lora(layer, {.rank = 1, .alpha = 1});
+  context.initialize(layer);
+  CHECK(EarlyStopping(layer, lowest("train_loss")).host_bytes() == 4 * (700 + 400));
+  const Values down = random_values(700, 1), up = random_values(400, 2);
+  for_each_parameter(layer, [&](const std::string& path, auto& parameter) {
+    if (path != "weight") parameter.assign(path == "lora_A.weight" ? down : up);
+  });
+  std::vector<float> expected = layer.weight.values();
+  for (Index i = 0; i < 700 * 400; ++i) expected[i] += static_cast<float>(up[i / 700] * down[i % 700]);
+  merge_lora(layer);
+  CHECK(context.memory().bytes == 2 * 700 * 400);
+  EarlyStopping stopping(layer, lowest("train_loss"));
+  stopping.observe(1);
+  layer.weight.assign(Values(expected.size()));
+  stopping.restore();
+  CHECK(layer.weight.values() == expected);
+}
+
 TEST_CASE("what would lose an adapter or misplace one is an error") {
   const TemporaryFolder folder;
   Adapted<Fp32> tiny, other("tiny-bert");

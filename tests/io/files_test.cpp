@@ -42,11 +42,7 @@ std::vector<T> values(const TensorArchive& archive, const char* name, std::size_
 }
 
 detail::TensorToWrite tensor(const char* name, const char* dtype, std::int64_t size, const std::string& data) {
-  const auto bytes = [data] {
-    const auto view = std::as_bytes(std::span(data));
-    return std::vector<std::byte>(view.begin(), view.end());
-  };
-  return {name, {size}, dtype, bytes};
+  return {name, {size}, dtype, [data](const auto& write) { write(std::as_bytes(std::span(data))); }};
 }
 
 std::ptrdiff_t count_files(const fs::path& folder) { return std::distance(fs::directory_iterator(folder), {}); }

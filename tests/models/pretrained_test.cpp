@@ -13,17 +13,17 @@ struct Variant : TemporaryFolder {
   explicit Variant(const std::function<std::string(std::string)>& rename = std::identity{}) {
     fs::copy(data_path("tiny-bert"), path());
     const detail::TensorArchive archive(data_path("tiny-bert"));
-    std::vector<detail::TensorToWrite> tensors{
-        {"bert.embeddings.position_ids", {1, 40}, "I64", [] { return std::vector<std::byte>(320); }}};
+    std::vector<detail::TensorToWrite> tensors{{"bert.embeddings.position_ids", {1, 40}, "I64", [](const auto& write) {
+                                                  write(std::vector<std::byte>(320));
+                                                }}};
     for (const std::string& name : archive.names()) {
       if (rename(name).empty()) continue;
-      tensors.push_back({rename(name), archive.shape(name), "F32", [&archive, name] {
+      tensors.push_back({rename(name), archive.shape(name), "F32", [&archive, name](const auto& write) {
                            const auto& shape = archive.shape(name);
                            std::vector<float> values(
                                std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies{}));
                            archive.read(name, 0, std::span(values));
-                           const auto bytes = std::as_bytes(std::span(values));
-                           return std::vector<std::byte>(bytes.begin(), bytes.end());
+                           write(std::as_bytes(std::span(values)));
                          }});
     }
     detail::write_safetensors(path() / "model.safetensors", tensors);
@@ -124,8 +124,8 @@ TEST_CASE_TEMPLATE("any model saves its master weights, and a failed load change
 TEST_CASE("P4: weights from an F16 file train with the policy's state") {
   const TemporaryFolder folder;
   detail::write_safetensors(folder / "half.safetensors",
-                            {{"x.0", {2}, "F16", [] {
-                                return std::vector{std::byte{0}, std::byte{0x3C}, std::byte{0}, std::byte{0x3C}};
+                            {{"x.0", {2}, "F16", [](const auto& write) {
+                                write(std::vector{std::byte{0}, std::byte{0x3C}, std::byte{0}, std::byte{0x3C}});
                               }}});
   Leaves<Fp16> x(Values{0, 0});
   load_weights(x.context, x, folder / "half.safetensors");

@@ -69,8 +69,9 @@ namespace detail {
 
 using AddLossKernel = void (*)(Runtime&, const kernel::AddLoss&);
 
-inline std::shared_ptr<Window> open_window(const Buffer<kernel::ScalerState>& scaler, AddLossKernel add_loss) {
-  auto window = std::make_shared<Window>(Window{Buffer<kernel::WindowState>(scaler.memory(), 1)});
+inline std::shared_ptr<Window> open_window(const Buffer<kernel::ScalerState>& scaler,
+                                           const Buffer<kernel::WindowState>& place, AddLossKernel add_loss) {
+  auto window = std::make_shared<Window>(Window{place});
   add_loss(runtime_of(scaler), {{}, scaler.data(), window->state.data(), nullptr, 0});
   return window;
 }

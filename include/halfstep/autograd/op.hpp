@@ -1,7 +1,7 @@
 #pragma once
 
 #include <halfstep/autograd/activation.hpp>
-#include <halfstep/autograd/parameter_state.hpp>
+#include <halfstep/autograd/parameter_values.hpp>
 
 #include <memory>
 #include <utility>
@@ -15,12 +15,13 @@ struct ParameterUse {
   std::shared_ptr<ParameterState> state{};
   std::uint64_t version = 0;
   bool trained = false;
+  std::shared_ptr<Allocation> copy{};  ///< Of a table whose rows are out of date.
 
   const typename P::compute* data() const {
     if (!state) return nullptr;
     require(state->version == version, "backward: the parameter '", state->path,
             "' has changed since the forward pass");
-    return static_cast<const typename P::compute*>(state->compute->data());
+    return static_cast<const typename P::compute*>((copy ? copy : state->compute)->data());
   }
 };
 
@@ -90,18 +91,24 @@ class Backward : public Launcher<P, D> {
 
   /// Where a parameter's gradient goes. The first write after a step overwrites, so nothing is ever cleared.
   Target target(const ParameterUse<P>& use) const {
+    A* const data = use.state->template gradient_buffer<A>().data();
+    return {data, reach(use)};
+  }
+
+  /// Notes that a parameter gets a gradient, and returns whether to add it to an earlier one.
+  bool reach(const ParameterUse<P>& use) const {
     ParameterState& state = *use.state;
     if (state.has_gradient && state.window != pass_.window) {
       require(state.window != nullptr, "backward: the gradient of '", state.path,
               "' has been unscaled or assigned; step, or clear the gradients, before the next backward pass");
       require(!state.window->open, "backward: '", state.path, "' still holds a gradient from another loss scaler");
     }
-    const Target result{state.gradient_buffer<A>().data(), state.has_gradient && state.window == pass_.window};
-    if (!result.accumulate) pass_.window->reached.push_back(use.state);
+    const bool accumulate = state.has_gradient && state.window == pass_.window;
+    if (!accumulate) pass_.window->reached.push_back(use.state);
     state.has_gradient = true;
     state.window = pass_.window;
     state.origin = pass_.window.get();
-    return result;
+    return accumulate;
   }
 
   const Buffer<T> gradient;
@@ -134,6 +141,19 @@ class Op : public Launcher<P, D> {
 
   template <class Parameter>
   ParameterUse<P> use(const Parameter& parameter) {
+    ParameterUse<P> whole = use_rows(parameter);
+    ParameterState& state = *whole.state;
+    if (whole.trained && !state.dense) state.make_dense();
+    if (state.backlog()) {
+      whole.copy = this->allocate(state.size()).allocation();
+      state.by_rows->kernels->catch_up(this->runtime, state, {state.shape[0], nullptr, 0, whole.copy->data()});
+    }
+    return whole;
+  }
+
+  /// For an op that minds a table's backlog itself.
+  template <class Parameter>
+  ParameterUse<P> use_rows(const Parameter& parameter) {
     const std::shared_ptr<ParameterState>& state = Access::state(parameter);
     check(state != nullptr, "a parameter has been moved from");
     const Runtime& owner = state->runtime();
@@ -142,6 +162,9 @@ class Op : public Launcher<P, D> {
           "' belongs to another context, which may read it only in evaluation() or no_grad()");
     check(owner.options.device_index == this->runtime.options.device_index, "the parameter '", state->path,
           "' is on another GPU");
+    check(!owner.options.dry_run || this->runtime.shapes_only(), "the parameter '", state->path,
+          "' belongs to a dry run");
+    if (trained && this->runtime.trace) preserve(*this->runtime.trace, state);
     recorded_ |= trained;
     this->runtime.used_versions += state->version;
     return {state, state->version, trained};

@@ -44,10 +44,14 @@ class Parameter {
     if (frozen) {
       state_->clear_gradient();
       state_->gradient = nullptr;
+      state_->end_backlog();
+      state_->by_rows.reset();
       if (state_->has_source()) state_->master = nullptr;
     } else if (initialized() && !state_->master && !state_->runtime().options.inference) {
-      const detail::Buffer<A> master(state_->runtime(), state_->size(), detail::Lifetime::model);
-      master.write(0, values());
+      const detail::Buffer<A> master(state_->runtime(), state_->size(), detail::Purpose::weights);
+      if (!state_->runtime().shapes_only())
+        detail::for_each_piece<A, P>(*state_,
+                                     [&](Index first, const std::vector<A>& piece) { master.write(first, piece); });
       state_->master = master.allocation();
     }
     state_->frozen = frozen;
@@ -58,10 +62,7 @@ class Parameter {
 
   template <class Range = std::initializer_list<double>>
   void assign(const Range& values) {
-    const auto wide = checked(values, "assign");
-    detail::write_values<P, D>(*state_, state_->runtime(), [&](Index first, std::span<A> piece) {
-      std::copy_n(wide.begin() + first, piece.size(), piece.begin());
-    });
+    detail::assign_values<P, D>(*state_, checked(values, "assign"));
   }
 
   bool has_gradient() const { return state_->has_gradient && !detail::is_running<P>; }
@@ -69,7 +70,7 @@ class Parameter {
   /// The gradient of the mean loss since the last step, whatever the loss scale. Zeros if there is none.
   std::vector<A> gradient() const {
     if (!has_gradient()) return std::vector<A>(state_->size());
-    std::vector<A> values = state_->gradient_buffer<A>().read();
+    std::vector<A> values = state_->by_rows ? spread_rows() : state_->gradient_buffer<A>().read();
     if (const auto& window = state_->window) {
       const auto unit = static_cast<A>(window->share() / window->state.read()[0].at_start.scale);
       for (A& value : values) value *= unit;
@@ -83,7 +84,9 @@ class Parameter {
     state_->runtime();
     detail::require(!frozen() && state_->master && !detail::is_running<P>, "assign_gradient: '", state_->path,
                     "' is not being trained");
-    state_->gradient_buffer<A>().write(0, checked(values, "assign_gradient"));
+    const auto wide = checked(values, "assign_gradient");
+    state_->make_dense();
+    state_->gradient_buffer<A>().write(0, wide);
     state_->has_gradient = true;
     state_->window = nullptr;
   }
@@ -105,6 +108,16 @@ class Parameter {
 
  private:
   friend detail::Access;
+
+  std::vector<A> spread_rows() const {
+    const detail::RowGradient& gradient = state_->by_rows->gradient;
+    const Index width = state_->width();
+    const std::vector<A> packed = detail::Buffer<A>(gradient.values, std::ssize(gradient.rows) * width).read();
+    std::vector<A> all(state_->size());
+    for (Index i = 0; i < std::ssize(gradient.rows); ++i)
+      std::copy_n(packed.begin() + i * width, width, all.begin() + gradient.rows[i] * width);
+    return all;
+  }
 
   template <class Range>
   std::vector<A> checked(const Range& values, const char* op) const {

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <halfstep/autograd/initializer.hpp>
+#include <halfstep/autograd/table_rows.hpp>
 #include <halfstep/autograd/tape.hpp>
-#include <halfstep/backend/kernels/elementwise.hpp>
-#include <halfstep/tensor/tensor.hpp>
 
 #include <functional>
 #include <memory>
@@ -33,7 +32,27 @@ struct ParameterState {
   std::shared_ptr<Window> window{};  ///< The units of the gradient; null when it is unscaled.
   const Window* origin = nullptr;    ///< The backward passes that made it, unscaled or not.
 
+  /// While there is one, `gradient` is null; with a backlog, `compute` and `master` are out of date.
+  std::optional<TableRows> by_rows{};
+  Index planned_rows = 0;  ///< Of that gradient, for the worst batch.
+  bool dense = false;      ///< Something has needed all of its gradient or update, and probably will again.
+
   Index size() const { return shape.elements(); }
+  Index width() const { return shape.elements(1, shape.rank()); }
+  const Backlog* backlog() const { return by_rows && by_rows->backlog ? &*by_rows->backlog : nullptr; }
+
+  [[gnu::noinline]] void end_backlog() {
+    if (!backlog()) return;
+    by_rows->kernels->catch_up(runtime(), *this, {shape[0]});
+    by_rows->backlog.reset();
+  }
+
+  [[gnu::noinline]] void make_dense() {
+    end_backlog();
+    if (by_rows && has_gradient) by_rows->kernels->spread_gradient(*this);
+    by_rows.reset();
+    dense = true;
+  }
 
   bool has_source() const { return source && source_version == version; }
 
@@ -51,10 +70,17 @@ struct ParameterState {
 
   template <class A>
   Buffer<A> gradient_buffer() {
-    if (!gradient) gradient = Buffer<A>(runtime(), size(), Lifetime::model).allocation();
+    if (!gradient) gradient = Buffer<A>(runtime(), size(), Purpose::gradients).allocation();
     return {gradient, size()};
   }
 };
+
+/// Call it before a trace changes a parameter, which is then put back when the trace ends.
+[[gnu::cold]] inline void preserve(Trace& trace, const std::shared_ptr<ParameterState>& state) {
+  if (trace.undo.contains(state.get())) return;
+  trace.undo[state.get()] = [state, before = *state] { *state = before; };
+  state->clear_gradient();
+}
 
 /// Clears the gradients of a window that no optimizer has consumed. Returns the path of a statistic among them, if any.
 inline std::string drop_gradients(const Window& window) {
@@ -66,65 +92,6 @@ inline std::string drop_gradients(const Window& window) {
     if (state->statistic) statistic = state->path;
   }
   return statistic;
-}
-
-template <class To, class P>
-std::vector<To> read_values(const ParameterState& state) {
-  using T = typename P::compute;
-  state.runtime();
-  if (state.master) return convert_all<To>(Buffer<typename P::master>(state.master, state.size()).read());
-  const std::vector<T> narrow = Buffer<T>(state.compute, state.size()).read();
-  if (!state.has_source()) return convert_all<To>(narrow);
-  std::vector<float> values(narrow.size());
-  state.source(0, values);
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const auto held = convert<double>(narrow[i]), read = convert<double>(convert<T>(values[i]));
-    if (held != read && (math::is_finite(held) || math::is_finite(read)))
-      fail("the file that the frozen parameter '", state.path, "' came from has been overwritten in place");
-  }
-  return convert_all<To>(values);
-}
-
-/// Whether a source owns what it refers to, and would give the same values again.
-enum class Repeatable { no, yes };
-
-/// Sets all values, a piece at a time so that no second copy is held. `source(first, values)` fills in each piece.
-/// A parameter that had none gets them only once the source has delivered everything.
-template <class P, class D, Repeatable Again = Repeatable::no, class Source>
-void write_values(ParameterState& state, Runtime& runtime, const Source& source) {
-  using A = typename P::accumulator;
-  using T = typename P::compute;
-  const Index size = state.size();
-  constexpr bool one_type = std::is_same_v<typename P::master, T>;
-  auto compute = state.compute, master = state.master;
-  if (compute) {
-    require(&state.runtime() == &runtime, "the parameter '", state.path, "' belongs to another context");
-  } else {
-    compute = Buffer<T>(runtime, size, Lifetime::model).allocation();
-  }
-  constexpr bool keeps_source = Again == Repeatable::yes && !one_type;
-  if (runtime.options.inference || (keeps_source && state.frozen)) {
-    master = nullptr;
-  } else if (!master) {
-    master = one_type ? compute : Buffer<A>(runtime, size, Lifetime::model).allocation();
-  }
-  ++state.version;
-  constexpr Index piece = Index{1} << 18;
-  std::vector<A> values;
-  for (Index first = 0; first < size; first += piece) {
-    values.resize(least(piece, size - first));
-    source(first, std::span<A>(values));
-    if (master && !one_type) Buffer<A>(master, size).write(first, values);
-    const auto wide = Buffer<A>::copy_of(runtime, values);
-    launch<D>(runtime, kernel::Convert<A, T>{{wide.size()}, wide.data(), static_cast<T*>(compute->data()) + first});
-  }
-  state.compute = compute;
-  state.master = master;
-  state.source = nullptr;
-  state.source_version = state.version;
-  if constexpr (keeps_source) {
-    if (!runtime.options.inference) state.source = source;
-  }
 }
 
 }  // namespace halfstep::detail

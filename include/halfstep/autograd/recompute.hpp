@@ -10,11 +10,11 @@ namespace detail {
 /// What a block's two runs must share, and what shows that they did.
 struct Rerun {
   RandomPosition random;
-  bool training;
+  bool training, recomputing;
   std::uint64_t ops, versions;
 
   static Rerun at(const Runtime& runtime) {
-    return {runtime.random, runtime.training, runtime.recorded_ops, runtime.used_versions};
+    return {runtime.random, runtime.training, runtime.recomputing, runtime.recorded_ops, runtime.used_versions};
   }
   std::pair<std::uint64_t, std::uint64_t> work_since(const Runtime& runtime) const {
     return {runtime.recorded_ops - ops, runtime.used_versions - versions};
@@ -29,6 +29,7 @@ auto run_as_at(const Rerun& start, Runtime& runtime, const F& run) {
     RandomPosition random;
     ~Restore() { device.random = random; }
   } const restore{runtime, std::exchange(runtime.random, start.random)};
+  const Recomputing nested(runtime, start.recomputing);
   const auto mode =
       Access::make<ModeScope>(std::static_pointer_cast<Runtime>(runtime.shared_from_this()), start.training, true);
   return run();
@@ -70,6 +71,15 @@ auto recompute(Block block, const Activation<P, D>& x, const More&... more) {
   whole->order = ++runtime.recorded_ops;
   node = std::move(whole);
   return result;
+}
+
+/// The same while context.recomputing(), and otherwise the block by itself. With this around each of a model's layers,
+/// the Trainer can recompute them when memory is short.
+template <class Block, class P, class D, class... More>
+auto recompute_if_needed(Block block, const Activation<P, D>& x, const More&... more) {
+  detail::Runtime& runtime = detail::runtime_of(x.context());
+  if (runtime.trace) runtime.trace->may_recompute = true;
+  return runtime.recomputing ? recompute(std::move(block), x, more...) : block(x, more...);
 }
 
 }  // namespace halfstep

@@ -42,8 +42,7 @@ class IndexList {
   template <class T, class Out>
   kernel::Scatter<T, Out> scatter(const kernel::Around& around, const T* gradient, Out* table) {
     if (!order_) group();
-    return {around,        std::ssize(host), starts_.size() - 1, device.data(),
-            order_.data(), starts_.data(),   gradient,           table};
+    return {around, std::ssize(host), groups_, device.data(), order_.data(), starts_.data(), gradient, table};
   }
 
   const std::vector<std::int32_t> host;
@@ -60,12 +59,15 @@ class IndexList {
     for (std::int32_t i = 0; i < std::ssize(order); ++i) {
       if (i == 0 || host[order[i]] != host[order[i - 1]]) starts.push_back(i);
     }
-    starts.push_back(static_cast<std::int32_t>(order.size()));
+    groups_ = std::ssize(starts);
+    // To the most that there could be, so that memory follows from shapes alone.
+    starts.resize(order.size() + 1, static_cast<std::int32_t>(order.size()));
     starts_ = Buffer<std::int32_t>::copy_of(device.memory(), starts);
     order_ = Buffer<std::int32_t>::copy_of(device.memory(), order);
   }
 
   Buffer<std::int32_t> order_, starts_;
+  Index groups_ = 0;
 };
 
 /// How the rows of a tensor divide into sequences that lie end to end.

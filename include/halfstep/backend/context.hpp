@@ -87,6 +87,13 @@ class Context {
   void set_training(bool training) const { state_->training = training; }
   bool training() const { return state_->training; }
 
+  /// Whether `recompute_if_needed` recomputes. The Trainer turns this on when a batch would not fit otherwise.
+  void set_recomputing(bool on) const { state_->recomputing = on; }
+  bool recomputing() const { return state_->recomputing; }
+
+  /// Whether the Trainer is calling the model only to learn its shapes. Values then read as 0.
+  bool planning() const { return state_->trace != nullptr; }
+
   /// Announces a forward pass over the part of this step's batch that starts at `first_example`. Each example then
   /// gets the same dropout masks however the batch is cut up.
   void begin_micro_batch(Index first_example) const { state_->random = {state_->random.step, 0, first_example}; }

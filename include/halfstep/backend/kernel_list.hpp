@@ -2,6 +2,7 @@
 
 #include <halfstep/backend/kernels/attention.hpp>
 #include <halfstep/backend/kernels/batch_norm.hpp>
+#include <halfstep/backend/kernels/catch_up.hpp>
 #include <halfstep/backend/kernels/commit.hpp>
 #include <halfstep/backend/kernels/elementwise.hpp>
 #include <halfstep/backend/kernels/gather.hpp>
@@ -24,10 +25,11 @@ using All =
     List<Gemm<T, T>, Gemm<T, A>, Attention<T>, AttentionBackward<T>, RelativeAttention<T>, RelativeAttentionBackward<T>,
          SplitQueries<T>, JoinQueryGradients<T>, SumTableParts<T>, Sinusoids<T>, BlockMoments<T>, ChannelStatistics<A>,
          BatchNorm<T>, BlockGradients<T>, Blend<A>, LayerNorm<T>, LayerNormBackward<T>, Unary<T>, Binary<T, T>,
-         Binary<T, A>, StridedCopy<T>, Dropout<T>, Softmax<T>, Gather<T>, Scatter<T, T>, Scatter<T, A>, Sum<T, A>,
-         Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>, MeanPool<T>, Convert<T, T>, Convert<T, A>,
+         Binary<T, A>, StridedCopy<T>, Dropout<T>, Softmax<T>, Gather<T>, Gather<A>, Scatter<T, T>, Scatter<T, A>,
+         Sum<T, A>, Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>, MeanPool<T>, Convert<T, T>, Convert<T, A>,
          Convert<A, T>, Convert<A, A>, Convert<T, float>, Convert<float, T>, CrossEntropy<T>, ElementLoss<T>, AddLoss,
-         CheckNorm, Decide, GradientSquares<A>, Update<P>, ChangeSquares<P>, ApplyTrust, CheckStaged<A>, Commit<A>>;
+         CheckNorm, Decide, GradientSquares<A>, Update<P>, CatchUp<P>, LogUpdate<A>, ChangeSquares<P>, ApplyTrust,
+         CheckStaged<A>, Commit<A>>;
 
 template <class Backend, class... Kernels>
 void instantiate(List<Kernels...> /*kernels*/) {

@@ -6,6 +6,7 @@
 #include <halfstep/tensor/error.hpp>
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -30,6 +31,8 @@ struct ContextOptions {
   int device_index = 0;
   /// A cudaStream_t of the caller's; by default the context makes its own.
   void* stream = nullptr;
+  /// Tensors have shapes, but take no memory and have no values: for planning a run before loading anything.
+  bool dry_run = false;
 };
 
 namespace detail {
@@ -44,11 +47,18 @@ struct RandomPosition {
   Index first_example = 0;
 };
 
+/// A device's memory outside the arena.
+struct MemoryAround {
+  Index process;              ///< What else this process holds there.
+  Index growth;               ///< By how much that may grow during a run.
+  std::optional<Index> free;  ///< Nothing if the system does not say.
+};
+
 /// The part of a context that is the same on every device. Each back end derives from it and adds `run(kernel)`.
 class Runtime : public Memory {
  public:
-  explicit Runtime(ContextOptions settings)
-      : Memory(settings.separate_allocations),
+  Runtime(ContextOptions settings, Index page)
+      : Memory(settings.separate_allocations, settings.dry_run, page),
         options(std::move(settings)),
         training(!options.inference),
         recording(!options.inference) {
@@ -58,6 +68,7 @@ class Runtime : public Memory {
   virtual std::string description() const = 0;
   virtual void synchronize() = 0;
   virtual volatile Fault* fault() = 0;
+  virtual MemoryAround memory_around() const = 0;
 
   void raise_fault() final {
     if (*fault() == Fault::none) return;
@@ -68,16 +79,33 @@ class Runtime : public Memory {
   }
 
   void log(std::string_view line) const {
-    if (options.log) options.log(line);
+    if (options.log && !trace) options.log(line);
   }
+
+  /// What the arena has really taken.
+  Index arena_bytes() const { return options.dry_run ? 0 : arena.use().reserved_bytes; }
 
   const ContextOptions options;
   bool training;
   bool recording;
+  bool recomputing = false;
   RandomPosition random;
   std::uint64_t recorded_ops = 0;
   std::uint64_t used_versions = 0;  ///< The sum of the versions of the parameters that ops have read.
   std::function<std::string(Fault)> explain_fault;
+};
+
+/// Sets whether a context recomputes, for as long as it lives.
+class Recomputing {
+ public:
+  Recomputing(Runtime& runtime, bool on) : runtime_(runtime), before_(std::exchange(runtime.recomputing, on)) {}
+  Recomputing(const Recomputing&) = delete;
+  Recomputing& operator=(const Recomputing&) = delete;
+  ~Recomputing() { runtime_.recomputing = before_; }
+
+ private:
+  Runtime& runtime_;
+  bool before_;
 };
 
 template <class T>
@@ -85,9 +113,15 @@ Runtime& runtime_of(const Buffer<T>& buffer) {
   return static_cast<Runtime&>(buffer.memory());
 }
 
-/// All work on a device passes through here.
+/// All work on a device passes through here. With `shapes_only`, a back end takes its workspace and does no more.
 template <class D, class Kernel>
 void launch(Runtime& runtime, const Kernel& kernel) {
+  if constexpr (requires { kernel.m* kernel.n* kernel.k; }) {
+    if (runtime.trace) {
+      const auto right = static_cast<double>(kernel.batch * kernel.n * kernel.k);
+      runtime.trace->right_operands += right, runtime.trace->multiply_adds += right * static_cast<double>(kernel.m);
+    }
+  }
   static_cast<typename D::Backend&>(runtime).run(kernel);
 }
 

@@ -165,7 +165,7 @@ void for_each_head(Backend& backend, const kernel::Attention<T>& attention, cons
   const Index heads = attention.sequences * attention.heads;
   const Index run = std::clamp<Index>(heads / (16 * backend.threads()), 1, attention.heads);
   const Index tasks = ceil_div(heads, run), slots = least(tasks, Index{backend.threads()});
-  const Buffer<Wide<T>> scratch(backend, size * slots);
+  const Buffer<Wide<T>> scratch(backend, size * slots, Purpose::workspace);
   backend.parallel_for(tasks, [&](Index task, int worker) {
     for (Index head = task * run; head < least(heads, (task + 1) * run); ++head) {
       body(HeadRows<T>(attention, head, scratch.data() + (slots == tasks ? task : worker) * size));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/backend/devices.hpp>
+#include <halfstep/backend/host_memory.hpp>
 #include <halfstep/backend/host_threads.hpp>
 #include <halfstep/backend/runtime.hpp>
 #include <halfstep/cpu/instruction_set.hpp>
@@ -22,7 +23,7 @@ inline namespace HALFSTEP_ISA {
 class Backend final : public Runtime {
  public:
   explicit Backend(const ContextOptions& settings)
-      : Runtime(settings),
+      : Runtime(settings, 1),
         threads_(settings.threads > 0 ? settings.threads : available_threads()),
         pool_(settings.executor ? 1 : threads_) {
     const auto [widest, fastest] = offered_instruction_sets();
@@ -42,6 +43,7 @@ class Backend final : public Runtime {
   /// Calls body(task, worker) for each task. Results must not depend on which worker takes which.
   template <class Body>
   void parallel_for(Index tasks, const Body& body) {
+    if (shapes_only()) return;
     Job job{[](const void* closure, Index task, int worker) { (*static_cast<const Body*>(closure))(task, worker); },
             &body, tasks};
     if (tasks <= 1 || threads_ == 1) {
@@ -54,7 +56,7 @@ class Backend final : public Runtime {
   }
 
   void upload(void* to, const void* from, Index bytes) override { std::memcpy(to, from, bytes); }
-  void download(void* to, const void* from, Index bytes) override { std::memcpy(to, from, bytes); }
+  void copy(void* to, const void* from, Index bytes) override { std::memcpy(to, from, bytes); }
   void zero(void* to, Index bytes) override {
     parallel_for(ceil_div(bytes, huge_page), [&](Index task, int /*worker*/) {
       std::memset(static_cast<char*>(to) + task * huge_page, 0, least(huge_page, bytes - task * huge_page));
@@ -62,6 +64,11 @@ class Backend final : public Runtime {
   }
   void synchronize() override {}
   volatile Fault* fault() override { return &fault_; }
+  MemoryAround memory_around() const override {
+    // The growth is for code, stacks, the tape, results on the host, and pieces of files being written.
+    return {std::max<Index>(0, resident_bytes() - arena_bytes()), (Index{24} << 20) + threads_ * (Index{128} << 10),
+            free_host_memory()};
+  }
   std::string description() const override {
     return message("cpu, ", name_of(built_), ", ", threads_, threads_ == 1 ? " thread" : " threads");
   }
@@ -69,6 +76,8 @@ class Backend final : public Runtime {
  private:
   static constexpr Index huge_page = Index{2} << 20;
   static constexpr InstructionSet built_ = InstructionSet::HALFSTEP_ISA;
+
+  void download(void* to, const void* from, Index bytes) override { std::memcpy(to, from, bytes); }
 
   std::shared_ptr<void> reserve(Index bytes) override {
     void* memory = nullptr;

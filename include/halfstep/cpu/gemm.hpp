@@ -204,8 +204,9 @@ void execute(Backend& backend, const kernel::Gemm<T, Out>& gemm) {
   const Index sharing = std::clamp<Index>(gemm.m * gemm.n * gemm.k / worth_a_thread, 1, ceil_div(threads, gemm.batch));
   const ProductPlan<CellOf<T>> plan(gemm.m, gemm.n, gemm.k, gemm.a.transposed, sharing);
   const Index tasks = gemm.batch * plan.tasks, workers = tasks == 1 ? 1 : threads;
-  ProductScratch<CellOf<T>> scratch{
-      {backend, plan.cells_size() * workers}, {backend, plan.sums_size() * workers}, std::vector<SharedRows>(workers)};
+  ProductScratch<CellOf<T>> scratch{{backend, plan.cells_size() * workers, Purpose::workspace},
+                                    {backend, plan.sums_size() * workers, Purpose::workspace},
+                                    std::vector<SharedRows>(workers)};
   const auto run = [&](const RestOfTask& part, int worker, Index likely_step) {
     Product<T, Out>(gemm, plan, scratch, worker, part).run(likely_step);
   };

@@ -199,7 +199,7 @@ void with_engine(Index head_size, const F& f) {
 template <class T>
 Buffer<Wide<T>> output_dots(Backend& backend, const kernel::AttentionBackward<T>& b) {
   const kernel::Attention<T>& a = b.forward;
-  Buffer<Wide<T>> dots(backend, a.queries.rows * a.heads);
+  Buffer<Wide<T>> dots(backend, a.queries.rows * a.heads, Purpose::workspace);
   execute(backend, OutputDots<T>{{dots.size(), a.head_size}, a.out, b.gradient, dots.data()});
   return dots;
 }

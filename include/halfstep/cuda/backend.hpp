@@ -4,6 +4,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <memory>
 #include <string>
 
@@ -37,7 +38,7 @@ class DeviceScope {
 class Backend final : public Runtime {
  public:
   explicit Backend(const ContextOptions& settings)
-      : Runtime(settings), stream_(static_cast<cudaStream_t>(settings.stream)) {
+      : Runtime(settings, Index{2} << 20), stream_(static_cast<cudaStream_t>(settings.stream)) {
     int count = 0;
     const cudaError_t status = cudaGetDeviceCount(&count);
     if (status != cudaSuccess) cudaGetLastError();
@@ -73,10 +74,9 @@ class Backend final : public Runtime {
     const DeviceScope scope(options.device_index);
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream_), "copy to the GPU");
   }
-  void download(void* to, const void* from, Index bytes) override {
+  void copy(void* to, const void* from, Index bytes) override {
     const DeviceScope scope(options.device_index);
-    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream_), "copy from the GPU");
-    synchronize();
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_), "copy on the GPU");
   }
   void zero(void* to, Index bytes) override {
     const DeviceScope scope(options.device_index);
@@ -84,6 +84,15 @@ class Backend final : public Runtime {
   }
   void synchronize() override { check(cudaStreamSynchronize(stream_), "finish the queued work"); }
   volatile Fault* fault() override { return fault_.get(); }
+  MemoryAround memory_around() const override {
+    const DeviceScope scope(options.device_index);
+    std::size_t free = 0, total = 0;
+    check(cudaMemGetInfo(&free, &total), "read the GPU's free memory");
+    // The runtime does not say what other processes hold, so anything beyond a large CUDA context is taken for theirs.
+    // The growth is for kernels, which the driver loads when they are first used.
+    return {std::clamp<Index>(static_cast<Index>(total - free) - arena_bytes(), 0, Index{768} << 20), Index{128} << 20,
+            static_cast<Index>(free)};
+  }
   std::string description() const override {
     return message("cuda:", options.device_index, ", ", name_, ", compute capability ", capability_ / 10, ".",
                    capability_ % 10);
@@ -93,6 +102,12 @@ class Backend final : public Runtime {
   std::shared_ptr<void> blas;
 
  private:
+  void download(void* to, const void* from, Index bytes) override {
+    const DeviceScope scope(options.device_index);
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream_), "copy from the GPU");
+    synchronize();
+  }
+
   std::shared_ptr<void> reserve(Index bytes) override {
     const DeviceScope scope(options.device_index);
     void* memory = nullptr;

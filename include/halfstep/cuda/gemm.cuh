@@ -92,7 +92,8 @@ void execute(Backend& backend, const kernel::Gemm<T, Out>& g) {
   require(found > 0, "cuBLASLt has no algorithm for a ", NumberTraits<T>::name, " product of ", g.m, " x ", g.k, " x ",
           g.n);
 
-  const Buffer<std::byte> workspace(backend, static_cast<Index>(choice.workspaceSize));
+  const Buffer<std::byte> workspace(backend, static_cast<Index>(choice.workspaceSize), Purpose::workspace);
+  if (backend.shapes_only()) return;
   const Wide<T> alpha = 1, beta = g.accumulate ? 1 : 0;
   check(cublasLtMatmul(handle, product.get(), &alpha, g.b.data, b.get(), g.a.data, a.get(), &beta, g.c, c.get(), g.c,
                        c.get(), &choice.algo, workspace.data(), choice.workspaceSize, backend.stream()),

@@ -72,7 +72,7 @@ __global__ void __launch_bounds__(block_threads) run_tasks(const Kernel kernel, 
 template <class... Parameters>
 void start(Backend& backend, Index blocks, void (*function)(Parameters...),
            std::type_identity_t<Parameters>... arguments) {
-  if (blocks == 0) return;
+  if (blocks == 0 || backend.shapes_only()) return;
   require(blocks < Index{1} << 31, "CUDA: a tensor is too large for one launch, which would take ", blocks, " blocks");
   void* pointers[] = {&arguments...};
   const cudaError_t status =

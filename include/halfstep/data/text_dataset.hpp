@@ -42,6 +42,7 @@ class TextDataset {
       : TextDataset(tokenizer.encode_batch(texts, options), std::move(labels)) {}
 
   Index size() const { return std::ssize(encodings_); }
+  Index size_of(Index row) const { return std::ssize(encodings_.at(row).ids); }
   const std::vector<std::int32_t>& labels() const { return labels_; }
   const HostTensor<float>& targets() const { return targets_; }
 

@@ -239,11 +239,13 @@ class TensorArchive {
   Entries entries_;
 };
 
+using WriteBytes = std::function<void(std::span<const std::byte>)>;
+
 struct TensorToWrite {
   std::string name;
   std::vector<std::int64_t> shape;
-  std::string dtype;                              ///< "F32", "F64", "F16" or "BF16".
-  std::function<std::vector<std::byte>()> bytes;  ///< Called once, so that one tensor is in memory at a time.
+  std::string dtype;                                ///< "F32", "F64", "F16" or "BF16".
+  std::function<void(const WriteBytes&)> contents;  ///< Passes on the bytes, in any pieces.
 };
 
 /// Replaces `file` atomically. Wider types come first, which aligns every tensor for readers that map the file.
@@ -272,10 +274,10 @@ inline void write_safetensors(const std::filesystem::path& file, const std::vect
   output.write(std::as_bytes(std::span(&length, 1)));
   output.write(header);
   for (const auto& [width, tensor] : by_width) {
-    const std::vector<std::byte> bytes = tensor->bytes();
+    std::uint64_t written = 0;
+    tensor->contents([&](std::span<const std::byte> piece) { output.write(piece), written += piece.size(); });
     const std::uint64_t expected = stored_size(tensor->dtype, tensor->shape, place(*tensor));
-    if (bytes.size() != expected) fail(place(*tensor), ": its shape needs ", expected, " bytes, got ", bytes.size());
-    output.write(bytes);
+    if (written != expected) fail(place(*tensor), ": its shape needs ", expected, " bytes, got ", written);
   }
   output.commit();
 }

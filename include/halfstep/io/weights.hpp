@@ -126,11 +126,12 @@ void save_weights(Model& model, const std::filesystem::path& file) {
   for_each_parameter(model, [&]<class P, class D>(const std::string& path, Parameter<P, D>& parameter) {
     using Stored = typename P::master;
     const char* dtype = sizeof(Stored) == 8 ? "F64" : sizeof(Stored) == 4 ? "F32" : "BF16";
-    tensors.push_back({path, {parameter.shape().begin(), parameter.shape().end()}, dtype, [&parameter] {
-                         const auto values = detail::read_values<Stored, P>(*detail::Access::state(parameter));
-                         const auto bytes = std::as_bytes(std::span(values));
-                         return std::vector<std::byte>(bytes.begin(), bytes.end());
-                       }});
+    const auto contents = [&parameter](const detail::WriteBytes& write) {
+      detail::for_each_piece<Stored, P>(*detail::Access::state(parameter), [&](Index /*first*/, const auto& piece) {
+        write(std::as_bytes(std::span(piece)));
+      });
+    };
+    tensors.push_back({path, {parameter.shape().begin(), parameter.shape().end()}, dtype, contents});
   });
   if (file.has_parent_path()) detail::create_folders(file.parent_path());
   detail::write_safetensors(file, tensors);

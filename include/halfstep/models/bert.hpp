@@ -52,9 +52,6 @@ class Bert {
     return pool(finish(layers_.back()(tokens, source, relations)));
   }
 
-  /// Keep only each layer's input, and run the layer again in the backward pass. The results are the same.
-  void set_recompute(bool on) { recompute_ = on; }
-
   const BertConfig& config() const { return config_; }
 
   void visit(auto&& f) {
@@ -79,7 +76,7 @@ class Bert {
     const auto block = [&layer](const Activation<P, D>& tokens, const Relations& known) {
       return layer(tokens, tokens, known);
     };
-    return recompute_ ? recompute(block, x, relations) : block(x, relations);
+    return recompute_if_needed(block, x, relations);
   }
 
   Activation<P, D> lowest_layers(const TokenBatch<D>& batch, const Relations& relations, std::size_t count) const {
@@ -97,7 +94,6 @@ class Bert {
   detail::BertEmbeddings<P, D> embeddings_;
   std::vector<detail::BertLayer<P, D>> layers_;
   std::optional<Linear<P, D>> pooler_;
-  bool recompute_ = false;
 };
 
 /// The encoder under the sequence classification head of `transformers`, with an output for each of `config.labels`.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/ops/gather.hpp>
+#include <halfstep/ops/embedding.hpp>
 
 namespace halfstep {
 

@@ -88,18 +88,20 @@ void merge_lora(Model& model) {
     using A = typename P::accumulator;
     auto& adapter = detail::Access::state(linear);
     if (!adapter) return;
-    const std::vector<A> down = adapter->down.values(), up = adapter->up.values();
-    std::vector<A> weight = linear.weight.values();
-    const Index rank = adapter->down.shape()[0], inputs = adapter->down.shape()[1];
-    const auto scale = static_cast<A>(adapter->alpha / static_cast<double>(rank));
-    for (Index row = 0; row < linear.weight.shape()[0]; ++row) {
-      std::vector<A> change(inputs);  // Summed apart, so that the larger weight rounds it only once.
-      for (Index r = 0; r < rank; ++r) {
-        for (Index i = 0; i < inputs; ++i) change[i] += up[row * rank + r] * down[r * inputs + i];
+    const auto add = [down = adapter->down.values(), up = adapter->up.values(), rank = adapter->down.shape()[0],
+                      inputs = adapter->down.shape()[1], alpha = adapter->alpha](Index first, std::span<A> piece) {
+      const auto scale = static_cast<A>(alpha / static_cast<double>(rank));
+      for (Index at = 0, count = 0; at < std::ssize(piece); at += count) {
+        const Index row = (first + at) / inputs, left = (first + at) % inputs;
+        count = std::min(inputs - left, std::ssize(piece) - at);
+        std::vector<A> change(count);  // Summed apart, so that the larger weight rounds it only once.
+        for (Index r = 0; r < rank; ++r) {
+          for (Index i = 0; i < count; ++i) change[i] += up[row * rank + r] * down[r * inputs + left + i];
+        }
+        for (Index i = 0; i < count; ++i) piece[at + i] += scale * change[i];
       }
-      for (Index i = 0; i < inputs; ++i) weight[row * inputs + i] += scale * change[i];
-    }
-    linear.weight.assign(weight);
+    };
+    detail::change_values<P, D>(*detail::Access::state(linear.weight), add);
     adapter.reset();
   });
 }

@@ -84,21 +84,4 @@ Activation<P, D> gather(const Activation<P, D>& x, const Indices<D>& indices, in
                         axis == 0 ? detail::layout_of(indices) : detail::layout_of(x));
 }
 
-/// Rows of a table. The gradient of a row that is used many times is summed in the accumulator's type.
-template <class P, class D>
-Activation<P, D> embedding(const Parameter<P, D>& table, const Indices<D>& indices) {
-  const auto& ids = detail::Access::state(indices).list;
-  detail::Op<P, D> op("embedding", detail::runtime_of(ids->device));
-  const auto weight = op.use(table);
-  const auto axes = detail::around(table.shape(), 0);
-  ids->require_below(axes.length, weight.state->path.empty() ? op.name() : weight.state->path.c_str());
-  const Shape shape = detail::splice(table.shape(), 0, indices.shape());
-  return op.result(detail::gather_rows(op, weight.data(), axes, *ids), shape, detail::layout_of(indices),
-                   [=](auto& back) {
-                     const auto [sum, accumulate] = back.target(weight);
-                     if (!accumulate) weight.state->template gradient_buffer<typename P::accumulator>().zero();
-                     back.launch(ids->scatter(axes, back.gradient.data(), sum));
-                   });
-}
-
 }  // namespace halfstep

@@ -21,7 +21,7 @@ void sum_along(Runtime& runtime, const kernel::Around& view, const In* x, const 
     }
   }
   kernel::Sum<In, A> stage{view, block, x, weights, nullptr};
-  const Buffer<A> partial(runtime, view.outer * stage.blocks() * view.inner);
+  const Buffer<A> partial(runtime, view.outer * stage.blocks() * view.inner, Purpose::workspace);
   stage.out = partial.data();
   launch<D>(runtime, stage);
   sum_along<D, A>(runtime, {view.outer, stage.blocks(), view.inner}, partial.data(), nullptr, out, accumulate, scale);

@@ -82,10 +82,20 @@ class Scaler {
   void open(detail::Runtime& runtime, detail::AddLossKernel add_loss) {
     if (!state_) {
       const detail::kernel::ScalerState first[] = {{initial_, 0, 0}};
-      state_ = detail::Buffer<detail::kernel::ScalerState>::copy_of(runtime, first);
+      state_ = {runtime, 1, detail::Purpose::optimizer_state};
+      state_.write(0, first);
     }
     require_same(runtime);
-    window_ = detail::open_window(state_, add_loss);
+    window_ = detail::open_window(state_, unused_place(runtime), add_loss);
+  }
+
+  /// A window lasts into the next step, so two places take turns, unless something holds on to one.
+  detail::Buffer<detail::kernel::WindowState> unused_place(detail::Runtime& runtime) {
+    for (const auto& place : places_) {
+      if (place.allocation().use_count() == 1) return place;
+    }
+    for (int i = 0; i < 2; ++i) places_.emplace_back(runtime, 1, detail::Purpose::optimizer_state);
+    return places_.back();
   }
 
   /// Optimizers that step one after another share a window. One that comes back, with assigned gradients, starts anew.
@@ -124,6 +134,7 @@ class Scaler {
   double initial_;
   detail::kernel::ScaleRule rule_;
   detail::Buffer<detail::kernel::ScalerState> state_;
+  std::vector<detail::Buffer<detail::kernel::WindowState>> places_;
   std::shared_ptr<detail::Window> window_;
   std::shared_ptr<detail::Window> recorded_;  // That of the latest backward pass.
   bool warned_of_terms_ = false, warned_of_range_ = false, warned_of_statistics_ = false;

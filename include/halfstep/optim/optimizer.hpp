@@ -26,7 +26,15 @@ namespace detail {
 struct GradientTable {
   Buffer<kernel::Slot> slots;
   std::vector<std::pair<const StepKernels*, kernel::SlotRange>> ranges;
-  Buffer<kernel::StepRecord> record;
+  RecordPlace record;
+
+  /// A table's slot, which covers the rows that have a gradient.
+  struct Rows {
+    TrainedTensor* tensor;
+    Index slot;
+    Buffer<std::int32_t> ids;
+  };
+  std::vector<Rows> rows;
 };
 
 class OptimizerState {
@@ -37,7 +45,7 @@ class OptimizerState {
     std::vector<std::string> paths;
     for_each_parameter(model, [&]<class P, class D>(const std::string& path, Parameter<P, D>& parameter) {
       const double decay = options.decay_vectors || parameter.shape().rank() > 1 ? options.weight_decay : 0;
-      tensors_.push_back({path, Access::state(parameter), &step_kernels<P, D>, options.lr, decay});
+      tensors_.push_back({nullptr, path, Access::state(parameter), &step_kernels<P, D>, options.lr, decay});
       paths.push_back(path);
     });
     for (const ParameterGroup& group : options.groups) apply(group, paths);
@@ -83,7 +91,7 @@ class OptimizerState {
     Runtime& device = runtime();
     GradientTable table = make_table();
     const auto& last = table.ranges.back().second;
-    const Buffer<double> squares(device, last.first_task + last.task_count), total(device, 1);
+    const Buffer<double> squares(device, last.first_task + last.task_count, Purpose::workspace), total(device, 1);
     for (const auto& [policy, range] : table.ranges) policy->squares(device, range, squares.data(), unscale);
     kernels().sum(device, squares.data(), squares.size(), total.data());
     kernels().check_norm(device, {{}, total.data(), window.state.data(), table.record.data()});
@@ -111,6 +119,12 @@ class OptimizerState {
                               {rule_.betas[0], rule_.betas[1]},
                               table.record.data(),
                               device.fault()});
+    for (const auto& [tensor, slot, ids] : table.rows) {
+      if (!tensor->row_update) tensor->row_update = std::make_shared<RowUpdate>(tensor->parameter);
+      const Index count = std::ssize(tensor->parameter->by_rows->gradient.rows);
+      tensor->row_update->prepare(tensor->moments, rule_,
+                                  {.count = count, .ids = ids.data(), .record = table.record.data()});
+    }
     for (const auto& [policy, range] : table.ranges) {
       if (const auto adapt = adapt_rates.find(policy); adapt != adapt_rates.end()) {
         kernel::Slot* slots = table.slots.data();
@@ -118,11 +132,21 @@ class OptimizerState {
       }
       policy->update(device, range, rule_, table.record.data());
     }
+    for (const auto& [tensor, slot, ids] : table.rows) {
+      const ParameterState& parameter = *tensor->parameter;
+      parameter.by_rows->kernels->log_update(parameter, table.slots.data() + slot, table.record.data());
+    }
     for (TrainedTensor& tensor : tensors_) {
       if (tensor.parameter->has_gradient) ++tensor.parameter->version;
       tensor.parameter->clear_gradient();
     }
     return Access::make<StepResult>(table.record, rate_);
+  }
+
+  /// A copy for a trace to step, which leaves this one and the parameters as they were.
+  [[gnu::cold]] OptimizerState for_tracing(Trace& trace) const {
+    for (const TrainedTensor& tensor : tensors_) preserve(trace, tensor.parameter);
+    return *this;
   }
 
   void add_suspects(Diagnosis& diagnosis) const {
@@ -172,7 +196,7 @@ class OptimizerState {
   GradientTable make_table() {
     Runtime& device = runtime();
     // One count for each tensor, since one that is thawed late needs its own bias correction, then the optimizer's.
-    if (!counts_) counts_ = Buffer<Index>::zeros(device, std::ssize(tensors_) + 1, Lifetime::model);
+    if (!counts_) counts_ = Buffer<Index>::zeros(device, std::ssize(tensors_) + 1, Purpose::optimizer_state);
     GradientTable table;
     std::vector<kernel::Slot> slots;
     Index tasks = 0;
@@ -182,18 +206,33 @@ class OptimizerState {
       kernel::SlotRange range{nullptr, 0, tasks, 0};
       for (TrainedTensor& tensor : tensors_) {
         if (!tensor.parameter->has_gradient || tensor.kernels != leader.kernels) continue;
+        // Only AdamW's updates can be replayed.
+        if (rule_.kind != kernel::UpdateRule::Kind::adam || !adapt_rates.empty()) tensor.parameter->make_dense();
         slots.push_back(make_slot(tensor, tasks));
-        tasks += ceil_div(slots.back().size, kernel::SlotRange::chunk);
+        const Index room = tensor.parameter->by_rows ? cover_rows(table, tensor, slots) : slots.back().size;
+        tasks += ceil_div(room, kernel::SlotRange::chunk);
         ++range.count;
       }
       range.task_count = tasks - range.first_task;
       table.ranges.emplace_back(leader.kernels, range);
     }
     table.slots = Buffer<kernel::Slot>::copy_of(device, slots);
-    table.record = Buffer<kernel::StepRecord>(device, 1);
+    table.record = records_.next(device);
     const kernel::Slot* next = table.slots.data();
     for (auto& [policy, range] : table.ranges) range.slots = std::exchange(next, next + range.count);
     return table;
+  }
+
+  /// Narrows the last slot to the rows that have a gradient, and returns the size that the gradient has room for.
+  Index cover_rows(GradientTable& table, TrainedTensor& tensor, std::vector<kernel::Slot>& slots) const {
+    const RowGradient& gradient = tensor.parameter->by_rows->gradient;
+    const Buffer<std::int32_t> ids(runtime(), gradient.capacity);
+    ids.write(0, gradient.rows);
+    table.rows.push_back({&tensor, std::ssize(slots) - 1, ids});
+    kernel::Slot& slot = slots.back();
+    slot.rows = ids.data(), slot.width = tensor.parameter->width();
+    slot.size = std::ssize(gradient.rows) * slot.width;
+    return gradient.capacity * slot.width;
   }
 
   kernel::Slot make_slot(TrainedTensor& tensor, Index first_task) {
@@ -201,11 +240,12 @@ class OptimizerState {
     const int moments = rule_.kind == kernel::UpdateRule::Kind::adam ? 2 : rule_.betas[0] > 0 ? 1 : 0;
     for (int i = 0; i < moments && !tensor.parameter->statistic; ++i) {
       if (tensor.moments[i]) continue;
-      tensor.moments[i] = Buffer<std::byte>::zeros(runtime(), p.size() * tensor.kernels->moment_bytes, Lifetime::model);
+      tensor.moments[i] =
+          Buffer<std::byte>::zeros(runtime(), p.size() * tensor.kernels->moment_bytes, Purpose::optimizer_state);
     }
     return {p.master->data(),
             p.compute->data(),
-            p.gradient->data(),
+            (p.by_rows ? p.by_rows->gradient.values : p.gradient)->data(),
             {tensor.moments[0].data(), tensor.moments[1].data()},
             p.size(),
             first_task,
@@ -225,6 +265,7 @@ class OptimizerState {
   Schedule schedule_;
   std::vector<TrainedTensor> tensors_;
   Buffer<Index> counts_;
+  RecordBook records_;
 };
 
 }  // namespace detail

@@ -7,6 +7,34 @@
 #include <utility>
 
 namespace halfstep {
+namespace detail {
+
+struct RecordPlace {
+  Buffer<kernel::StepRecord> page;
+  Index line = 0;
+
+  kernel::StepRecord* data() const { return page.data() + line; }
+};
+
+/// Steps' records share a page, so that memory does not depend on how many results wait to be read.
+class RecordBook {
+ public:
+  static constexpr Index lines = 256;
+
+  RecordPlace next(Runtime& runtime) {
+    if (!last_.page || (last_.line + 1 == lines && last_.page.allocation().use_count() > 1)) {
+      last_ = {{runtime, lines, Purpose::optimizer_state}};
+    } else {
+      last_.line = last_.page.allocation().use_count() == 1 ? 0 : last_.line + 1;
+    }
+    return last_;
+  }
+
+ private:
+  RecordPlace last_;
+};
+
+}  // namespace detail
 
 /// What a step did. It stays on the device until it is first read, which waits, and throws if training has failed.
 class StepResult {
@@ -26,18 +54,19 @@ class StepResult {
 
  private:
   friend detail::Access;
-  StepResult(detail::Buffer<detail::kernel::StepRecord> device, double base_rate)
-      : device_(std::move(device)), base_rate_(base_rate) {}
+  StepResult(detail::RecordPlace place, double base_rate)
+      : device_(std::move(place.page)), line_(place.line), base_rate_(base_rate) {}
 
   const detail::kernel::StepRecord& record() const {
     if (!host_) {
-      host_ = device_.read()[0];
+      host_ = device_.read(line_, 1)[0];
       device_ = {};  // A log of results then holds no device memory.
     }
     return *host_;
   }
 
   mutable detail::Buffer<detail::kernel::StepRecord> device_;
+  Index line_;
   mutable std::optional<detail::kernel::StepRecord> host_;
   double base_rate_;
 };

@@ -4,8 +4,8 @@
 #include <halfstep/autograd/parameter.hpp>
 #include <halfstep/backend/kernels/commit.hpp>
 #include <halfstep/ops/summation.hpp>
+#include <halfstep/optim/row_update.hpp>
 
-#include <algorithm>
 #include <memory>
 #include <string>
 
@@ -33,9 +33,12 @@ struct StepKernels {
 
 template <class T>
 bool all_finite(const std::shared_ptr<Allocation>& allocation, Index size) {
-  if (!allocation) return true;
-  const std::vector<T> values = Buffer<T>(allocation, size).read();
-  return std::all_of(values.begin(), values.end(), [](T value) { return math::is_finite(convert<double>(value)); });
+  for (Index first = 0; allocation && first < size; first += piece_size) {
+    for (const T value : Buffer<T>(allocation, size).read(first, least(piece_size, size - first))) {
+      if (!math::is_finite(convert<double>(value))) return false;
+    }
+  }
+  return true;
 }
 
 template <class P, class D>
@@ -65,10 +68,15 @@ inline constexpr StepKernels step_kernels{
     &launch<D, kernel::CheckNorm>,
     &launch<D, kernel::Decide>,
     [](const ParameterState& state) { return all_finite<typename P::compute>(state.compute, state.size()); },
-    [](const ParameterState& state) { return all_finite<typename P::accumulator>(state.gradient, state.size()); }};
+    [](const ParameterState& state) {
+      const RowGradient* rows = state.by_rows ? &state.by_rows->gradient : nullptr;
+      return all_finite<typename P::accumulator>(rows ? rows->values : state.gradient,
+                                                 rows ? std::ssize(rows->rows) * state.width() : state.size());
+    }};
 
 /// A parameter as an optimizer holds it.
 struct TrainedTensor {
+  std::shared_ptr<RowUpdate> row_update;  ///< First, so that it finds the parameter gone if nothing else holds that.
   std::string path;
   std::shared_ptr<ParameterState> parameter;
   const StepKernels* kernels;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/tensor/arena.hpp>
+#include <halfstep/tensor/memory.hpp>
 
 #include <memory>
 #include <span>
@@ -9,55 +9,17 @@
 
 namespace halfstep::detail {
 
-/// A device's memory. Copies are ordered with the kernels, and only `download` waits.
-class Memory : public std::enable_shared_from_this<Memory> {
- public:
-  explicit Memory(bool separate_allocations)
-      : arena([this](Index bytes) { return reserve(bytes); }, separate_allocations) {}
-  Memory(const Memory&) = delete;
-  Memory& operator=(const Memory&) = delete;
-  virtual ~Memory() = default;
-
-  virtual void upload(void* to, const void* from, Index bytes) = 0;
-  virtual void download(void* to, const void* from, Index bytes) = 0;
-  virtual void zero(void* to, Index bytes) = 0;
-  /// Throws if a kernel that has finished reported a fault.
-  virtual void raise_fault() = 0;
-
-  Arena arena;
-
- private:
-  virtual std::shared_ptr<void> reserve(Index bytes) = 0;
-};
-
-/// Bytes on a device, which keep their context alive.
-class Allocation {
- public:
-  Allocation(Memory& memory, Index bytes, Lifetime lifetime)
-      : memory_(memory.shared_from_this()), block_(memory.arena.allocate(bytes, lifetime)) {}
-  Allocation(const Allocation&) = delete;
-  Allocation& operator=(const Allocation&) = delete;
-  [[gnu::noinline]] ~Allocation() { memory_->arena.release(block_); }
-
-  void* data() const { return block_.data; }
-  Memory& memory() const { return *memory_; }
-
- private:
-  std::shared_ptr<Memory> memory_;
-  Arena::Block block_;
-};
-
 /// A shared array on a device.
 template <class T>
 class Buffer {
  public:
   Buffer() = default;
   Buffer(std::shared_ptr<Allocation> allocation, Index size) : allocation_(std::move(allocation)), size_(size) {}
-  [[gnu::noinline]] Buffer(Memory& memory, Index size, Lifetime lifetime = Lifetime::step)
-      : Buffer(std::make_shared<Allocation>(memory, size * Index{sizeof(T)}, lifetime), size) {}
+  [[gnu::noinline]] Buffer(Memory& memory, Index size, Purpose purpose = Purpose::activations)
+      : Buffer(std::make_shared<Allocation>(memory, size * Index{sizeof(T)}, purpose), size) {}
 
-  static Buffer zeros(Memory& memory, Index size, Lifetime lifetime = Lifetime::step) {
-    Buffer buffer(memory, size, lifetime);
+  static Buffer zeros(Memory& memory, Index size, Purpose purpose = Purpose::activations) {
+    Buffer buffer(memory, size, purpose);
     buffer.zero();
     return buffer;
   }
@@ -74,18 +36,20 @@ class Buffer {
   Memory& memory() const { return allocation_->memory(); }
   const std::shared_ptr<Allocation>& allocation() const { return allocation_; }
 
-  void zero() const {
-    if (size_ > 0) memory().zero(data(), size_ * Index{sizeof(T)});
+  /// From `first` to the end.
+  void zero(Index first = 0) const {
+    if (first < size_ && !memory().shapes_only()) memory().zero(data() + first, (size_ - first) * Index{sizeof(T)});
   }
 
   void write(Index first, std::span<const T> values) const {
-    if (!values.empty()) memory().upload(data() + first, values.data(), static_cast<Index>(values.size_bytes()));
+    if (values.empty() || memory().shapes_only()) return;
+    memory().upload(data() + first, values.data(), static_cast<Index>(values.size_bytes()));
   }
 
-  std::vector<T> read() const {
-    std::vector<T> values(size_);
-    if (size_ > 0) memory().download(values.data(), data(), size_ * Index{sizeof(T)});
-    memory().raise_fault();
+  std::vector<T> read() const { return read(0, size_); }
+  std::vector<T> read(Index first, Index count) const {
+    std::vector<T> values(count);
+    memory().read(values.data(), data() + first, count * Index{sizeof(T)});
     return values;
   }
 

@@ -23,7 +23,7 @@ class EarlyStopping {
       : record_("EarlyStopping", std::move(goal), options.min_change), patience_(options.patience) {
     detail::require(patience_ > 0, "EarlyStopping: the patience must be positive, but is ", patience_);
     for_each_parameter(model, [&]<class P, class D>(const std::string& /*path*/, Parameter<P, D>& parameter) {
-      copies_.push_back({detail::Access::state(parameter), &copy_of<P, D>});
+      copies_.push_back({detail::Access::state(parameter), &copy_of<P, D>, sizeof(typename P::accumulator)});
     });
   }
 
@@ -50,6 +50,16 @@ class EarlyStopping {
     return true;
   }
 
+  /// What its copy has yet to take, for the memory plan.
+  Index host_bytes() const {
+    Index bytes = 0;
+    for (const Copy& copy : copies_) {
+      const detail::ParameterState& state = *copy.parameter;
+      if (!copy.restore && (state.master || !state.has_source())) bytes += state.size() * copy.value_bytes;
+    }
+    return bytes;
+  }
+
   bool finished() const { return record_.stale >= patience_; }
   std::optional<double> best() const { return record_.best; }
   /// From 1; 0 if the Trainer has not yet reported a best value.
@@ -68,16 +78,22 @@ class EarlyStopping {
   struct Copy {
     State parameter;
     std::function<void()> (*make)(const State&);
+    Index value_bytes;
     std::function<void()> restore{};
     std::uint64_t version = 0;
   };
 
   template <class P, class D>
   static std::function<void()> copy_of(const State& state) {
+    if constexpr (std::is_same_v<typename P::accumulator, float>) {
+      if (!state->master && state->has_source()) {
+        return [state, source = state->source] {
+          detail::write_values<P, D, detail::Repeatable::yes>(*state, state->runtime(), source);
+        };
+      }
+    }
     return [state, values = detail::read_values<typename P::accumulator, P>(*state)] {
-      detail::write_values<P, D>(*state, state->runtime(), [&](Index first, auto piece) {
-        std::copy_n(values.begin() + first, piece.size(), piece.begin());
-      });
+      detail::assign_values<P, D>(*state, values);
     };
   }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/numeric/config.hpp>
+#include <halfstep/train/memory_plan.hpp>
 
 #include <atomic>
 #include <memory>
@@ -27,6 +27,7 @@ struct Progress {
   double seconds = 0;  ///< Spent training, without evaluation.
   Metrics metrics{};   ///< From the latest evaluation.
   bool stopped = false;
+  MemoryPlan memory{};
 
   double examples_per_second() const { return seconds > 0 ? static_cast<double>(examples) / seconds : 0; }
   double seconds_left() const {

@@ -1,53 +1,19 @@
 #pragma once
 
 #include <halfstep/data/dataset.hpp>
-#include <halfstep/optim/loss_scaler.hpp>
-#include <halfstep/train/progress.hpp>
+
+#include <halfstep/train/planner.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <functional>
+
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
 namespace halfstep {
-
-struct TrainerOptions {
-  Index epochs = 1;
-  /// If positive, the run ends after this many steps or its epochs, whichever comes first.
-  Index max_steps = 0;
-  /// Examples per update. An epoch's last batch may be shorter.
-  Index batch = 32;
-  /// Examples per forward pass, if that is fewer. It changes the memory needed, not the update, BatchNorm aside.
-  Index micro_batch = 0;
-  bool shuffle = true;
-  /// A report waits for the device, so by default they come five times a second. If positive, every so many steps.
-  Index report_every = 0;
-  /// Called after each epoch, in evaluation mode.
-  std::function<Metrics()> evaluate{};
-  StopToken stop{};
-  /// Leave out each epoch's last batch if it is short.
-  bool drop_last = false;
-};
-
-namespace detail {
-
-inline Index examples_per_epoch(const TrainerOptions& options, Index examples) {
-  return options.drop_last ? examples - examples % options.batch : examples;
-}
-
-}  // namespace detail
-
-/// The steps that a run over so many examples takes: the length for its schedule.
-inline Index total_steps(const TrainerOptions& options, Index examples) {
-  detail::require(
-      options.epochs > 0 && options.batch > 0 && options.micro_batch >= 0 && options.max_steps >= 0,
-      "Trainer: epochs and batch must be positive, and micro_batch and max_steps not negative, but they are ",
-      options.epochs, ", ", options.batch, ", ", options.micro_batch, " and ", options.max_steps);
-  const Index steps = options.epochs * detail::ceil_div(detail::examples_per_epoch(options, examples), options.batch);
-  return options.max_steps > 0 ? std::min(steps, options.max_steps) : steps;
-}
 
 /// The training loop, for any model, loss and metric.
 template <class D = Cpu>
@@ -56,24 +22,46 @@ class Trainer {
   Trainer(const Context<D>& context, Optimizer& optimizer, Scaler& scaler, TrainerOptions options = {})
       : context_(context), optimizer_(optimizer), scaler_(scaler), options_(std::move(options)) {}
 
+  /// What `fit` would choose and need, found by calling `loss` on the largest examples while context.planning().
+  /// It takes no tensor memory and changes no parameter. The Trainer keeps a choice for as long as that fits.
+  template <Dataset Data, class MakeLoss, class... Callbacks>
+  MemoryPlan plan(const Data& data, const MakeLoss& loss, const Callbacks&... callbacks) {
+    check(static_cast<Index>(data.size()));
+    const std::vector<Index> rows = largest_rows(data, options_.batch);
+    const auto of_rows = [&](std::span<const Index> part) { return loss(data.batch(part)); };
+    chosen_ = planner().choose(of_rows, rows, typical_share(data, rows), (host_bytes_of(callbacks) + ... + 0), chosen_);
+    return chosen_->plan;
+  }
+
   /// `loss(data.batch(rows))` gives a micro-batch's loss. Each callback has on_report(const Progress&) or
   /// on_epoch(const Progress&), and may have finished(), which ends the run after an epoch, and on_end(Progress&).
   template <Dataset Data, class MakeLoss, class... Callbacks>
   Progress fit(const Data& data, const MakeLoss& loss, Callbacks&&... callbacks) {
     const auto all = static_cast<Index>(data.size());
-    detail::require(all > 0, "Trainer: the training set is empty");
-    progress_ = {.total_steps = total_steps(options_, all)};
+    check(all);
+    detail::require(!context_.options().dry_run, "Trainer: a dry run can only plan");
     const Index size = detail::examples_per_epoch(options_, all);
-    detail::require(size > 0, "Trainer: drop_last leaves none of ", all, " examples in batches of ", options_.batch);
-    if (optimizer_.updates_statistics() && context_.training()) check_batches(data, loss, size);
+    const RowsLoss of_rows = [&](std::span<const Index> rows) { return loss(data.batch(rows)); };
+    progress_ = {.total_steps = total_steps(options_, all)};
+    if (optimizer_.updates_statistics() && context_.training()) check_batches(of_rows, size);
+    progress_.memory = options_.plan_memory ? plan(data, loss, callbacks...) : unplanned();
+    detail::require(progress_.memory.refusal.empty(), "Trainer: ", progress_.memory.refusal);
+    const detail::Recomputing recomputing(runtime(), progress_.memory.recompute);
+    if (options_.plan_memory) {
+      runtime().arena.reserve_planned(chosen_->pool_bytes);
+      planned_chunks_ = runtime().arena.chunks();
+      for (const auto& provision : chosen_->provisions) provision.second();
+    }
+
     context_.log("Training on " + context_.description() + ", in " + optimizer_.precision());
+    if (options_.plan_memory) planner().explain(*chosen_, of_rows, SizedDataset<Data> ? 0 : all);
     progress_.epochs = detail::ceil_div(progress_.total_steps, detail::ceil_div(size, options_.batch));
     pending_.clear();
     while (!finished() && (progress_.epoch == 0 || !(ends_run(callbacks) || ...))) {
       const std::vector<Index> order = begin_epoch(all);
       for (Index first = 0; first < size && !finished(); first += options_.batch) {
         const auto rows = std::span(order).subspan(first, std::min(options_.batch, size - first));
-        pending_.emplace_back(step(data, loss, rows), std::ssize(rows));
+        step(of_rows, rows);
         ++progress_.steps;
         if (report_due()) report(callbacks...);
       }
@@ -87,20 +75,61 @@ class Trainer {
  private:
   using Clock = std::chrono::steady_clock;
 
+  using RowsLoss = detail::RowsLoss<D>;
+
+  detail::Runtime& runtime() const { return detail::runtime_of(context_); }
+  detail::Planner<D> planner() const { return {context_, optimizer_, options_}; }
+
+  void check(Index examples) const {
+    detail::require(examples > 0, "Trainer: the training set is empty");
+    detail::require(total_steps(options_, examples) > 0, "Trainer: drop_last leaves none of ", examples,
+                    " examples in batches of ", options_.batch);
+    detail::require(options_.memory_limit >= 0, "Trainer: memory_limit must not be negative, but is ",
+                    options_.memory_limit);
+    detail::require(options_.plan_memory || options_.memory_limit == 0, "Trainer: memory_limit needs plan_memory");
+    detail::require(!context_.planning(), "Trainer: a loss cannot itself use a Trainer");
+  }
+
+  MemoryPlan unplanned() const {
+    return {.micro_batch = options_.micro_batch > 0 ? options_.micro_batch : options_.batch,
+            .recompute = options_.recompute.value_or(context_.recomputing())};
+  }
+
+  /// The size of the mean example over that of the largest ones.
+  template <class Data>
+  static double typical_share(const Data& data, const std::vector<Index>& largest) {
+    double all = 0, worst = 0;
+    if constexpr (SizedDataset<Data>) {
+      const auto size = static_cast<Index>(data.size());
+      for (Index row = 0; row < size; ++row) all += static_cast<double>(data.size_of(row)) / static_cast<double>(size);
+      for (const Index row : largest)
+        worst += static_cast<double>(data.size_of(row)) / static_cast<double>(largest.size());
+    }
+    return all > 0 ? all / worst : 1;
+  }
+
+  template <class Callback>
+  static Index host_bytes_of(const Callback& callback) {
+    if constexpr (requires { callback.host_bytes(); }) {
+      return callback.host_bytes();
+    } else {
+      return 0;
+    }
+  }
+
   /// BatchNorm may refuse a single example, which would otherwise show only at the end of an epoch. Only the model
   /// knows, so it is tried; a forward pass changes nothing.
-  template <class Data, class MakeLoss>
-  void check_batches(const Data& data, const MakeLoss& loss, Index size) const {
-    const Index whole = std::min(options_.batch, size), part = options_.micro_batch > 0 ? options_.micro_batch : whole;
+  void check_batches(const RowsLoss& loss, Index size) const {
+    const Index whole = std::min(options_.batch, size), part = unplanned().micro_batch;
     if (part < whole) context_.log("BatchNorm takes its statistics from each micro-batch, not from the whole batch.");
     const auto leaves_one = [&](Index batch) { return batch > 0 && (batch - 1) % part == 0; };
     const bool reaches_last = progress_.total_steps * options_.batch > size;
     if (!leaves_one(whole) && !(reaches_last && leaves_one(size % options_.batch))) return;
     const ModeScope mode = context_.no_grad();
     const Index rows[] = {0, size - 1};
-    static_cast<void>(loss(data.batch(std::span<const Index>(rows))));  // Any other fault shows here, as itself.
+    static_cast<void>(loss(rows));  // Any other fault shows here, as itself.
     try {
-      static_cast<void>(loss(data.batch(std::span<const Index>(rows, 1))));
+      static_cast<void>(loss({rows, 1}));
     } catch (const Error& error) {
       detail::fail("Trainer: ", size, " examples in batches of ", options_.batch,
                    part < whole ? detail::message(" and micro-batches of ", part) : "", " leave one by itself; ",
@@ -108,19 +137,17 @@ class Trainer {
     }
   }
 
-  template <class Data, class MakeLoss>
-  StepResult step(const Data& data, const MakeLoss& loss, std::span<const Index> rows) {
-    const Index size = std::ssize(rows), part = options_.micro_batch > 0 ? options_.micro_batch : size;
-    try {
-      for (Index first = 0; first < size; first += part) {
-        context_.begin_micro_batch(first);
-        scaler_.backward(loss(data.batch(rows.subspan(first, std::min(part, size - first)))));
-      }
-    } catch (...) {
-      scaler_.discard();
-      throw;
+  void step(const RowsLoss& loss, std::span<const Index> rows) {
+    const Index part = progress_.memory.micro_batch;
+    pending_.emplace_back(detail::train_step(context_, optimizer_, scaler_, loss, rows, part), std::ssize(rows));
+    if (pending_.size() % detail::RecordBook::lines == 0) {
+      for (const auto& done : pending_) done.first.skipped();  // Reading them frees their page for the next ones.
     }
-    return scaler_.step(optimizer_);
+    if (planned_chunks_ > 0 && runtime().arena.chunks() > planned_chunks_) {
+      planned_chunks_ = 0;
+      context_.log(
+          detail::message("By step ", progress_.steps + 1, ", tensors have taken more memory than was planned."));
+    }
   }
 
   bool finished() {
@@ -206,9 +233,10 @@ class Trainer {
   Scaler& scaler_;
   TrainerOptions options_;
   Progress progress_;
+  std::optional<detail::TracedStep> chosen_;
   std::vector<std::pair<StepResult, Index>> pending_;
   Index epochs_begun_ = 0;  // Over all calls of fit, so that each epoch has a new order.
-  Index epoch_examples_ = 0;
+  Index epoch_examples_ = 0, planned_chunks_ = 0;
   Clock::time_point last_report_;
 };
 

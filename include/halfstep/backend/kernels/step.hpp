@@ -61,6 +61,9 @@ struct Slot {
   double corrections[2];  ///< Adam's 1 - beta^t, written by Decide.
   RandomKey rounding;
   bool adapts;  ///< Whether LAMB scales its rate.
+  /// If given, the gradient and `size` cover only these rows of the other arrays.
+  const std::int32_t* rows = nullptr;
+  Index width = 0;
 
   HALFSTEP_HOST_DEVICE double unit() const { return loss_scale ? share / *loss_scale : 1; }
 };

@@ -75,16 +75,23 @@ struct Update : SlotRange {
   template <class L>
   HALFSTEP_HOST_DEVICE void run(Index task) const {
     if (record->skipped) return;
-    if (rule.kind == UpdateRule::Kind::adam) {
-      loop<L, true>(locate(task));
-    } else {
-      loop<L, false>(locate(task));
+    const Piece piece = locate(task);
+    const Slot& slot = piece.slot;
+    if (rule.kind == UpdateRule::Kind::sgd) return loop<L, false>(piece, 0);
+    for (Index first = piece.first, last = piece.last; first < piece.last; first = last) {
+      Index shift = 0;
+      if (slot.rows) {
+        const Index place = first / slot.width;
+        shift = (slot.rows[place] - place) * slot.width, last = least(piece.last, (place + 1) * slot.width);
+      }
+      loop<L, true>({slot, first + shift, last + shift}, shift);
     }
   }
 
+  /// An element's gradient lies `shift` places before it.
   HALFSTEP_ANY_LANES
   template <class L, bool Adam>
-  HALFSTEP_HOST_DEVICE void loop(const Piece& piece) const {
+  HALFSTEP_HOST_DEVICE void loop(const Piece& piece, Index shift) const {
     using V = typename L::V;
     const Slot slot = piece.slot;
     auto* master = static_cast<typename P::master*>(slot.master);
@@ -103,9 +110,9 @@ struct Update : SlotRange {
     const bool nesterov = rule.nesterov;
     for (Index i = piece.first, last = piece.last; i < last; i += L::width) {
       const Index left = last - i;
-      L::prefetch(master, i + ahead), L::prefetch(gradient, i + ahead), L::prefetch(compute, i + ahead);
+      L::prefetch(master, i + ahead), L::prefetch(gradient, i - shift + ahead), L::prefetch(compute, i + ahead);
       if constexpr (Adam) L::prefetch(first, i + ahead), L::prefetch(second, i + ahead);
-      V w = L::load(master + i, left), g = L::load(gradient + i, left) * unit;
+      V w = L::load(master + i, left), g = L::load(gradient + (i - shift), left) * unit;
       if constexpr (Adam) {
         const V m = flush(L::load(first + i, left) * beta1 + g * rest1);
         const V v = L::load(second + i, left) * beta2 + g * g * rest2;

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <halfstep/backend/kernels/update.hpp>
+#include <halfstep/tensor/buffer.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+#include <vector>
+
+// The state of a table that is trained only through `embedding`, and so costs only the rows that are used.
+namespace halfstep::detail {
+
+struct ParameterState;
+
+/// The gradient of the rows that have one, in the order in which they came.
+struct RowGradient {
+  std::shared_ptr<Allocation> values{};  ///< [capacity, width]
+  Index capacity = 0, uses = 0;
+  std::vector<std::int32_t> rows{};
+  std::vector<std::int32_t> place_of{};  ///< For each of the table's rows; -1 if it has no gradient.
+
+  void clear() {
+    for (const std::int32_t row : rows) place_of[row] = -1;
+    rows.clear();
+    uses = 0;
+  }
+
+  /// Gives each new id a row of zeros, and returns where each id's row is.
+  [[gnu::noinline]] std::vector<std::int32_t> admit(Runtime& runtime, const std::vector<std::int32_t>& ids,
+                                                    Index row_bytes, Index planned) {
+    const Index held = std::ssize(rows) * row_bytes;
+    // By the count of ids and not of different ones, so that memory follows from shapes alone.
+    const auto wanted = std::max<std::size_t>(planned, std::bit_ceil(static_cast<std::size_t>(uses + std::ssize(ids))));
+    if (const auto size = static_cast<Index>(std::min(wanted, place_of.size())); size > capacity || !values) {
+      if (held == 0) values = nullptr, capacity = 0;
+      const Buffer<std::byte> larger(runtime, size * row_bytes, Purpose::gradients);
+      if (held > 0 && !runtime.shapes_only()) runtime.copy(larger.data(), values->data(), held);
+      values = larger.allocation(), capacity = size;
+    }
+    uses += std::ssize(ids);
+    std::vector<std::int32_t> places;
+    places.reserve(ids.size());
+    for (const std::int32_t id : ids) {
+      if (place_of[id] < 0) place_of[id] = static_cast<std::int32_t>(rows.size()), rows.push_back(id);
+      places.push_back(place_of[id]);
+    }
+    Buffer<std::byte>(values, std::ssize(rows) * row_bytes).zero(held);
+    return places;
+  }
+};
+
+/// The updates that rows have missed; see kernels/catch_up.hpp. Only an update writes it, so reading changes no bit.
+struct Backlog {
+  /// After so many steps all rows catch up, which bounds the log.
+  static constexpr Index capacity = 1024;
+  const void* owner;  ///< Stands for the optimizer.
+  Buffer<std::byte> moments[2];
+  kernel::UpdateRule rule;
+  RandomKey rounding;
+  Buffer<std::byte> log;
+  Buffer<std::int32_t> done;  ///< For each row, and then the log's length.
+  Index steps = 0;            ///< Skipped ones too, so at least that length.
+};
+
+/// Which rows to bring up to date, and where to put them; see kernel::CatchUp.
+struct RowRequest {
+  Index count;
+  const std::int32_t* ids = nullptr;
+  Index first_row = 0;
+  void *narrow = nullptr, *wide = nullptr;  ///< If both are null, the table itself changes.
+  const kernel::StepRecord* record = nullptr;
+};
+
+/// The kernels for one policy and device. `embedding` instantiates them, so that other programs do not.
+struct RowKernels {
+  Index log_entry_bytes;
+  void (*catch_up)(Runtime&, const ParameterState&, const RowRequest&);
+  void (*log_update)(const ParameterState&, const kernel::Slot*, const kernel::StepRecord*);
+  /// Turns the rows' gradient into a dense one.
+  void (*spread_gradient)(ParameterState&);
+};
+
+struct TableRows {
+  const RowKernels* kernels;
+  RowGradient gradient{};
+  std::optional<Backlog> backlog{};
+};
+
+}  // namespace halfstep::detail

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <halfstep/tensor/arena.hpp>
+#include <halfstep/tensor/error.hpp>
+
+#include <map>
+#include <memory>
+
+namespace halfstep::detail {
+
+/// What a step would do, found by running it with memory that does not exist and without its kernels.
+struct Trace {
+  Arena arena;
+  Index number;
+  /// For each object that the step has changed, what puts it back.
+  std::map<const void*, std::function<void()>> undo{};
+  /// For each object that grows with the batch, what makes it take its full size in the first real step.
+  std::map<const void*, std::function<void()>> provisions{};
+  bool read_values = false;  ///< The host asked for values, and got zeros.
+  bool may_recompute = false;
+  double multiply_adds = 0, right_operands = 0;  ///< Of the matrix products.
+};
+
+/// A device's memory. Copies are ordered with the kernels, and only `read` waits.
+class Memory : public std::enable_shared_from_this<Memory> {
+ public:
+  Memory(bool separate_allocations, bool dry_run, Index page)
+      : arena([this](Index bytes) { return dry_run_ ? Arena::nowhere(bytes) : reserve(bytes); }, separate_allocations,
+              page),
+        dry_run_(dry_run) {}
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
+  virtual ~Memory() = default;
+
+  virtual void upload(void* to, const void* from, Index bytes) = 0;
+  virtual void copy(void* to, const void* from, Index bytes) = 0;
+  virtual void zero(void* to, Index bytes) = 0;
+  /// Throws if a kernel that has finished reported a fault.
+  virtual void raise_fault() = 0;
+
+  [[gnu::noinline]] void read(void* to, const void* from, Index bytes) {
+    if (trace) {
+      trace->read_values = true;
+      return;
+    }
+    require(!dry_run_, "the tensors of a dry run have no values to read");
+    if (bytes > 0) download(to, from, bytes);
+    raise_fault();
+  }
+
+  /// Tensors have sizes but no values, so nothing is to be copied or computed.
+  bool shapes_only() const { return dry_run_ || trace != nullptr; }
+
+  Arena arena;
+  Trace* trace = nullptr;
+  Index traces = 0;
+
+ private:
+  virtual std::shared_ptr<void> reserve(Index bytes) = 0;
+  virtual void download(void* to, const void* from, Index bytes) = 0;
+
+  bool dry_run_;
+};
+
+/// Bytes on a device, which keep their context alive.
+class Allocation {
+ public:
+  [[gnu::noinline]] Allocation(Memory& memory, Index bytes, Purpose purpose)
+      : memory_(memory.shared_from_this()),
+        trace_(memory.trace ? memory.trace->number : 0),
+        block_((memory.trace ? memory.trace->arena : memory.arena).allocate(bytes, purpose)) {}
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+
+  [[gnu::noinline]] ~Allocation() {
+    if (trace_ == 0) memory_->arena.release(block_);
+    if (memory_->trace && exists()) memory_->trace->arena.release(block_);
+  }
+
+  [[gnu::noinline]] void* data() const {
+    require(exists(),
+            "this tensor has no values, because it was made while the Trainer planned its memory; make it before "
+            "fit(), or do not keep it while context.planning()");
+    return block_.data;
+  }
+  Memory& memory() const { return *memory_; }
+
+ private:
+  bool exists() const { return trace_ == 0 || (memory_->trace && memory_->trace->number == trace_); }
+
+  std::shared_ptr<Memory> memory_;
+  Index trace_;
+  Arena::Block block_;
+};
+
+}  // namespace halfstep::detail

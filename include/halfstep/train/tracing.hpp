@@ -1,0 +1,67 @@
+#pragma once
+
+#include <halfstep/backend/runtime.hpp>
+#include <halfstep/train/memory_plan.hpp>
+
+namespace halfstep::detail {
+
+/// What a trace has shown of one way to run a step.
+struct TracedStep {
+  MemoryPlan plan;
+  Index pool_bytes;  ///< What the arena has to add for it.
+  double product_rows;
+  bool may_recompute, read_values;
+  std::map<const void*, std::function<void()>> provisions;
+  Index batch = 0;
+};
+
+/// While it lives, a context takes no memory and runs no kernel. Afterwards all is as it was before.
+class Tracing {
+ public:
+  Tracing(Runtime& runtime, bool recompute)
+      : runtime_(runtime),
+        trace_{runtime.arena.for_tracing(), ++runtime.traces},
+        random_(runtime.random),
+        recomputing_(runtime, recompute) {
+    runtime.trace = &trace_;
+  }
+  Tracing(const Tracing&) = delete;
+  Tracing& operator=(const Tracing&) = delete;
+
+  ~Tracing() {
+    for (const auto& change : trace_.undo) change.second();
+    runtime_.trace = nullptr;
+    runtime_.random = random_;
+  }
+
+  Trace& trace() { return trace_; }
+
+  /// Its allowance covers only the arena's own gaps.
+  [[gnu::cold]] TracedStep result(Index micro_batch) const {
+    const Arena& arena = trace_.arena;
+    const BytesByPurpose& held = arena.at_peak();
+    // Other batches leave other gaps.
+    const Index pool = arena.reach() + arena.reach() / 32;
+    return {{.micro_batch = micro_batch,
+             .recompute = runtime_.recomputing && trace_.may_recompute,
+             .weights = held[Purpose::weights],
+             .gradients = held[Purpose::gradients],
+             .optimizer_state = held[Purpose::optimizer_state],
+             .activations = held[Purpose::activations],
+             .workspace = held[Purpose::workspace],
+             .allowance = arena.most_reserved() + arena.granted(pool) - arena.use().peak_bytes},
+            pool,
+            trace_.right_operands > 0 ? trace_.multiply_adds / trace_.right_operands : 0,
+            trace_.may_recompute,
+            trace_.read_values,
+            trace_.provisions};
+  }
+
+ private:
+  Runtime& runtime_;
+  Trace trace_;
+  RandomPosition random_;
+  Recomputing recomputing_;
+};
+
+}  // namespace halfstep::detail

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <halfstep/optim/loss_scaler.hpp>
+
+#include <algorithm>
+#include <functional>
+#include <span>
+
+namespace halfstep::detail {
+
+template <class D>
+using RowsLoss = std::function<Loss<D>(std::span<const Index> rows)>;
+
+/// One update, from `part` examples at a time. The Trainer runs it, and its planner traces it.
+template <class D>
+StepResult train_step(const Context<D>& context, Optimizer& optimizer, Scaler& scaler, const RowsLoss<D>& loss,
+                      std::span<const Index> rows, Index part) {
+  try {
+    for (Index first = 0; first < std::ssize(rows); first += part) {
+      context.begin_micro_batch(first);
+      scaler.backward(loss(rows.subspan(first, std::min(part, std::ssize(rows) - first))));
+    }
+  } catch (...) {
+    scaler.discard();
+    throw;
+  }
+  return scaler.step(optimizer);
+}
+
+}  // namespace halfstep::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <halfstep/train/progress.hpp>
+
+#include <algorithm>
+#include <functional>
+#include <optional>
+
+namespace halfstep {
+
+struct TrainerOptions {
+  Index epochs = 1;
+  /// If positive, the run ends after this many steps or its epochs, whichever comes first.
+  Index max_steps = 0;
+  /// Examples per update. An epoch's last batch may be shorter.
+  Index batch = 32;
+  /// Examples per forward pass; 0 takes as many as fit. It changes the memory needed, not the update, BatchNorm aside.
+  Index micro_batch = 0;
+  bool shuffle = true;
+  /// A report waits for the device, so by default they come five times a second. If positive, every so many steps.
+  Index report_every = 0;
+  /// Called after each epoch, in evaluation mode.
+  std::function<Metrics()> evaluate{};
+  StopToken stop{};
+  /// Leave out each epoch's last batch if it is short.
+  bool drop_last = false;
+  /// In bytes, for the whole process on the training device. 0 takes what the device or container has free.
+  Index memory_limit = 0;
+  /// Whether `recompute_if_needed` recomputes. By default it does if the context says so, or if memory is short.
+  std::optional<bool> recompute{};
+  /// Runs the largest forward pass that `evaluate` would at this micro-batch, so that the plan covers it.
+  std::function<void(Index micro_batch)> plan_evaluation{};
+  /// Turn it off for a loss that cannot be called without values. Nothing is then fitted or refused.
+  bool plan_memory = true;
+};
+
+namespace detail {
+
+inline Index examples_per_epoch(const TrainerOptions& options, Index examples) {
+  return options.drop_last ? examples - examples % options.batch : examples;
+}
+
+}  // namespace detail
+
+/// The steps that a run over so many examples takes: the length for its schedule.
+inline Index total_steps(const TrainerOptions& options, Index examples) {
+  detail::require(
+      options.epochs > 0 && options.batch > 0 && options.micro_batch >= 0 && options.max_steps >= 0,
+      "Trainer: epochs and batch must be positive, and micro_batch and max_steps not negative, but they are ",
+      options.epochs, ", ", options.batch, ", ", options.micro_batch, " and ", options.max_steps);
+  const Index steps = options.epochs * detail::ceil_div(detail::examples_per_epoch(options, examples), options.batch);
+  return options.max_steps > 0 ? std::min(steps, options.max_steps) : steps;
+}
+
+}  // namespace halfstep
