@@ -7,6 +7,7 @@
 
 #include "../examples/support/peak_memory.hpp"
 #include "measure.hpp"
+#include "models.hpp"
 
 namespace hs = halfstep;
 using hs::Index;
@@ -20,16 +21,6 @@ struct Workload {
   Index batch, length;  ///< A length of 0 takes the real texts.
   Index steps;
 };
-
-hs::BertConfig config_of(const Workload& work) {
-  const std::string model = work.model;
-  hs::BertConfig config{.positions = std::max<Index>(512, work.length), .labels = {"0", "1"}};
-  if (!model.ends_with("-base")) config.layers = 6;
-  if (model == "xlnet-base") config.architecture = hs::Architecture::xlnet;
-  if (model == "distilbert") config.architecture = hs::Architecture::distilbert;
-  if (model == "minilm") config.width = 384, config.feed_forward = 1536;
-  return config;
-}
 
 /// A prime stride shuffles the texts, in a way that compare/peer.py repeats.
 std::vector<Sequences> batches_of(const Workload& work) {
@@ -81,7 +72,7 @@ class Stepper {
   Stepper(const Workload& work, bool training, int threads = 0)
       : context({.threads = threads, .inference = !training}),
         batches_(batches_of(work)),
-        model_(config_of(work)),
+        model_(bench::config_of(work.model, work.length)),
         optimizer_(model_, {.lr = 2e-5, .clip_norm = 1}),
         labels_(work.batch),
         training_(training) {
@@ -177,6 +168,7 @@ void add_cases() {
                                minilm,
                                small,
                                {"xlnet-base", 4, 384, 3},
+                               {"xlm-r-base", 8, 128, 6},
                                {"distilbert", 32, 0, 10},
                                {"minilm", 32, 0, 20},
                                {"minilm", 4, 512, 2},

@@ -22,6 +22,7 @@ WORKLOADS = [
     ("MiniLM, 32 × 64", "train/minilm/32x64", ""),
     ("MiniLM, 4 × 64", "train/minilm/4x64", ""),
     ("XLNet-base, 4 × 384", "train/xlnet-base/4x384", ""),
+    ("XLM-R-base, 8 × 128", "train/xlm-r-base/8x128", ""),
     ("DistilBERT, SST-2", "train/distilbert/text", "sst2"),
     ("MiniLM, Banking77", "train/minilm/text", "banking77"),
     ("BERT-base, 1 × 128", "infer/bert-base/1x128", ""),

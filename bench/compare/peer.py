@@ -23,9 +23,13 @@ TEXT_BATCH = 32
 def make_model(name: str) -> Any:
     config = {
         "bert-base": transformers.BertConfig(),
+        "bert-large": transformers.BertConfig(
+            hidden_size=1024, num_hidden_layers=24, num_attention_heads=16, intermediate_size=4096
+        ),
         "minilm": transformers.BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536),
         "distilbert": transformers.DistilBertConfig(),
-        "xlnet-base": transformers.XLNetConfig(vocab_size=30522, d_model=768, n_layer=12, n_head=12, d_inner=3072),
+        "xlnet-base": transformers.XLNetConfig(d_model=768, n_layer=12, n_head=12, d_inner=3072),
+        "xlm-r-base": transformers.XLMRobertaConfig(vocab_size=250002, max_position_embeddings=514, type_vocab_size=1),
     }[name]
     return transformers.AutoModelForSequenceClassification.from_config(config)
 
