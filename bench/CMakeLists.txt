@@ -1,12 +1,14 @@
 find_package(benchmark REQUIRED)
 find_package(CLI11 REQUIRED)
 
-foreach(program kernels steps)
+foreach(program kernels steps records)
   halfstep_add_program(bench_${program} ${program}.cpp)
   set_target_properties(bench_${program} PROPERTIES OUTPUT_NAME ${program})
   target_link_libraries(bench_${program} PRIVATE benchmark::benchmark)
 endforeach()
 target_link_libraries(bench_steps PRIVATE halfstep::text)
+target_link_libraries(bench_records PRIVATE halfstep::text)
+target_compile_options(bench_records PRIVATE $<$<CONFIG:Release>:-O2>)
 
 halfstep_add_program(bench_memory memory.cpp)
 set_target_properties(bench_memory PROPERTIES OUTPUT_NAME memory)

@@ -67,7 +67,7 @@ class Case {
                          .micro_batch = flags_.micro_batch,
                          .shuffle = false,
                          .report_every = 1,
-                         .memory_limit = flags_.memory_limit << 20});
+                         .memory_limit_bytes = flags_.memory_limit << 20});
     return trainer.fit(
         text(), [this](const auto& ids) { return loss(ids); }, Timer{after_step});
   }
@@ -140,7 +140,7 @@ nlohmann::ordered_json measure(const Flags& flags, const hs::BertConfig& config)
                                    if (++done == 1) allocations = run.context.memory().system_allocations;
                                    if (done > flags.warm_steps) seconds.push_back(time);
                                  })
-                                  .memory;
+                                  .plan;
   const hs::MemoryUse use = run.context.memory();
   const double peak =
       std::is_same_v<D, hs::Cpu> ? examples::peak_resident_mib() : static_cast<double>(use.reserved_bytes >> 20);

@@ -38,7 +38,7 @@ std::vector<Sequences> batches_of(const Workload& work) {
     throw hs::Error("set HALFSTEP_BENCH_CSV to a CSV file and HALFSTEP_BENCH_VOCABULARY to a tokenizer's folder");
   }
   const auto tokenizer = hs::Tokenizer::load(vocabulary);
-  const std::vector<std::string> texts = hs::Table::read_csv(csv).column("text");
+  const std::vector<std::string> texts = hs::Table::read(csv).column("text");
   if (texts.empty()) throw hs::Error(std::string(csv) + " has no rows");
   for (Index i = 0; i < work.steps * work.batch; ++i) {
     batches[i / work.batch][i % work.batch] =

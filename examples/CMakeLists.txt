@@ -5,7 +5,7 @@ foreach(program classify_text answer_questions)
   target_link_libraries(${program} PRIVATE halfstep::text CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels>)
 endforeach()
 
-foreach(lesson inference custom_head)
+foreach(lesson inference custom_head custom_dataset convert_bert)
   halfstep_add_program(${lesson} ${lesson}.cpp)
   target_link_libraries(${lesson} PRIVATE halfstep::text)
 endforeach()

@@ -34,7 +34,7 @@ struct Model {
 };
 
 hs::TextDataset read(const char* file, const hs::Tokenizer& tokenizer, hs::Index max_length) {
-  const auto table = hs::Table::read_csv(file);
+  const auto table = hs::Table::read(file);
   const std::vector<std::string>& labels = table.column("label");
   hs::HostTensor<float> targets{{std::ssize(labels), 1}};
   for (const std::string& label : labels) targets.values.push_back(label == "praise" ? 1 : 0);

@@ -9,6 +9,7 @@ data=${1:?the folder that holds the data sets}
 shift
 [[ $# -gt 0 ]] || set -- fp32 fp16 bf16 pytorch
 runs=("$@")
+program=${CLASSIFY_TEXT:-$here/../../build/examples/classify_text}
 output=$(mktemp -d)
 trap 'rm -rf "$output"' EXIT
 
@@ -23,13 +24,20 @@ task() {
       "${PYTHON:-python3}" "$here/torch_finetune.py" "${flags[@]}" --lr "$rate"
       continue
     fi
-    "${CLASSIFY_TEXT:-$here/../../build/examples/classify_text}" "${flags[@]}" --precision "$run" "${@:7}" \
+    "$program" "${flags[@]}" --precision "$run" "${@:7}" \
       --predict "$data/$valid" --output "$output"
     "${PYTHON:-python3}" "$here/same_labels.py" "$output" "$data/$valid"
   done
 }
 
 task sentence-transformers/all-MiniLM-L6-v2 banking77/train.csv banking77/test.csv category 2e-4 3
+# What saves memory, in bf16.
+if [[ " ${runs[*]} " == *" bf16 "* && all-MiniLM =~ ${ONLY:-.} ]]; then
+  for saving in --precision=pure-bf16 --lora=8; do
+    echo "all-MiniLM-L6-v2 on banking77/train.csv, $saving"
+    "$program" --train "$data/banking77/train.csv" --valid "$data/banking77/test.csv" --label-column category "$saving"
+  done
+fi
 task distilbert/distilbert-base-uncased sst2/train.csv sst2/dev.csv label 5e-5 2
 toxic=(toxic-multilingual/{train,valid}.csv label)
 task sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2 "${toxic[@]}" 2e-4 1 --group-column lang

@@ -11,7 +11,6 @@ struct Flags : SharedFlags {
   std::optional<std::int64_t> overlap, max_question_length;
   std::int64_t max_answer_length = 30;
   std::optional<double> null_threshold, keep_answerless;
-  bool skip_faulty = false;
 };
 
 /// Returns nothing after printing the help, and throws if the flags are wrong.

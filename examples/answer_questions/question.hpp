@@ -9,10 +9,13 @@
 #include <string>
 #include <vector>
 
+#include "../support/tally.hpp"
+
 namespace answer_questions {
 
 namespace hs = halfstep;
 namespace unicode = hs::detail::unicode;
+using examples::Tally;
 using hs::detail::JsonView;
 using hs::detail::message;
 
@@ -68,16 +71,6 @@ struct Question {
   std::string fault{};                     ///< Why the labels must not be trained on.
 
   std::string name() const { return id.is_null() ? place : message(place, " (id ", id.dump(), ")"); }
-};
-
-/// Something that the user should hear of once, with its first few places.
-struct Tally {
-  static constexpr std::int64_t shown = 5;
-  std::int64_t count = 0;
-  std::string places{};
-
-  void add(const std::string& place) { places += count++ < shown ? "\n  " + place : ""; }
-  std::string text() const { return message(count, places, count > shown ? "\n  ..." : ""); }
 };
 
 inline std::string_view text_at(const std::string& passage, const hs::TextSpan& span) {

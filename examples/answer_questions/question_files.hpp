@@ -1,6 +1,7 @@
 #pragma once
 
-#include <fstream>
+#include <halfstep/io/text_file.hpp>
+
 #include <functional>
 
 #include "natural_questions.hpp"
@@ -31,29 +32,37 @@ inline void find_questions(const JsonView& node, bool labelled, const TakeQuesti
 }
 
 /// JSON Lines go a line at a time, since Natural Questions is larger than most memories.
-inline void read_questions(const std::string& path, bool labelled, const TakeQuestion& take) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) hs::detail::fail_system("open", path);
-  hs::detail::require(!hs::detail::is_folder(path), path, " is a folder");
+inline void read_questions(const hs::detail::DataFile& file, bool labelled, const TakeQuestion& take) {
+  constexpr std::size_t max_mib = 1024;
   std::size_t count = 0;
-  const auto read = [&](const std::string& text, const std::string& place) {
+  const auto read = [&](std::string_view text, const std::string& place) {
     const hs::detail::Json json = hs::detail::parse_json(text, place);
     find_questions({json, place}, labelled, [&](Question question) { ++count, take(std::move(question)); });
   };
+  hs::detail::Scanner scanner(file);
   bool first = true;
-  std::size_t number = 0;
-  for (std::string line; ++number, std::getline(file, line);) {
+  std::uint64_t offset = 0;
+  for (std::size_t number = 1; offset < file.size(); ++number) {
+    std::string_view line = scanner.at(offset, 1);
+    while (line.find('\n') == std::string_view::npos && offset + line.size() < file.size()) {
+      hs::detail::require(line.size() < max_mib << 20, file.name(), ", line ", number, " is longer than the limit of ",
+                          max_mib, " MiB");
+      line = scanner.at(offset, 4 * line.size());
+    }
+    line = line.substr(0, line.find('\n'));
+    offset += line.size() + 1;
     if (hs::detail::trim(hs::detail::without_byte_order_mark(line)).empty()) continue;
-    hs::detail::require(!line.starts_with("\x1F\x8B"), path, " is compressed; unpack it with gunzip");
     if (first && !hs::detail::Json::accept(line)) {
-      read(std::string(number - 1, '\n') + line + '\n' + std::string(std::istreambuf_iterator<char>(file), {}), path);
+      hs::detail::require(file.size() <= max_mib << 20, file.name(),
+                          ": its first line is not JSON by itself, and as one document it is beyond the limit of ",
+                          max_mib, " MiB");
+      read(file.read(0, file.size()), file.name());
       break;
     }
-    read(line, first && file.peek() == EOF ? path : message(path, ", line ", number));
+    read(line, first && offset >= file.size() ? file.name() : message(file.name(), ", line ", number));
     first = false;
   }
-  if (file.bad()) hs::detail::fail_system("read", path);
-  hs::detail::require(count > 0, path, " has no questions");
+  hs::detail::require(count > 0, file.name(), " has no questions");
 }
 
 }  // namespace answer_questions

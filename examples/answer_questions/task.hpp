@@ -3,7 +3,7 @@
 #include "../support/recipe.hpp"
 #include "flags.hpp"
 #include "question_files.hpp"
-#include "windows.hpp"
+#include "tokenized_windows.hpp"
 
 namespace answer_questions {
 
@@ -29,10 +29,9 @@ class Task {
     hs::detail::require(config.span_head || !flags.train.empty(), flags.model,
                         " has no head for questions; fine-tune it first");
     read_training_files();
-    for (const std::string& path : flags.valid)
-      read(path, true, [&](Question q) { valid.questions.push_back(std::move(q)); });
+    read(flags.valid, true, [&](Question q) { valid.questions.push_back(std::move(q)); });
     if (!flags.predict.empty())
-      read(flags.predict, false, [&](Question q) { unlabelled.questions.push_back(std::move(q)); });
+      read({flags.predict}, false, [&](Question q) { unlabelled.questions.push_back(std::move(q)); });
     cut(valid), cut(unlabelled);
     choose_head();
     choose_thresholds();
@@ -54,7 +53,7 @@ class Task {
 
   static std::filesystem::path fetch_after_checking_files(const Flags& flags) {
     for (const auto& paths : {flags.train, flags.valid, std::vector(flags.predict.empty() ? 0 : 1, flags.predict)}) {
-      for (const std::string& path : paths) {
+      for (const auto& path : hs::detail::expand_paths(paths)) {
         if (access(path.c_str(), R_OK) != 0) hs::detail::fail_system("open", path);
       }
     }
@@ -67,13 +66,45 @@ class Task {
             hs::detail::family_of(config).relative, flags_.threads};
   }
 
-  void read(const std::string& path, bool labelled, const TakeQuestion& take) {
-    read_questions(path, labelled, [&](Question question) {
-      const bool has_document = question.document.has_value();
-      if (natural_.value_or(has_document) != has_document)
-        throw hs::Error(question.name() + ": SQuAD and Natural Questions cannot be mixed in one run");
-      natural_ = has_document;
-      take(std::move(question));
+  void read(const std::vector<std::string>& paths, bool labelled, const TakeQuestion& take, bool training = false) {
+    for (const auto& path : hs::detail::expand_paths(paths)) {
+      const hs::detail::Spools spools;
+      auto file = hs::detail::unpack_if_compressed({path, spools.data}, spools.data);
+      if (holds_records(file)) {
+        hs::detail::require(training && flags_.valid_fraction == 0, file.name(),
+                            ": tokenized records have no text to score or to answer with, so they serve only --train");
+        add_tokenized({file, spools});
+        continue;
+      }
+      std::vector<std::string> notes;
+      file = hs::detail::as_utf8(file, flags_.encoding, spools.data, notes);
+      std::for_each(notes.begin(), notes.end(), say);
+      read_questions(file, labelled, [&](Question question) {
+        require_one_kind(question.document.has_value(), question.name());
+        take(std::move(question));
+      });
+    }
+  }
+
+  void require_one_kind(bool natural, const std::string& place) {
+    if (natural_.value_or(natural) != natural)
+      throw hs::Error(place + ": SQuAD and Natural Questions cannot be mixed in one run");
+    natural_ = natural;
+  }
+
+  /// Each record counts as a question. Their writer has already chosen which windows without an answer to keep.
+  void add_tokenized(const hs::detail::RecordShard& records) {
+    records.for_each([&](std::size_t number, const hs::TfExample& example) {
+      require_one_kind(example.features.contains("answer_types"), records.place(number));
+      try {
+        Window window = tokenized_window(example, config);
+        learns_to_abstain_ |=
+            example.features.contains("is_impossible") && single_integer(example, "is_impossible") != 0;
+        answered_windows_ += window.has_answer() ? 1 : 0, ++train_questions;
+        train.windows.push_back(std::move(window));
+      } catch (const hs::Error& error) {
+        faulty_.add(records.place(number) + ": " + error.what());
+      }
     });
   }
 
@@ -85,14 +116,13 @@ class Task {
 
   void read_training_files() {
     std::vector<Question> pending;
-    for (const std::string& path : flags_.train) {
-      read(path, true, [&](Question question) {
-        if (!question.fault.empty()) return faulty_.add(question.name() + ": " + question.fault);
-        if (faulty_.count > 0 && !flags_.skip_faulty) return;
-        (held_out(question) ? valid.questions : pending).push_back(std::move(question));
-        if (pending.size() == together) add_training_windows(std::exchange(pending, {}));
-      });
-    }
+    const auto take = [&](Question question) {
+      if (!question.fault.empty()) return faulty_.add(question.name() + ": " + question.fault);
+      if (faulty_.count > 0 && !flags_.skip_faulty) return;
+      (held_out(question) ? valid.questions : pending).push_back(std::move(question));
+      if (pending.size() == together) add_training_windows(std::exchange(pending, {}));
+    };
+    read(flags_.train, true, take, true);
     add_training_windows(pending);
     hs::detail::require(faulty_.count == 0 || flags_.skip_faulty,
                         "training questions with faulty labels, which --skip-faulty would leave out: ", faulty_.text());

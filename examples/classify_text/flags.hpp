@@ -11,8 +11,10 @@ inline const std::vector<std::string> task_names{"classes", "multi-label", "regr
 
 /// flags.cpp describes each.
 struct Flags : SharedFlags {
-  bool from_scratch = false, class_weights = false;
-  std::string text_column = "text", pair_column, group_column, id_column, task;
+  bool from_scratch = false, class_weights = false, exact_labels = false;
+  char delimiter = '\0';
+  std::optional<bool> quotes;
+  std::string text_column, pair_column, group_column, id_column, task;
   std::vector<std::string> label_columns;
   std::string folder;  ///< The model's, if it has been fetched already.
 };

@@ -3,10 +3,10 @@
 #include <halfstep/text.hpp>
 
 #include <cmath>
-#include <iostream>
+#include <set>
 
 #include "../support/recipe.hpp"
-#include "classes.hpp"
+#include "label_survey.hpp"
 
 // What the model is to predict, from the flags, the labels and the head that it has.
 namespace classify_text {
@@ -14,12 +14,6 @@ namespace classify_text {
 inline std::string task_name(hs::Problem problem) { return task_names[static_cast<int>(problem)]; }
 
 inline std::string last_layer(const hs::BertConfig& config) { return hs::detail::family_of(config).head.output; }
-
-inline std::optional<float> as_number(const std::string& text) {
-  char* end = nullptr;
-  const float value = std::strtof(text.c_str(), &end);
-  return *end == '\0' && std::isfinite(value) ? std::optional(value) : std::nullopt;
-}
 
 /// [rows, label columns].
 inline hs::HostTensor<float> targets_of(const std::vector<Row>& rows, const hs::BertConfig& config) {
@@ -38,40 +32,20 @@ inline hs::HostTensor<float> targets_of(const std::vector<Row>& rows, const hs::
   return targets;
 }
 
-/// "0,2" may be a fraction or a list of classes, so it is not guessed at.
-inline void refuse_decimal_commas(const std::vector<Row>& rows) {
-  const Row* first = nullptr;
-  for (const Row& row : rows) {
-    std::string label = row.labels[0];
-    std::replace(label.begin(), label.end(), ',', '.');
-    if (!as_number(label)) return;
-    if (first == nullptr && label != row.labels[0]) first = &row;
-  }
-  if (first == nullptr) return;
-  throw hs::Error(first->place + ": the label '" + first->labels[0] +
-                  "' has a comma; write numbers with a decimal point, or give --task classes");
-}
-
 /// One column holds classes unless it has numbers with fractions. Numbers from 0 to 1 are taken for probabilities.
-inline hs::Problem problem_of(const std::vector<Row>& rows) {
-  refuse_decimal_commas(rows);
-  bool fractions = false, shares = true;
-  std::vector<const Row*> words;
-  for (const Row& row : rows) {
-    for (const std::string& label : row.labels) {
-      const auto value = as_number(label);
-      if (!value) words.push_back(&row);
-      fractions |= value && *value != std::round(*value);
-      shares &= !value || (*value >= 0 && *value <= 1);
-    }
+inline hs::Problem problem_of(const LabelSurvey& survey) {
+  // "0,2" may be a fraction or a list of classes, so it is not guessed at.
+  if (survey.numbers_but_for_commas && survey.first_comma) {
+    throw hs::Error(survey.first_comma->place + ": the label '" + survey.first_comma->labels[0] +
+                    "' has a comma; write numbers with a decimal point, or give --task classes");
   }
-  const bool one_column = rows[0].labels.size() == 1;
-  if (one_column && fractions && !words.empty() && 2 * words.size() < rows.size()) {
-    throw hs::Error(words[0]->place + ": the label '" + words[0]->labels[0] +
+  const bool one_column = survey.means.size() == 1;
+  if (one_column && survey.fractions && survey.words > 0 && 2 * survey.words < survey.rows) {
+    throw hs::Error(survey.first_word->place + ": the label '" + survey.first_word->labels[0] +
                     "' is not a number, though most are; give --task classes if they all name classes");
   }
-  if (one_column && (!words.empty() || !fractions)) return hs::Problem::single_label;
-  return shares ? hs::Problem::multi_label : hs::Problem::regression;
+  if (one_column && (survey.words > 0 || !survey.fractions)) return hs::Problem::single_label;
+  return survey.first_large ? hs::Problem::regression : hs::Problem::multi_label;
 }
 
 /// Columns are found whatever their case, so their names are compared that way.
@@ -81,24 +55,19 @@ inline std::vector<std::string> folded(std::vector<std::string> names) {
 }
 
 /// A trained head stays if the data uses its classes' names, or all of their numbers.
-inline void choose_classes(hs::BertConfig& config, const std::vector<Row>& rows) {
-  const std::vector<std::string> found = distinct_labels(rows);
-  for (const auto& [one, other] : lookalikes(found)) {
-    std::cerr << "warning: the labels '" << one << "' and '" << other << "' look alike, but are two classes\n";
-  }
-  const Classes known(config.labels);
-  const bool named = std::all_of(found.begin(), found.end(), [&](const auto& label) {
-    return std::count(config.labels.begin(), config.labels.end(), label) > 0;
-  });
-  const bool numbered = found.size() == config.labels.size() &&
-                        std::all_of(found.begin(), found.end(), [&](const auto& label) { return known.knows(label); });
+inline void choose_classes(hs::BertConfig& config, const LabelSurvey& survey, bool exact) {
+  const std::vector<std::string> found = survey.classes(exact);
+  const Classes known(config.labels, exact);
+  bool named = true, numbered = found.size() == config.labels.size();
+  for (const auto& [label, count] : survey.spellings)
+    named = named && known.named(label), numbered = numbered && known.find(label);
   if (found.size() < 2)
     throw hs::Error("every training row has the label '" + found[0] + "': there is nothing to tell apart");
   if (config.problem != hs::Problem::single_label || (!named && !numbered)) config.labels = found;
 }
 
-/// Sets the head for training on `rows`, whose labels come from `columns`.
-inline void choose_head(hs::BertConfig& config, const std::vector<Row>& rows, const std::vector<std::string>& columns,
+/// Sets the head for training on the labels of `columns`.
+inline void choose_head(hs::BertConfig& config, const LabelSurvey& survey, const std::vector<std::string>& columns,
                         const Flags& flags) {
   std::vector<std::string> names(columns.size());
   std::transform(columns.begin(), columns.end(), names.begin(), first_name);
@@ -108,10 +77,10 @@ inline void choose_head(hs::BertConfig& config, const std::vector<Row>& rows, co
   const bool continued = config.problem != hs::Problem::single_label && folded(config.labels) == folded(names);
   const hs::Problem problem = named != std::end(task_names) ? static_cast<hs::Problem>(named - std::begin(task_names))
                               : continued                   ? config.problem
-                                                            : problem_of(rows);
+                                                            : problem_of(survey);
   if (problem == hs::Problem::single_label) {
     if (columns.size() > 1) throw hs::Error("--task classes takes one --label-column");
-    choose_classes(config, rows);
+    choose_classes(config, survey, flags.exact_labels);
   } else {
     if (flags.task.empty())
       say((continued ? "The model was trained for --task " : "The labels suit --task ") + task_name(problem) +
@@ -120,6 +89,10 @@ inline void choose_head(hs::BertConfig& config, const std::vector<Row>& rows, co
     if (!continued) config.labels = names;
   }
   config.problem = problem;
+  // The rows that would be refused later, if any are.
+  for (const auto& row : {survey.first_word, survey.first_large}) {
+    if (row && problem != hs::Problem::single_label) targets_of({*row}, config);
+  }
 }
 
 /// The label columns for a model that is not trained further. By default they are those that it was trained on.
@@ -133,7 +106,7 @@ inline std::vector<std::string> columns_for(const hs::BertConfig& config, const 
   }
   const std::vector<std::string>& given = flags.label_columns;
   const std::size_t needed = classes ? 1 : config.labels.size();
-  if (given.empty()) return needed > 1 ? config.labels : std::vector{classes ? "label" : config.labels[0] + "|label"};
+  if (given.empty()) return needed > 1 ? config.labels : std::vector{classes ? "" : config.labels[0] + "|label"};
   if (given.size() != needed)
     throw hs::Error(flags.model + " needs " + std::to_string(needed) + " names in --label-column");
   const std::vector<std::string> ours = folded(config.labels), theirs = folded(given);

@@ -37,7 +37,7 @@ inline void write_predictions(const Task& task, const hs::HostTensor<float>& sco
     std::stable_sort(order.begin(), order.end(), [&](auto a, auto b) { return score[a] > score[b]; });
     Json best;
     for (std::size_t i = 0; i < shown; ++i) best[names[order[i]]] = rounded(score[order[i]], 7);
-    const Json id = task.prediction_ids.empty() ? Json(row) : Json(task.prediction_ids[row]);
+    const Json id = task.prediction_ids[row] ? Json(*task.prediction_ids[row]) : Json(row);
     files.add({{"id", id}, {"label", verdict(task.config, score)}, {"scores", best}});
   }
   files.write(folder);

@@ -12,8 +12,9 @@ namespace classify_text {
 inline hs::CrossEntropyOptions loss_options(const Flags& flags, const Task& task) {
   if (!flags.class_weights) return {};
   std::vector<double> weights(task.config.labels.size());
-  for (const std::int32_t label : task.train.labels()) ++weights[label];
-  const double even = static_cast<double>(task.train.size()) / static_cast<double>(weights.size());
+  const Classes classes(task.config.labels, flags.exact_labels);
+  for (const auto& [label, count] : task.labels.spellings) weights[*classes.find(label)] += static_cast<double>(count);
+  const double even = static_cast<double>(task.labels.rows) / static_cast<double>(weights.size());
   for (double& weight : weights) weight = weight > 0 ? even / weight : 0;
   return {.class_weights = weights};
 }
@@ -26,8 +27,7 @@ class Run {
       : flags_(flags), job_(flags, mode), task_(task), model_(task_.config) {
     const std::string size = job_.prepare(model_);
     const hs::BertConfig& config = task_.config;
-    if (config.problem == hs::Problem::regression && task_.train.size() > 0)
-      scale_ = TargetScale(task_.train.targets());
+    if (config.problem == hs::Problem::regression && task_.train.size() > 0) scale_ = TargetScale(task_.labels);
     if (flags.from_scratch || mode == Mode::dry) {
       job_.context.initialize(model_);
     } else {
@@ -47,7 +47,8 @@ class Run {
 
   hs::MemoryPlan fit(const hs::StopToken& stop) {
     const auto loss = [&, settings = loss_options(flags_, task_),
-                       to_standard = scale_.inverse()](const hs::TextDataset::Batch& batch) {
+                       to_standard = scale_.inverse()](hs::TextDataset::Batch batch) {
+      if (job_.context.planning()) batch = task_.train.at_worst(std::move(batch));
       const auto outputs = model_(hs::TokenBatch(job_.context, batch.ids, batch.type_ids));
       if (task_.config.problem == hs::Problem::multi_label) return hs::binary_cross_entropy(outputs, batch.targets);
       if (task_.config.problem == hs::Problem::regression)
@@ -61,7 +62,11 @@ class Run {
       }
     };
     return job_.run(model_, task_.train, loss,
-                    {{last_layer(task_.config)}, [&] { return evaluate(); }, largest_evaluation, [&] { save(); }},
+                    {{last_layer(task_.config)},
+                     [&] { return evaluate(); },
+                     largest_evaluation,
+                     [&] { save(); },
+                     task_.train.streams()},
                     stop);
   }
 
@@ -76,6 +81,7 @@ class Run {
     if (task_.unlabelled.size() > 0) write_predictions(task_, predict(task_.unlabelled), flags_.output);
 
     Json summary = job_.summary(task_.train.size(), task_.valid.size());
+    if (flags_.skip_faulty) summary["skipped_rows"] = task_.skipped_rows;
     for (const auto& [name, group] : groups_) {
       Json& entry = summary["groups"][name] = {{"examples", group.examples}};
       for (const auto& [metric, value] : group.metrics) entry[metric] = value;

@@ -13,15 +13,9 @@ class TargetScale {
   /// Changes nothing.
   TargetScale() = default;
 
-  explicit TargetScale(const hs::HostTensor<float>& targets) : means_(targets.shape[1]), deviations_(means_) {
-    const auto& values = targets.values;
-    const std::size_t labels = means_.size();
-    const auto rows = static_cast<double>(targets.shape[0]);
-    for (std::size_t i = 0; i < values.size(); ++i) means_[i % labels] += values[i];
-    for (double& mean : means_) mean /= rows;
-    for (std::size_t i = 0; i < values.size(); ++i)
-      deviations_[i % labels] += std::pow(values[i] - means_[i % labels], 2);
-    for (double& deviation : deviations_) deviation = deviation > 0 ? std::sqrt(deviation / rows) : 1;
+  explicit TargetScale(const LabelSurvey& labels) : means_(labels.means), deviations_(labels.squares) {
+    for (double& deviation : deviations_)
+      deviation = deviation > 0 ? std::sqrt(deviation / static_cast<double>(labels.rows)) : 1;
   }
 
   TargetScale inverse() const {

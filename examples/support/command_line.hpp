@@ -30,7 +30,7 @@ inline const CLI::Validator not_negative = number("0 or more", [](double x) { re
 inline void describe_inputs(CLI::App& app, SharedFlags& f, const std::string& format) {
   app.option_defaults()->always_capture_default();
   app.add_option("--model", f.model, "A Hugging Face model name or folder");
-  auto* train = app.add_option("--train", f.train, format + " files to train on");
+  auto* train = app.add_option("--train", f.train, format + " files, folders or patterns to train on");
   auto* valid = app.add_option("--valid", f.valid, format + " files to evaluate on");
   app.add_option("--valid-fraction", f.valid_fraction, "Hold out this share of --train")
       ->check(number("at least 0 and below 1", [](double x) { return x >= 0 && x < 1; }))
@@ -38,6 +38,7 @@ inline void describe_inputs(CLI::App& app, SharedFlags& f, const std::string& fo
       ->needs(train);
   auto* output = app.add_option("--output", f.output, "The folder for the trained model and the predictions");
   app.add_option("--predict", f.predict, "A " + format + " file to make predictions for")->needs(output);
+  app.add_option("--encoding", f.encoding, "Of the text files, as iconv names it; by default found from each");
   app.add_option("--precision", f.precision, "By default bf16")->check(CLI::IsMember(precision_names));
   app.add_option("--device", f.device)->check(CLI::IsMember({"cpu", "cuda"}));
   app.add_option("--threads", f.threads, "0 takes all that are available")->check(not_negative);
@@ -53,6 +54,8 @@ inline void describe_training(CLI::App& app, SharedFlags& f) {
   app.add_option("--micro-batch", f.micro_batch, "Examples per forward pass; 0 takes as many as fit")
       ->check(not_negative);
   app.add_flag("--keep-order", f.keep_order, "Do not shuffle; only for files that are shuffled already");
+  app.add_flag("--group-by-length", f.group_by_length, "Give each batch examples of alike length")
+      ->excludes("--keep-order");
   app.add_option("--optimizer", f.optimizer, "lamb suits large batches; sgd has momentum 0.9")
       ->check(CLI::IsMember({"adamw", "lamb", "sgd"}));
   app.add_option("--lr", f.lr, "By default 5e-5 * (768 / width)^2 for adamw; the last layer gets 10 times this")

@@ -13,7 +13,8 @@ struct SharedFlags {
   std::string model = "sentence-transformers/all-MiniLM-L6-v2";
   std::vector<std::string> train, valid;
   double valid_fraction = 0;
-  std::string predict, output;
+  std::string predict, output, encoding;
+  bool skip_faulty = false;
 
   std::string precision, device = "cpu";
   int threads = 0;
@@ -24,7 +25,7 @@ struct SharedFlags {
 
   std::optional<std::int64_t> epochs;
   std::int64_t max_steps = 0, batch = 32, micro_batch = 0, log_every = 0;
-  bool keep_order = false;
+  bool keep_order = false, group_by_length = false;
   std::string optimizer = "adamw", schedule = "linear";
   std::optional<double> lr;
   double weight_decay = 0.01, warmup = 0.1, clip = 1;

@@ -66,6 +66,7 @@ class Job {
     /// Runs the model on so many of the longest texts to evaluate, and on those to predict.
     std::function<void(hs::Index count)> largest_evaluation;
     std::function<void()> save;
+    bool streams = false;  ///< Batches come from the disk.
   };
 
   /// Trains and saves, or without --train only evaluates. A dry run only returns the plan.
@@ -91,19 +92,20 @@ class Job {
       }
     };
     options.stop = stop;
+    options.readers = !hooks.streams ? 0 : std::is_same_v<D, hs::Cpu> ? 1 : 4;
     options.plan_evaluation = hooks.largest_evaluation;
     hs::Optimizer optimizer = make_optimizer(model, hooks.last_layers, flags_, hs::total_steps(options, data.size()));
     hs::LossScaler<P> scaler;
     hs::Trainer trainer(context, optimizer, scaler, options);
     if (context.options().dry_run) return trainer.plan(data, loss);
-    peak_before_training_ = peak_mib();
+
     progress_ = trainer.fit(data, loss, hs::ProgressBar({.log_seconds = flags_.log_every > 0 ? 0.0 : 10.0}),
                             FollowPlan{pass_size_});
     if (!flags_.output.empty()) hooks.save();
     say(flags_.output.empty() ? "The model is not saved; --output names a folder for it."
                               : "Saved the model in " + flags_.output);
     if (failure) std::rethrow_exception(failure);
-    return progress_.memory;
+    return progress_.plan;
   }
 
   /// The run's line of JSON.
@@ -121,9 +123,10 @@ class Job {
               {"peak_mib", peak_mib()}};
     if (trained) {
       // Reading the data may have taken more than training does.
-      line["planned_mib"] = std::max(hs::detail::in_mib(progress_.memory.total()), peak_before_training_);
-      line["micro_batch"] = progress_.memory.micro_batch;
-      line["recompute"] = progress_.memory.recompute;
+      line["planned_mib"] = std::max(hs::detail::in_mib(progress_.plan.total()), peak_from_data_);
+      line["micro_batch"] = progress_.plan.micro_batch;
+      line["recompute"] = progress_.plan.recompute;
+      line["input_wait"] = rounded(progress_.waiting_seconds / progress_.seconds, 2);
     }
     for (const auto& [name, value] : progress_.metrics) line[name] = value;
     return line;
@@ -134,7 +137,7 @@ class Job {
  private:
   struct FollowPlan {
     hs::Index& pass_size;
-    void on_report(const hs::Progress& progress) const { pass_size = progress.memory.micro_batch; }
+    void on_report(const hs::Progress& progress) const { pass_size = progress.plan.micro_batch; }
   };
 
   hs::Index peak_mib() const {
@@ -142,7 +145,7 @@ class Job {
   }
 
   const SharedFlags& flags_;
-  hs::Index pass_size_, peak_before_training_ = 0;
+  hs::Index pass_size_, peak_from_data_ = peak_mib();
   hs::Progress progress_;
 };
 

@@ -59,12 +59,12 @@ int run_program(const ReadFlags& read_flags) {
   // Ctrl-C also ends a `tee` that reads our log, and writing to it must not end us before the model is saved.
   std::signal(SIGPIPE, SIG_IGN);
   try {
-    if (const auto flags = read_flags()) std::cout << run_anywhere<Run>(*flags).dump() << std::endl;
+    if (const auto flags = read_flags()) std::cout << run_anywhere<Run>(*flags).dump(-1, ' ', true) << std::endl;
     return interruption.stop_requested() ? 128 + SIGINT : 0;
   } catch (const hs::NetworkError& error) {
-    std::cerr << "error: no network: " << error.what() << '\n';
+    say(std::string("error: no network: ") + error.what());
   } catch (const std::exception& error) {
-    std::cerr << "error: " << error.what() << '\n';
+    say(std::string("error: ") + error.what());
   }
   return 2;
 }

@@ -27,8 +27,9 @@ inline hs::TrainerOptions trainer_options(const SharedFlags& flags, const hs::Be
           .micro_batch = flags.micro_batch,
           .shuffle = !flags.keep_order,
           .report_every = flags.log_every,
-          .memory_limit = flags.memory_limit << 20,
-          .recompute = flags.recompute ? std::optional(true) : std::nullopt};
+          .memory_limit_bytes = flags.memory_limit << 20,
+          .recompute = flags.recompute ? std::optional(true) : std::nullopt,
+          .group_by_size = flags.group_by_length};
 }
 
 template <class Model>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/io/csv.hpp>
+#include <halfstep/io/csv_parser.hpp>
 #include <halfstep/io/file.hpp>
 #include <nlohmann/json.hpp>
 
@@ -13,7 +13,8 @@ namespace examples {
 namespace hs = halfstep;
 using Json = nlohmann::ordered_json;
 
-inline void say(std::string_view line) { std::cerr << line << '\n'; }
+/// Lines quote users' files, whose control characters must not reach a terminal.
+inline void say(std::string_view line) { std::cerr << hs::detail::printable(line) << '\n'; }
 
 inline double rounded(double value, int digits) {
   std::ostringstream text;
@@ -37,7 +38,7 @@ class PredictionFiles {
     for (const auto& [key, value] : prediction.items()) {
       const char* comma = header.empty() ? "" : ",";
       header += comma + key;
-      row += comma + hs::detail::csv_field(value.is_string() ? value.get<std::string>()
+      row += comma + hs::detail::csv_field(value.is_string() ? as_cell(value.get<std::string>())
                                            : value.is_null() ? ""
                                                              : value.dump());
     }
@@ -52,6 +53,13 @@ class PredictionFiles {
   }
 
  private:
+  /// A spreadsheet would run text that starts like a formula. A number is safe.
+  static std::string as_cell(const std::string& text) {
+    const std::string_view start = hs::detail::trim(text);
+    const bool number = start.find_first_not_of("0123456789.", 1) == std::string_view::npos;
+    return start.find_first_of(number ? "=@" : "=@+-") == 0 ? "'" + text : text;
+  }
+
   std::string lines_, table_;
 };
 

@@ -145,6 +145,10 @@ TEST_CASE("whatever happens to a table between or during steps, it stays the den
         table.scaler.backward(mean_loss(table.look_up({}, dense)));
         table.scaler.step(adam);
       },
+      [&](auto& table, auto& adam, bool dense) {
+        Sgd other(table.weight, {.lr = 0.1});
+        table.backward(random, dense), table.scaler.step(adam, other);
+      },
       under([](auto& weight) { return AdamW(weight, {.beta1 = 0.5}); }),
       under([](auto& weight) { return Sgd(weight, {.lr = 0.1, .momentum = 0.9, .weight_decay = 0.1}); }),
       under([](auto& weight) { return Lamb(weight, {}); })};

@@ -65,7 +65,7 @@ TEST_CASE("a new adapter changes nothing, and a saved one is what PEFT wrote") {
 TEST_CASE("merging adapters and keeping the best weights take no copy of the frozen ones") {
   const auto context = make_context();
   Linear<Bf16, D> layer(700, 400, {.bias = false});  // Its rows cross the pieces in which it is read.
-  add_lora(layer, {.rank = 1, .alpha = 1});
+  add_lora(layer, {.match = {"*"}, .rank = 1, .alpha = 1});
   context.initialize(layer);
   CHECK(EarlyStopping(layer, lowest("train_loss")).host_bytes() == 4 * (700 + 400));
   const Values down = random_values(700, 1), up = random_values(400, 2);
@@ -81,6 +81,23 @@ TEST_CASE("merging adapters and keeping the best weights take no copy of the fro
   layer.weight.assign(Values(expected.size()));
   stopping.restore();
   CHECK(layer.weight.values() == expected);
+}
+
+TEST_CASE("a head that is not the base model's is saved though frozen, and refused under an adapter") {
+  const TemporaryFolder folder;
+  Adapted<Fp32> tiny, again, other;
+  load_adapter(tiny.context, tiny.model, data_path("tiny-adapter"));
+  freeze(tiny.model);
+  save_adapter(tiny.model, "", folder.path());
+  load_adapter(again.context, again.model, folder.path());
+  CHECK(weights_of(again.model) == weights_of(tiny.model));
+
+  for_each_parameter(other.model, [](const std::string& path, auto& parameter) {
+    if (path == "classifier.bias") parameter.assign(Values(parameter.shape()[0], 1));
+  });
+  add_lora(other.model, {.match = {"*"}});
+  other.context.initialize(other.model);
+  CHECK_ERROR(save_adapter(other.model, "", folder.path()), "'classifier' is new or trained");
 }
 
 TEST_CASE("what would lose an adapter or misplace one is an error") {
@@ -100,7 +117,8 @@ TEST_CASE("what would lose an adapter or misplace one is an error") {
     CHECK_ERROR(load_adapter(tiny.context, tiny.model, folder.path()), setting.contains("r") ? "[4, 24]" : "use_dora");
   }
   load_adapter(tiny.context, tiny.model, data_path("tiny-adapter"));
-  CHECK_ERROR(add_lora(tiny.model), "has an adapter already");
+  CHECK_ERROR(add_lora(tiny.model, {}), "names no layers");
+  CHECK_ERROR(add_lora(tiny.model, {.match = {"*"}}), "has an adapter already");
   CHECK_ERROR(save_pretrained(tiny.model, Tokenizer::load(data_path("tiny-distilbert")), folder.path()), "merge_lora");
   add_lora(tiny.model, {.match = {"classifier"}});
   CHECK_ERROR(save_adapter(tiny.model, "", folder.path()), "one folder holds one setting");

@@ -53,6 +53,33 @@ TEST_CASE("a block that would run differently the second time is an error") {
   CHECK_ERROR(NoScaler().backward(before_branching), "recompute", "ran differently");
 }
 
+TEST_CASE("so is one whose captured layer or residual has since been reassigned") {
+  Stack<Fp32> model;
+  const Linear<Fp32, D>* layer = nullptr;
+  Activation<Fp32, D> residual;
+  Linear<Fp32, D> twin(16, 16);
+  model.context.initialize(twin);
+  const auto loss = [&] {
+    layer = &model.second, residual = model[0];
+    return mean_loss(recompute([&](const auto& x) { return (*layer)(x) + residual; }, model[0]));
+  };
+  const Loss<D> first = loss();
+  layer = &twin;
+  CHECK_ERROR(NoScaler().backward(first), "captures by reference");
+  clear_gradients(model);
+  const Loss<D> second = loss();
+  residual = tanh(residual);
+  CHECK_ERROR(NoScaler().backward(second), "captures by reference");
+}
+
+TEST_CASE("an initializer of one's own is never called again, so its frozen parameter keeps the master") {
+  int calls = 0;
+  Parameter<Bf16, D> weight({3}, [&](const Shape& /*shape*/, const auto& /*uniform*/) { return 1000 + ++calls; });
+  freeze(weight);
+  make_context().initialize(weight);
+  CHECK(weights_of(weight) == Values{1001, 1002, 1003});
+}
+
 TEST_CASE_TEMPLATE("a frozen layer holds only its 16-bit weights, yet is saved and thawed with every bit", P, Fp16,
                    Bf16) {
   const TemporaryFolder folder;

@@ -1,4 +1,5 @@
 // The memory plan, and how the Trainer fits a run to it.
+#include <halfstep/io/weights.hpp>
 #include <halfstep/models/bert.hpp>
 #include <support/device.hpp>
 
@@ -104,7 +105,7 @@ TEST_CASE_TEMPLATE("the plan is the arena's peak, the worst batch comes late, an
     CHECK(dry.plan(data, options).tensors() == plan.tensors());
 
     Watcher watcher{run.context};
-    CHECK(run.trainer(options).fit(data, run.loss(), watcher).memory.tensors() == plan.tensors());
+    CHECK(run.trainer(options).fit(data, run.loss(), watcher).plan.tensors() == plan.tensors());
     CHECK(run.context.memory().peak_bytes == plan.tensors());
     CHECK(watcher.allocations.back() == watcher.allocations.front());
     CHECK(run.context.recomputing() == false);
@@ -130,7 +131,7 @@ TEST_CASE("as the limit falls, the micro-batch shrinks while that is efficient, 
   const auto fitted_like = [&](const Texts& data, Index micro_batch, bool recompute, Index slack) {
     const Index batch = data.size();
     const Index limit = run.plan(data, {.batch = batch, .micro_batch = micro_batch, .recompute = recompute}).total();
-    const MemoryPlan plan = run.plan(data, {.batch = batch, .memory_limit = limit + slack});
+    const MemoryPlan plan = run.plan(data, {.batch = batch, .memory_limit_bytes = limit + slack});
     CHECK(plan.fits());
     return std::pair(plan.micro_batch, plan.recompute);
   };
@@ -143,7 +144,7 @@ TEST_CASE("as the limit falls, the micro-batch shrinks while that is efficient, 
 
 TEST_CASE("a run that cannot fit is refused before any step, with the sizes and what would help") {
   Run<Bf16> dry(base, true);
-  const MemoryPlan plan = dry.plan({std::vector<Index>(8, 128)}, {.batch = 8, .memory_limit = 1500 * mib});
+  const MemoryPlan plan = dry.plan({std::vector<Index>(8, 128)}, {.batch = 8, .memory_limit_bytes = 1500 * mib});
   CHECK_FALSE(plan.fits());
   CHECK(plan.weights == 6 * 109'483'778);
   for (const char* part :
@@ -154,17 +155,17 @@ TEST_CASE("a run that cannot fit is refused before any step, with the sizes and 
   CHECK_ERROR(dry.trainer({}).fit(Texts{{1}}, dry.loss()), "only plan");
 
   Run<Bf16> run(tiny);
-  CHECK_ERROR(run.trainer({.memory_limit = mib}).fit(Texts{{1}}, run.loss()), "needs", "the limit is 1 MiB");
+  CHECK_ERROR(run.trainer({.memory_limit_bytes = mib}).fit(Texts{{1}}, run.loss()), "needs", "the limit is 1 MiB");
   CHECK(run.optimizer.updates() == 0);
 }
 
 TEST_CASE("a model that trains BatchNorm is recomputed, and split only on request") {
   Tower model({.dry_run = true}, 1 << 15, true);
   const Index lean = model.plan({.batch = 8, .recompute = true}).total();
-  const MemoryPlan plan = model.plan({.batch = 8, .memory_limit = lean + 100 * mib});
+  const MemoryPlan plan = model.plan({.batch = 8, .memory_limit_bytes = lean + 100 * mib});
   CHECK((plan.fits() && plan.recompute && plan.micro_batch == 8));
-  CHECK(contains(model.plan({.batch = 8, .memory_limit = lean - 100 * mib}).refusal, "BatchNorm"));
-  CHECK(model.plan({.batch = 8, .micro_batch = 2, .memory_limit = lean - 100 * mib}).fits());
+  CHECK(contains(model.plan({.batch = 8, .memory_limit_bytes = lean - 100 * mib}).refusal, "BatchNorm"));
+  CHECK(model.plan({.batch = 8, .micro_batch = 2, .memory_limit_bytes = lean - 100 * mib}).fits());
 }
 
 TEST_CASE("the plan covers an evaluation that needs more than training, and a callback's copy") {
@@ -211,19 +212,69 @@ TEST_CASE("what planning cannot see is said, and a tensor that it made cannot be
   CHECK_ERROR(run.trainer({}).fit(data, caching), "made while the Trainer planned");
 }
 
+TEST_CASE("a loss may use ids that were made before, but may not change anything while it is planned") {
+  Run<Bf16> run(tiny);
+  const TemporaryFolder folder;
+  const TokenBatch<D> fixed(run.context, {{1, 2, 3}});
+  Linear<Bf16, D> teacher(2, 2);
+  run.context.initialize(teacher);
+  Sgd other(run.model, {});
+  const auto fit = [&](const std::function<void()>& meddle) {
+    run.trainer({}).fit(Texts{{1}}, [&](const auto& /*ids*/) { return meddle(), mean_loss(run.model(fixed)); });
+  };
+  CHECK_ERROR(fit([&] { save_weights(run.model, folder / "weights"); }), "save weights", "context.planning()");
+  CHECK_ERROR(fit([&] { teacher.bias->assign({1, 2}); }), "change a parameter");
+  CHECK_ERROR(fit([&] { freeze(teacher); }), "freeze");
+  CHECK_ERROR(fit([&] { NoScaler().step(other); }), "another optimizer");
+  const Context<D> second({.inference = true});
+  CHECK_ERROR(fit([&] { run.model(TokenBatch(second, {{1}})); }), "is planning");
+  fit([] {});
+  CHECK(run.optimizer.updates() == 1);
+}
+
+TEST_CASE("layers that the worst batch does not reach are allowed for, and one that is thawed later is reported") {
+  for (const bool frozen : {false, true}) {
+    std::string said;
+    const Context<D> context({.log = [&](std::string_view line) { said += line; }});
+    std::vector<Parameter<Fp32, D>> heads;
+    heads.emplace_back(Shape{1 << 16}), heads.emplace_back(Shape{1 << 16});
+    context.initialize(heads);
+    heads[1].set_frozen(frozen);
+    AdamW optimizer(heads, {});
+    NoScaler scaler;
+    Trainer(context, optimizer, scaler, {.batch = 1, .shuffle = false}).fit(Texts{{2, 1}}, [&](const auto& ids) {
+      if (ids[0].size() == 1) heads[1].set_frozen(false);
+      return mean_loss(heads[2 - ids[0].size()].use(context));
+    });
+    CHECK(contains(said, "than was planned") == frozen);
+  }
+}
+
 #ifndef HALFSTEP_WITH_CUDA  // A GPU may be simulated, which is too slow for these.
 
 TEST_CASE("a run that is fitted to a limit makes the update of the whole batch, and keeps its choice") {
   Tower whole({}, 1 << 12, false), fitted({}, 1 << 12, false);
   const MemoryPlan roomy = fitted.plan({.batch = 8});
-  Trainer<D> trainer = fitted.trainer({.batch = 8, .memory_limit = roomy.total() - roomy.activations / 3});
-  const MemoryPlan plan = trainer.fit(fitted, fitted).memory;
+  Trainer<D> trainer = fitted.trainer({.batch = 8, .memory_limit_bytes = roomy.total() - roomy.activations / 3});
+  const MemoryPlan plan = trainer.fit(fitted, fitted).plan;
   CHECK(plan.micro_batch < 8);
+  fitted.points = 1;
   CHECK(trainer.plan(fitted, fitted).micro_batch == plan.micro_batch);
+  fitted.context.set_recomputing(true);
+  CHECK(trainer.plan(fitted, fitted).recompute);
   const Values before = weights_of(whole);
   whole.trainer({.batch = 8}).fit(whole, whole);
   CHECK(relative_error(weights_of(fitted), weights_of(whole)) <= bound<Fp32>(4));
   CHECK(relative_error(before, weights_of(whole)) > 100 * bound<Fp32>(4));
+}
+
+TEST_CASE("a large batch on the host is allowed for") {
+  Tower model({.dry_run = true}, 1, false);
+  const MemoryPlan plan = model.trainer({}).plan(model, [&](Index /*count*/) {
+    return mean_loss(model.layer(model.context.input<Fp32>(std::vector<float>(1 << 24, 1), {1 << 18, 64})));
+  });
+  // The batch and its conversion take 64 MiB each.
+  CHECK(plan.allowance > detail::resident_bytes() + 100 * mib);
 }
 
 TEST_CASE("results that wait for a report take no further memory") {
@@ -236,7 +287,7 @@ TEST_CASE("results that wait for a report take no further memory") {
   Tower patient({}, 1, false);
   patient.trainer({.batch = 1, .report_every = 600}).fit(Many{}, patient);
   CHECK(patient.context.memory().peak_bytes == model.context.memory().peak_bytes);
-  CHECK(end.memory.tensors() == model.context.memory().peak_bytes);
+  CHECK(end.plan.tensors() == model.context.memory().peak_bytes);
 }
 
 TEST_EACH_PRECISION("512 examples as 1 x 512, 8 x 64 or 64 x 8 give gradients that agree, with dropout on") {

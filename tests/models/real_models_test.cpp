@@ -60,7 +60,7 @@ TEST_CASE("XLM-R-large in bf16" * doctest::skip(!large_allowed()) * doctest::may
 
 TEST_CASE("the fine-tuned DistilBERT scores on SST-2 what it does in transformers" *
           doctest::skip(!hub_allowed() || !shared_data())) {
-  const auto table = Table::read_csv(*shared_data() / "sst2/dev.csv");
+  const auto table = Table::read(*shared_data() / "sst2/dev.csv");
   const auto scores =
       TextClassifier<Fp32>("distilbert/distilbert-base-uncased-finetuned-sst-2-english")(table.column("text"));
   std::vector<std::int32_t> labels;

@@ -59,6 +59,9 @@ predicted nq '{"id":-9000000000000000002,"answer":"YES"'
 predicted nq '{"id":-9000000000000000003,"answer":"","short_answers":[],"yes_no_answer":"NONE","long_answer":{"start_token":-1,'
 grep -qF '{"predictions":[{"example_id":-9000000000000000000,"long_answer_score":' "$scratch/nq/official.json" || fail "official.json"
 
+succeeds "$program" --model "$scratch/nq" --valid <(iconv -t UTF-16 "$scratch/nq-valid.jsonl" | gzip)
+holds "$(field long_f1) == 1"
+
 # What cannot be trained on is reported with its place.
 sed -E '5,6s/"answer_start": [0-9]+/"answer_start": 0/' "$v1" > "$scratch/moved.json"
 refuses 'moved.json, at data[0].paragraphs[3].qas[0] (id "q3"): the answer' --model $tiny --train "$scratch/moved.json"

@@ -15,7 +15,8 @@ std::vector<Question> parse(const std::string& text) {
   const TemporaryFolder folder;
   write_file(folder / "data.json", text);
   std::vector<Question> questions;
-  read_questions(folder / "data.json", true, [&](Question question) { questions.push_back(std::move(question)); });
+  read_questions({folder / "data.json", std::make_shared<hs::detail::Spool>()}, true,
+                 [&](Question question) { questions.push_back(std::move(question)); });
   return questions;
 }
 
@@ -95,7 +96,6 @@ TEST_CASE("faults in a file are named with their place") {
   CHECK_ERROR(parse("[]"), "has no questions");
   CHECK_ERROR(parse("{\"text\": 1}"), "'context'");
   CHECK_ERROR(parse("[]\n{\n"), "line 2", "invalid JSON");
-  CHECK_ERROR(parse("\x1F\x8B"), "gunzip");
   CHECK_ERROR(natural(annotation({3, 23})), "annotations[0].long_answer", "22 words");
   CHECK(natural(annotation({4, 9})).fault == "the long answer [4, 9) is none of the candidates");
   CHECK(natural(annotation({3, 9}, {{11, 12}})).fault == "the short answer [11, 12) is not text of the long answer");

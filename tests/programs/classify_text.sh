@@ -43,11 +43,11 @@ cmp "$scratch"/threads{1,3}/model.safetensors
 # Numbers come first and in their order.
 printf 'text,label\na,10\nb,2\nc,apple\nd,Zed\n' > "$scratch/mixed.csv"
 succeeds "$program" --model $tiny --train "$scratch/mixed.csv" --output "$scratch/mixed"
-tr -d ' \n' < "$scratch/mixed/config.json" | grep -qF '{"0":"2","1":"10","2":"Zed","3":"apple"}' || fail "the classes' order"
+tr -d ' \n' < "$scratch/mixed/config.json" | grep -qF '{"0":"2","1":"10","2":"apple","3":"Zed"}' || fail "the classes' order"
 
 printf 'text,label\na,Café.\nb,cafe\xcc\x81\n' > "$scratch/alike.csv"
 succeeds "$program" --model $tiny --train "$scratch/alike.csv"
-logged "the labels 'Café.' and"
+logged "and 'café.' look alike"
 
 # The model is saved although the log's reader has gone.
 "$program" --model $tiny --train $train --log-every 1 --output "$scratch/piped" 2>&1 > /dev/null | true

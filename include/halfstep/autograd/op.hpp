@@ -162,11 +162,11 @@ class Op : public Launcher<P, D> {
           "' belongs to another context, which may read it only in evaluation() or no_grad()");
     check(owner.options.device_index == this->runtime.options.device_index, "the parameter '", state->path,
           "' is on another GPU");
-    check(!owner.options.dry_run || this->runtime.shapes_only(), "the parameter '", state->path,
-          "' belongs to a dry run");
+    check(!owner.shapes_only() || this->runtime.shapes_only(), "the parameter '", state->path,
+          "' belongs to a dry run, or to a context that is planning");
     if (trained && this->runtime.trace) preserve(*this->runtime.trace, state);
     recorded_ |= trained;
-    this->runtime.used_versions += state->version;
+    this->runtime.used_versions += RandomKey{reinterpret_cast<std::uintptr_t>(state.get())}.fork(state->version).value;
     return {state, state->version, trained};
   }
 

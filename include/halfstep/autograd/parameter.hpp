@@ -41,6 +41,8 @@ class Parameter {
   /// it needs no master copy either.
   bool frozen() const { return state_->frozen; }
   void set_frozen(bool frozen) {
+    if (initialized() && frozen != state_->frozen)
+      state_->runtime().refuse_while_planning("freeze or thaw a parameter");
     if (frozen) {
       state_->clear_gradient();
       state_->gradient = nullptr;
@@ -81,7 +83,7 @@ class Parameter {
   /// Sets the gradient that the next step uses, without any loss scale.
   template <class Range = std::initializer_list<double>>
   void assign_gradient(const Range& values) {
-    state_->runtime();
+    state_->runtime().refuse_while_planning("assign a gradient");
     detail::require(!frozen() && state_->master && !detail::is_running<P>, "assign_gradient: '", state_->path,
                     "' is not being trained");
     const auto wide = checked(values, "assign_gradient");

@@ -27,6 +27,7 @@ struct ParameterState {
   /// parameter can do without the master, and still be saved or thawed with every bit.
   std::function<void(Index first, std::span<float> piece)> source{};
   std::uint64_t source_version = 0;
+  std::uint64_t loaded_version = 0;  ///< The one that a whole model's file gave it, if any did.
   std::shared_ptr<Allocation> gradient{};
   bool has_gradient = false;
   std::shared_ptr<Window> window{};  ///< The units of the gradient; null when it is unscaled.
@@ -54,6 +55,7 @@ struct ParameterState {
     dense = true;
   }
 
+  bool is_as_loaded() const { return version > 0 && loaded_version == version; }
   bool has_source() const { return source && source_version == version; }
 
   Runtime& runtime() const {

@@ -60,8 +60,9 @@ enum class Repeatable { no, yes };
 
 /// Sets all values. `source(first, values)` fills in each piece.
 /// A parameter that had none gets them only once the source has delivered everything.
-template <class P, class D, Repeatable Again = Repeatable::no, class Source>
-void write_values(ParameterState& state, Runtime& runtime, const Source& source) {
+template <class P, class D, class Source>
+void write_values(ParameterState& state, Runtime& runtime, const Source& source, Repeatable again = Repeatable::no) {
+  runtime.refuse_while_planning("change a parameter");
   using A = typename P::accumulator;
   using T = typename P::compute;
   const Index size = state.size();
@@ -73,7 +74,7 @@ void write_values(ParameterState& state, Runtime& runtime, const Source& source)
   } else {
     compute = Buffer<T>(runtime, size, Purpose::weights).allocation();
   }
-  constexpr bool keeps_source = Again == Repeatable::yes && !one_type;
+  const bool keeps_source = again == Repeatable::yes && !one_type;
   if (runtime.options.inference || (keeps_source && state.frozen)) {
     master = nullptr;
   } else if (!master) {
@@ -93,8 +94,8 @@ void write_values(ParameterState& state, Runtime& runtime, const Source& source)
   state.master = master;
   state.source = nullptr;
   state.source_version = state.version;
-  if constexpr (keeps_source) {
-    if (!runtime.options.inference) state.source = source;
+  if constexpr (!one_type) {
+    if (keeps_source && !runtime.options.inference) state.source = source;
   }
 }
 
@@ -115,7 +116,7 @@ void change_values(ParameterState& state, const Change& change) {
       const auto changed = [source = state.source, change](Index first, std::span<A> piece) {
         source(first, piece), change(first, piece);
       };
-      return write_values<P, D, Repeatable::yes>(state, state.runtime(), changed);
+      return write_values<P, D>(state, state.runtime(), changed, Repeatable::yes);
     }
   }
   std::vector<A> values = read_values<A, P>(state);

@@ -21,6 +21,18 @@ struct Rerun {
   }
 };
 
+/// The nodes up to number `last` that those of a tape lead to.
+template <class Tape>
+std::vector<std::shared_ptr<Node>> inputs_of(const Tape& tape, std::uint64_t last) {
+  std::vector<std::shared_ptr<Node>> inputs;
+  for (const auto& inner : tape) {
+    for (const auto& input : inner.second->inputs) {
+      if (input && input->order <= last) inputs.push_back(input);
+    }
+  }
+  return inputs;
+}
+
 /// Records again as at `start`, and then goes back to how things are now.
 template <class F>
 auto run_as_at(const Rerun& start, Runtime& runtime, const F& run) {
@@ -57,17 +69,15 @@ auto recompute(Block block, const Activation<P, D>& x, const More&... more) {
       const auto again = block(x, more...);
       return detail::Access::state(again).node;
     });
-    detail::require(root && now.work_since(pass.runtime) == work,
-                    "recompute: the block ran differently the second time; its parameters or its control flow have "
-                    "changed since the forward pass");
-    root->gradient = std::move(self.gradient);
-    detail::run_tape(detail::collect_tape({std::move(root)}, now.ops), pass);
+    const bool same_work = root && now.work_since(pass.runtime) == work;
+    if (root) root->gradient = std::move(self.gradient);
+    auto tape = same_work ? detail::collect_tape({std::move(root)}, now.ops) : detail::collect_tape({});
+    detail::require(same_work && detail::inputs_of(tape, now.ops) == self.inputs,
+                    "recompute: the block ran differently the second time; its parameters, its control flow or a "
+                    "variable that it captures by reference has changed since the forward pass");
+    detail::run_tape(std::move(tape), pass);
   };
-  for (const auto& inner : detail::collect_tape({node}, start.ops)) {
-    for (const auto& input : inner.second->inputs) {
-      if (input && input->order <= start.ops) whole->inputs.push_back(input);
-    }
-  }
+  whole->inputs = detail::inputs_of(detail::collect_tape({node}, start.ops), start.ops);
   whole->order = ++runtime.recorded_ops;
   node = std::move(whole);
   return result;

@@ -41,7 +41,7 @@ class IndexList {
   /// The kernel that adds each row of `gradient` to the row of `table` that it was gathered from.
   template <class T, class Out>
   kernel::Scatter<T, Out> scatter(const kernel::Around& around, const T* gradient, Out* table) {
-    if (!order_) group();
+    if (!order_ || !order_.allocation()->exists()) group();
     return {around, std::ssize(host), groups_, device.data(), order_.data(), starts_.data(), gradient, table};
   }
 

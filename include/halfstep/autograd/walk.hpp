@@ -142,7 +142,7 @@ struct Initialization {
         value = static_cast<typename P::accumulator>(initializer(shape, uniform));
       }
     };
-    write_values<P, D, Repeatable::yes>(state, runtime, source);
+    write_values<P, D>(state, runtime, source, state.initializer.is_pure() ? Repeatable::yes : Repeatable::no);
   }
 };
 

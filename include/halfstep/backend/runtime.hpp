@@ -82,6 +82,10 @@ class Runtime : public Memory {
     if (options.log && !trace) options.log(line);
   }
 
+  void refuse_while_planning(const char* action) const {
+    require(!trace, "cannot ", action, " while the Trainer plans its memory; test context.planning() in the loss");
+  }
+
   /// What the arena has really taken.
   Index arena_bytes() const { return options.dry_run ? 0 : arena.use().reserved_bytes; }
 
@@ -91,7 +95,7 @@ class Runtime : public Memory {
   bool recomputing = false;
   RandomPosition random;
   std::uint64_t recorded_ops = 0;
-  std::uint64_t used_versions = 0;  ///< The sum of the versions of the parameters that ops have read.
+  std::uint64_t used_versions = 0;  ///< A hash of the parameters that ops have read, and of their versions.
   std::function<std::string(Fault)> explain_fault;
 };
 

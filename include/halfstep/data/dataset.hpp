@@ -29,13 +29,18 @@ concept SizedDataset = Dataset<T> && requires(const T& data, Index row) {
 /// The rows of the `count` largest examples, largest first. Without `size_of`, they are the first rows.
 template <Dataset Data>
 std::vector<Index> largest_rows(const Data& data, Index count) {
+  static_assert(
+      SizedDataset<Data> || !requires(Data & changing) { changing.size_of(Index{}); },
+      "halfstep: a data set's size_of(row) must be const, and return an integer.");
   const auto size = static_cast<Index>(data.size());
   std::vector<Index> rows(std::clamp<Index>(count, 0, size));
   std::iota(rows.begin(), rows.end(), 0);
   if constexpr (SizedDataset<Data>) {
     std::set<std::pair<Index, Index>> largest;
     for (Index row = 0; row < size; ++row) {
-      largest.emplace(-static_cast<Index>(data.size_of(row)), row);
+      const std::pair entry(-static_cast<Index>(data.size_of(row)), row);
+      if (largest.size() == rows.size() && (rows.empty() || *largest.rbegin() < entry)) continue;
+      largest.insert(entry);
       if (largest.size() > rows.size()) largest.erase(std::prev(largest.end()));
     }
     std::transform(largest.begin(), largest.end(), rows.begin(), [](const auto& entry) { return entry.second; });

@@ -47,12 +47,20 @@ inline void refuse_adapter_variants(const JsonView& file) {
 
 }  // namespace detail
 
-/// Writes a model's adapters and its other layers that are not frozen, such as a head, as a folder that PEFT and
+/// Writes a model's adapters and its layers that differ from the base model, such as a head, as a folder that PEFT and
 /// load_adapter open. `base_model` is the name or folder of the model that they belong on.
 template <class Model>
 void save_adapter(Model& model, const std::string& base_model, const std::filesystem::path& folder) {
   detail::Json settings;
   std::vector<std::string> targets;
+  bool has_base = false;
+  for_each_parameter(model, [&](const std::string& /*path*/, auto& parameter) {
+    has_base |= detail::Access::state(parameter)->is_as_loaded();
+  });
+  // A frozen head that is new, or was trained, is not in the base model either.
+  const auto in_base = [&](const auto& parameter) {
+    return parameter.frozen() && (!has_base || detail::Access::state(parameter)->is_as_loaded());
+  };
   detail::for_each_linear(model, [&](const std::string& path, auto& linear) {
     const auto& adapter = detail::Access::state(linear);
     if (!adapter) return;
@@ -60,15 +68,15 @@ void save_adapter(Model& model, const std::string& base_model, const std::filesy
         {"r", adapter->down.shape()[0]}, {"lora_alpha", adapter->alpha}, {"lora_dropout", adapter->dropout}};
     detail::require(settings.is_null() || settings == own, "save_adapter: '", path, "' has ", own.dump(),
                     ", but one folder holds one setting, here ", settings.dump());
-    detail::require(linear.weight.frozen() && (!linear.bias || linear.bias->frozen()), "save_adapter: '", path,
-                    "' is trained beside its adapter, which PEFT cannot hold; use merge_lora");
+    detail::require(in_base(linear.weight) && (!linear.bias || in_base(*linear.bias)), "save_adapter: '", path,
+                    "' is new or trained beside its adapter, which PEFT cannot hold; use merge_lora");
     settings = own;
     targets.push_back(path);
   });
   detail::require(!targets.empty(), "save_adapter: the model has no adapters");
   std::set<std::string> whole;
   for_each_parameter(model, [&](const std::string& path, auto& parameter) {
-    if (!parameter.frozen() && !detail::is_adapter_weight(path)) whole.insert(detail::layer_of(path));
+    if (!in_base(parameter) && !detail::is_adapter_weight(path)) whole.insert(detail::layer_of(path));
   });
   settings.update({{"peft_type", "LORA"},
                    {"base_model_name_or_path", base_model},
@@ -119,7 +127,9 @@ void load_adapter(const Context<D>& context, Model& model, const std::filesystem
   add_lora(model, options);
   detail::AdapterView<Model> view{
       model, [&](const std::string& path) { return archive.contains(detail::adapter_prefix + path); }};
-  detail::load_values(context, view, archive, detail::exact_names());
+  detail::LoadRules rules = detail::exact_names();
+  rules.whole_model = false;
+  detail::load_values(context, view, archive, rules);
   context.initialize(model);
 }
 

@@ -68,6 +68,17 @@ class Descriptor {
   int value_;
 };
 
+inline void read_at(int descriptor, const std::filesystem::path& path, std::uint64_t offset, std::span<std::byte> out) {
+  while (!out.empty()) {
+    const auto count = ::pread(descriptor, out.data(), out.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail_system("read", path);
+    if (count == 0) fail(path.string(), " is truncated: it ends before byte ", offset + out.size());
+    out = out.subspan(static_cast<std::size_t>(count));
+    offset += static_cast<std::uint64_t>(count);
+  }
+}
+
 /// A file read at explicit offsets, so that threads can share it.
 class InputFile {
  public:
@@ -83,16 +94,7 @@ class InputFile {
     return static_cast<std::uint64_t>(status.st_size);
   }
 
-  void read(std::uint64_t offset, std::span<std::byte> out) const {
-    while (!out.empty()) {
-      const auto count = ::pread(descriptor_.get(), out.data(), out.size(), static_cast<off_t>(offset));
-      if (count < 0 && errno == EINTR) continue;
-      if (count < 0) fail_system("read", path_);
-      if (count == 0) fail(path_.string(), " is truncated: it ends before byte ", offset + out.size());
-      out = out.subspan(static_cast<std::size_t>(count));
-      offset += static_cast<std::uint64_t>(count);
-    }
-  }
+  void read(std::uint64_t offset, std::span<std::byte> out) const { read_at(descriptor_.get(), path_, offset, out); }
 
  private:
   std::filesystem::path path_;
@@ -152,17 +154,27 @@ class AtomicFile {
 };
 
 /// Reads to the end instead of asking for a size, so pipes work too.
+template <class Take>
+void for_each_block(const Descriptor& file, const std::filesystem::path& path, const Take& take) {
+  std::string block(std::size_t{1} << 16, '\0');
+  for (ssize_t count = 0; (count = ::read(file.get(), block.data(), block.size())) != 0;) {
+    if (count < 0 && errno != EINTR) fail_system("read", path);
+    if (count > 0) take(std::string_view(block.data(), static_cast<std::size_t>(count)));
+  }
+}
+
+/// For the files that describe a model. XLM-R's tokenizer.json, among the largest, has 17 MB.
 inline std::string read_file(const std::filesystem::path& path) {
+  constexpr std::size_t max_mib = 256;
   const Descriptor file(path, O_RDONLY);
   if (!file.is_open()) fail_system("open", path);
   std::string contents;
-  std::string block(std::size_t{1} << 16, '\0');
-  while (true) {
-    const auto count = ::read(file.get(), block.data(), block.size());
-    if (count == 0) return contents;
-    if (count < 0 && errno != EINTR) fail_system("read", path);
-    if (count > 0) contents.append(block.data(), static_cast<std::size_t>(count));
-  }
+  for_each_block(file, path, [&](std::string_view block) {
+    require(contents.size() + block.size() <= max_mib << 20, path.string(), " is larger than the limit of ", max_mib,
+            " MiB");
+    contents += block;
+  });
+  return contents;
 }
 
 inline void write_file(const std::filesystem::path& path, std::string_view contents) {

@@ -29,6 +29,7 @@ struct LoadRules {
   std::function<bool(const std::string& path)> may_be_fresh;
   /// The rows that a table has beyond those stored, such as for added tokens.
   std::function<Index(const std::string& path)> added_rows = [](const std::string& /*path*/) { return 0; };
+  bool whole_model = true;
 };
 
 /// Reads a part of a table that goes on past its stored rows. Later rows are their mean, which disturbs a model least.
@@ -101,10 +102,13 @@ LoadReport load_values(const Context<D>& context, Model& model, const TensorArch
     const auto source = sources.find(&parameter);
     if (source == sources.end()) return;
     const auto grown = rules.added_rows(path) > 0 ? std::optional(GrownTable(kept, source->second)) : std::nullopt;
-    write_values<P, D, Repeatable::yes>(*Access::state(parameter), runtime_of(context),
-                                        [grown, kept, name = source->second](Index first, auto piece) {
-                                          grown ? (*grown)(first, piece) : kept->read(name, first, piece);
-                                        });
+    write_values<P, D>(
+        *Access::state(parameter), runtime_of(context),
+        [grown, kept, name = source->second](Index first, auto piece) {
+          grown ? (*grown)(first, piece) : kept->read(name, first, piece);
+        },
+        Repeatable::yes);
+    if (rules.whole_model && !grown) Access::state(parameter)->loaded_version = Access::state(parameter)->version;
   });
   return report;
 }
@@ -125,6 +129,7 @@ void save_weights(Model& model, const std::filesystem::path& file) {
   std::vector<detail::TensorToWrite> tensors;
   for_each_parameter(model, [&]<class P, class D>(const std::string& path, Parameter<P, D>& parameter) {
     using Stored = typename P::master;
+    detail::Access::state(parameter)->runtime().refuse_while_planning("save weights");
     const char* dtype = sizeof(Stored) == 8 ? "F64" : sizeof(Stored) == 4 ? "F32" : "BF16";
     const auto contents = [&parameter](const detail::WriteBytes& write) {
       detail::for_each_piece<Stored, P>(*detail::Access::state(parameter), [&](Index /*first*/, const auto& piece) {

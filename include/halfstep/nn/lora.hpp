@@ -12,7 +12,7 @@ namespace halfstep {
 
 struct LoraOptions {
   /// Patterns as for `freeze`; each Linear that they select gets an adapter.
-  std::vector<std::string> match{"*"};
+  std::vector<std::string> match{};
   Index rank = 8;
   /// The adapter's output counts alpha / rank times.
   double alpha = 16;
@@ -57,7 +57,8 @@ Activation<P, D> apply_adapter(const Adapter<P, D>& adapter, const Activation<P,
 /// Freezes each selected Linear and gives it a trainable low-rank adapter (Hu and others, 2021), which changes nothing
 /// until it is trained. The adapters get their values from context.initialize(model) or load_pretrained.
 template <class Model>
-void add_lora(Model& model, const LoraOptions& options = {}) {
+void add_lora(Model& model, const LoraOptions& options) {
+  detail::require(!options.match.empty(), "add_lora: `match` names no layers");
   detail::require(options.rank > 0 && options.alpha > 0 && options.dropout >= 0 && options.dropout < 1,
                   "add_lora: needs a positive rank and alpha, and a dropout in [0, 1), but got ", options.rank, ", ",
                   options.alpha, " and ", options.dropout);

@@ -101,7 +101,7 @@ class Scaler {
   /// Optimizers that step one after another share a window. One that comes back, with assigned gradients, starts anew.
   void join(const Optimizers& optimizers) {
     for (detail::OptimizerState* optimizer : optimizers) {
-      optimizer->require_gradients();
+      optimizer->prepare_gradients();
       optimizer->runtime().raise_fault();
       if (!window_ || optimizer->last_window == window_) open(optimizer->runtime(), optimizer->kernels().add_loss);
       require_same(optimizer->runtime());

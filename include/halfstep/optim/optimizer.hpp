@@ -76,11 +76,16 @@ class OptimizerState {
     return names;
   }
 
-  void require_gradients() const {
+  /// Before any optimizer of a step measures, since several may share a table.
+  void prepare_gradients() const {
+    if (!traced_) runtime().refuse_while_planning("step another optimizer");
+    // Only AdamW's updates can be replayed.
+    const bool by_rows = rule_.kind == kernel::UpdateRule::Kind::adam && adapt_rates.empty();
     bool any = false;
     for (const TrainedTensor& tensor : tensors_) {
       require(&tensor.parameter->runtime() == &runtime(), name_, ": '", tensor.path, "' belongs to another context");
       if (tensor.parameter->frozen) tensor.parameter->clear_gradient();  // It was frozen after the forward pass.
+      if (tensor.parameter->has_gradient && !by_rows) tensor.parameter->make_dense();
       any |= tensor.parameter->has_gradient;
     }
     require(any, name_, ": no parameter has a gradient; call backward before each step");
@@ -146,7 +151,21 @@ class OptimizerState {
   /// A copy for a trace to step, which leaves this one and the parameters as they were.
   [[gnu::cold]] OptimizerState for_tracing(Trace& trace) const {
     for (const TrainedTensor& tensor : tensors_) preserve(trace, tensor.parameter);
-    return *this;
+    OptimizerState copy = *this;
+    copy.traced_ = true;
+    return copy;
+  }
+
+  /// What the trainable tensors that have never had a gradient would take with one.
+  [[gnu::cold]] Index bytes_not_yet_taken() const {
+    Index bytes = 0;
+    for (const TrainedTensor& tensor : tensors_) {
+      const ParameterState& p = *tensor.parameter;
+      if (p.frozen || p.gradient || p.by_rows) continue;
+      bytes +=
+          p.size() * (std::max<Index>(tensor.kernels->moment_bytes, 4) + moment_count() * tensor.kernels->moment_bytes);
+    }
+    return bytes;
   }
 
   void add_suspects(Diagnosis& diagnosis) const {
@@ -193,6 +212,8 @@ class OptimizerState {
             schedule_.total_steps, " and ", schedule_.warmup_steps);
   }
 
+  int moment_count() const { return rule_.kind == kernel::UpdateRule::Kind::adam ? 2 : rule_.betas[0] > 0 ? 1 : 0; }
+
   GradientTable make_table() {
     Runtime& device = runtime();
     // One count for each tensor, since one that is thawed late needs its own bias correction, then the optimizer's.
@@ -206,8 +227,6 @@ class OptimizerState {
       kernel::SlotRange range{nullptr, 0, tasks, 0};
       for (TrainedTensor& tensor : tensors_) {
         if (!tensor.parameter->has_gradient || tensor.kernels != leader.kernels) continue;
-        // Only AdamW's updates can be replayed.
-        if (rule_.kind != kernel::UpdateRule::Kind::adam || !adapt_rates.empty()) tensor.parameter->make_dense();
         slots.push_back(make_slot(tensor, tasks));
         const Index room = tensor.parameter->by_rows ? cover_rows(table, tensor, slots) : slots.back().size;
         tasks += ceil_div(room, kernel::SlotRange::chunk);
@@ -237,8 +256,7 @@ class OptimizerState {
 
   kernel::Slot make_slot(TrainedTensor& tensor, Index first_task) {
     const ParameterState& p = *tensor.parameter;
-    const int moments = rule_.kind == kernel::UpdateRule::Kind::adam ? 2 : rule_.betas[0] > 0 ? 1 : 0;
-    for (int i = 0; i < moments && !tensor.parameter->statistic; ++i) {
+    for (int i = 0; i < moment_count() && !tensor.parameter->statistic; ++i) {
       if (tensor.moments[i]) continue;
       tensor.moments[i] =
           Buffer<std::byte>::zeros(runtime(), p.size() * tensor.kernels->moment_bytes, Purpose::optimizer_state);
@@ -266,6 +284,7 @@ class OptimizerState {
   std::vector<TrainedTensor> tensors_;
   Buffer<Index> counts_;
   RecordBook records_;
+  bool traced_ = false;
 };
 
 }  // namespace detail

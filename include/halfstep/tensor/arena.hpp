@@ -115,7 +115,7 @@ class Arena {
   const MemoryUse& use() const { return use_; }
   const BytesByPurpose& at_peak() const { return at_peak_; }
   Index most_reserved() const { return most_reserved_; }
-  Index chunks() const { return std::ssize(chunks_); }
+
   /// How far into the last chunk blocks have reached.
   Index reach() const { return chunks_.back().reach; }
   Index granted(Index bytes) const { return bytes > page_ / 2 ? round_up(bytes, page_) : bytes; }

@@ -42,7 +42,9 @@ class Buffer {
   }
 
   void write(Index first, std::span<const T> values) const {
-    if (values.empty() || memory().shapes_only()) return;
+    if (values.empty()) return;
+    if (const Trace* trace = memory().trace; trace && values.size_bytes() >= 1 << 20) trace->on_large_upload();
+    if (memory().shapes_only()) return;
     memory().upload(data() + first, values.data(), static_cast<Index>(values.size_bytes()));
   }
 

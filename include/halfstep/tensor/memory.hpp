@@ -16,6 +16,8 @@ struct Trace {
   std::map<const void*, std::function<void()>> undo{};
   /// For each object that grows with the batch, what makes it take its full size in the first real step.
   std::map<const void*, std::function<void()>> provisions{};
+  /// Called when the host holds much for the device, such as a batch of images.
+  std::function<void()> on_large_upload{};
   bool read_values = false;  ///< The host asked for values, and got zeros.
   bool may_recompute = false;
   double multiply_adds = 0, right_operands = 0;  ///< Of the matrix products.
@@ -85,9 +87,10 @@ class Allocation {
   }
   Memory& memory() const { return *memory_; }
 
- private:
+  /// False once the trace that made it has ended.
   bool exists() const { return trace_ == 0 || (memory_->trace && memory_->trace->number == trace_); }
 
+ private:
   std::shared_ptr<Memory> memory_;
   Index trace_;
   Arena::Block block_;

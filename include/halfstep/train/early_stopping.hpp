@@ -88,7 +88,7 @@ class EarlyStopping {
     if constexpr (std::is_same_v<typename P::accumulator, float>) {
       if (!state->master && state->has_source()) {
         return [state, source = state->source] {
-          detail::write_values<P, D, detail::Repeatable::yes>(*state, state->runtime(), source);
+          detail::write_values<P, D>(*state, state->runtime(), source, detail::Repeatable::yes);
         };
       }
     }

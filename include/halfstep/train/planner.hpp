@@ -21,25 +21,32 @@ struct Planner {
   [[gnu::cold]] TracedStep choose(const RowsLoss<D>& loss, const std::vector<Index>& rows, double typical,
                                   Index host_bytes, const std::optional<TracedStep>& earlier) const {
     runtime().arena.trim();
+    const bool batch_norm = optimizer.updates_statistics() && context.training();
+    const auto recomputes = context.recomputing() ? options.recompute.value_or(true) : options.recompute;
+    const std::tuple premises(std::ssize(rows), batch_norm, recomputes);
     std::optional<MemoryAround> around;
     const auto with_allowance = [&](Index micro_batch, bool recompute) {
       TracedStep step = trace(loss, rows, micro_batch, recompute);
       if (!around) around = runtime().memory_around();  // Only now, since the first trace wakes libraries.
-      step.plan.allowance += around->process + around->growth + (on_cpu ? host_bytes : 0);
-      step.plan.limit = options.memory_limit > 0 ? options.memory_limit
-                        : around->free           ? *around->free + around->process + runtime().arena_bytes()
-                                                 : std::numeric_limits<Index>::max();
+      step.premises = premises;
+      // Readers hold whole batches.
+      const Index held = options.readers > 0 ? (options.readers + 2) * ceil_div(std::ssize(rows), micro_batch) : 1;
+      step.plan.allowance +=
+          around->process + around->growth + (on_cpu ? host_bytes + held * step.host_batch_bytes : 0);
+      step.plan.limit = options.memory_limit_bytes > 0 ? options.memory_limit_bytes
+                        : around->free                 ? *around->free + around->process + runtime().arena_bytes()
+                                                       : std::numeric_limits<Index>::max();
       return step;
     };
-    if (earlier && earlier->plan.fits() && earlier->batch == std::ssize(rows)) {
+    if (earlier && earlier->plan.fits() && earlier->premises == premises) {
       if (TracedStep same = with_allowance(earlier->plan.micro_batch, earlier->plan.recompute); same.plan.fits())
         return same;
     }
     return Fitting{with_allowance,
                    std::ssize(rows),
                    options.micro_batch,
-                   context.recomputing() ? options.recompute.value_or(true) : options.recompute,
-                   optimizer.updates_statistics() && context.training(),
+                   recomputes,
+                   batch_norm,
                    optimizer.precision() != "pure-bf16",
                    efficient_rows / typical}
         .choose();
@@ -47,14 +54,15 @@ struct Planner {
 
   /// Logs the plan, and why it may be too low. `unsized` counts the examples of a data set without `size_of`.
   [[gnu::cold]] void explain(const TracedStep& step, const RowsLoss<D>& loss, Index unsized) const {
-    if (!context.options().log) return;
     const MemoryPlan& plan = step.plan;
     const bool limited = plan.limit < std::numeric_limits<Index>::max();
     context.log(message("Memory: ", plan.description(),
-                        limited ? message(" of ", plan.limit >> 20, options.memory_limit > 0 ? " allowed" : " free")
-                                : ", of an unknown amount free",
+                        limited
+                            ? message(" of ", plan.limit >> 20, options.memory_limit_bytes > 0 ? " allowed" : " free")
+                            : ", of an unknown amount free",
                         "; ", plan.micro_batch, plan.micro_batch == 1 ? " example" : " examples", " at a time",
-                        plan.recompute ? ", with recomputation" : ""));
+                        plan.recompute ? ", with recomputation" : "",
+                        options.evaluate && !options.plan_evaluation ? "; evaluation is not planned" : ""));
     if (options.recompute.value_or(false) && !step.may_recompute)
       context.log("Nothing is recomputed, because the model does not call recompute_if_needed.");
     if (step.read_values) context.log("The loss reads values on the host, so the plan is for those being 0.");
@@ -84,7 +92,9 @@ struct Planner {
         options.plan_evaluation(part);
       }
       TracedStep step = tracing.result(part);
-      step.product_rows = product_rows, step.batch = std::ssize(rows);
+      step.product_rows = product_rows;
+      step.plan.allowance += Access::state(copy).bytes_not_yet_taken();  // Other batches may reach other layers.
+      step.arena_bytes = step.plan.total();
       return step;
     } catch (const std::exception& error) {
       if (!tracing.trace().read_values) throw;

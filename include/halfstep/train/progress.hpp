@@ -27,7 +27,8 @@ struct Progress {
   double seconds = 0;  ///< Spent training, without evaluation.
   Metrics metrics{};   ///< From the latest evaluation.
   bool stopped = false;
-  MemoryPlan memory{};
+  MemoryPlan plan{};
+  double waiting_seconds = 0;  ///< The part of `seconds` that went to getting batches.
 
   double examples_per_second() const { return seconds > 0 ? static_cast<double>(examples) / seconds : 0; }
   double seconds_left() const {

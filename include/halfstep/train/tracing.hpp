@@ -1,7 +1,11 @@
 #pragma once
 
+#include <halfstep/backend/host_memory.hpp>
 #include <halfstep/backend/runtime.hpp>
 #include <halfstep/train/memory_plan.hpp>
+
+#include <optional>
+#include <tuple>
 
 namespace halfstep::detail {
 
@@ -12,7 +16,10 @@ struct TracedStep {
   double product_rows;
   bool may_recompute, read_values;
   std::map<const void*, std::function<void()>> provisions;
-  Index batch = 0;
+  Index host_batch_bytes;
+  Index arena_bytes = 0;  ///< All that the arena may take.
+  /// The batch, whether BatchNorm trains, and whether to recompute: a choice holds while these do.
+  std::tuple<Index, bool, std::optional<bool>> premises{};
 };
 
 /// While it lives, a context takes no memory and runs no kernel. Afterwards all is as it was before.
@@ -24,6 +31,7 @@ class Tracing {
         random_(runtime.random),
         recomputing_(runtime, recompute) {
     runtime.trace = &trace_;
+    trace_.on_large_upload = [this] { most_resident_ = std::max(most_resident_, resident_bytes()); };
   }
   Tracing(const Tracing&) = delete;
   Tracing& operator=(const Tracing&) = delete;
@@ -41,7 +49,7 @@ class Tracing {
     const Arena& arena = trace_.arena;
     const BytesByPurpose& held = arena.at_peak();
     // Other batches leave other gaps.
-    const Index pool = arena.reach() + arena.reach() / 32;
+    const Index pool = round_up(arena.reach() + arena.reach() / 32, Index{4096});
     return {{.micro_batch = micro_batch,
              .recompute = runtime_.recomputing && trace_.may_recompute,
              .weights = held[Purpose::weights],
@@ -54,7 +62,8 @@ class Tracing {
             trace_.right_operands > 0 ? trace_.multiply_adds / trace_.right_operands : 0,
             trace_.may_recompute,
             trace_.read_values,
-            trace_.provisions};
+            trace_.provisions,
+            std::max<Index>(0, most_resident_ - resident_bytes())};
   }
 
  private:
@@ -62,6 +71,7 @@ class Tracing {
   Trace trace_;
   RandomPosition random_;
   Recomputing recomputing_;
+  Index most_resident_ = 0;
 };
 
 }  // namespace halfstep::detail

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <halfstep/data/dataset.hpp>
+#include <halfstep/data/epoch_order.hpp>
+#include <halfstep/data/read_ahead.hpp>
 
 #include <halfstep/train/planner.hpp>
 
@@ -25,11 +26,13 @@ class Trainer {
   /// What `fit` would choose and need, found by calling `loss` on the largest examples while context.planning().
   /// It takes no tensor memory and changes no parameter. The Trainer keeps a choice for as long as that fits.
   template <Dataset Data, class MakeLoss, class... Callbacks>
-  MemoryPlan plan(const Data& data, const MakeLoss& loss, const Callbacks&... callbacks) {
+  MemoryPlan plan(const Data& data, const MakeLoss& loss, Callbacks&&... callbacks) {
     check(static_cast<Index>(data.size()));
     const std::vector<Index> rows = largest_rows(data, options_.batch);
     const auto of_rows = [&](std::span<const Index> part) { return loss(data.batch(part)); };
-    chosen_ = planner().choose(of_rows, rows, typical_share(data, rows), (host_bytes_of(callbacks) + ... + 0), chosen_);
+    const Index order_bytes = options_.shuffle ? detail::EpochOrder::bytes(static_cast<Index>(data.size())) : 0;
+    chosen_ = planner().choose(of_rows, rows, typical_share(data, rows), (host_bytes_of(callbacks) + ... + order_bytes),
+                               chosen_);
     return chosen_->plan;
   }
 
@@ -39,17 +42,19 @@ class Trainer {
   Progress fit(const Data& data, const MakeLoss& loss, Callbacks&&... callbacks) {
     const auto all = static_cast<Index>(data.size());
     check(all);
+    detail::require(SizedDataset<Data> || !options_.group_by_size,
+                    "Trainer: group_by_size needs a data set with size_of(row)");
     detail::require(!context_.options().dry_run, "Trainer: a dry run can only plan");
     const Index size = detail::examples_per_epoch(options_, all);
     const RowsLoss of_rows = [&](std::span<const Index> rows) { return loss(data.batch(rows)); };
     progress_ = {.total_steps = total_steps(options_, all)};
     if (optimizer_.updates_statistics() && context_.training()) check_batches(of_rows, size);
-    progress_.memory = options_.plan_memory ? plan(data, loss, callbacks...) : unplanned();
-    detail::require(progress_.memory.refusal.empty(), "Trainer: ", progress_.memory.refusal);
-    const detail::Recomputing recomputing(runtime(), progress_.memory.recompute);
+    progress_.plan = options_.plan_memory ? plan(data, loss, callbacks...) : unplanned();
+    detail::require(progress_.plan.refusal.empty(), "Trainer: ", progress_.plan.refusal);
+    const detail::Recomputing recomputing(runtime(), progress_.plan.recompute);
     if (options_.plan_memory) {
       runtime().arena.reserve_planned(chosen_->pool_bytes);
-      planned_chunks_ = runtime().arena.chunks();
+      planned_bytes_ = chosen_->arena_bytes;
       for (const auto& provision : chosen_->provisions) provision.second();
     }
 
@@ -58,13 +63,7 @@ class Trainer {
     progress_.epochs = detail::ceil_div(progress_.total_steps, detail::ceil_div(size, options_.batch));
     pending_.clear();
     while (!finished() && (progress_.epoch == 0 || !(ends_run(callbacks) || ...))) {
-      const std::vector<Index> order = begin_epoch(all);
-      for (Index first = 0; first < size && !finished(); first += options_.batch) {
-        const auto rows = std::span(order).subspan(first, std::min(options_.batch, size - first));
-        step(of_rows, rows);
-        ++progress_.steps;
-        if (report_due()) report(callbacks...);
-      }
+      run_epoch(data, loss, callbacks...);
       if (!pending_.empty()) report(callbacks...);
       end_epoch(callbacks...);
     }
@@ -84,9 +83,11 @@ class Trainer {
     detail::require(examples > 0, "Trainer: the training set is empty");
     detail::require(total_steps(options_, examples) > 0, "Trainer: drop_last leaves none of ", examples,
                     " examples in batches of ", options_.batch);
-    detail::require(options_.memory_limit >= 0, "Trainer: memory_limit must not be negative, but is ",
-                    options_.memory_limit);
-    detail::require(options_.plan_memory || options_.memory_limit == 0, "Trainer: memory_limit needs plan_memory");
+    detail::require(options_.memory_limit_bytes >= 0, "Trainer: memory_limit_bytes must not be negative, but is ",
+                    options_.memory_limit_bytes);
+    detail::require(options_.plan_memory || options_.memory_limit_bytes == 0,
+                    "Trainer: memory_limit_bytes needs plan_memory");
+    detail::require(options_.readers >= 0, "Trainer: readers must not be negative, but is ", options_.readers);
     detail::require(!context_.planning(), "Trainer: a loss cannot itself use a Trainer");
   }
 
@@ -109,7 +110,7 @@ class Trainer {
   }
 
   template <class Callback>
-  static Index host_bytes_of(const Callback& callback) {
+  static Index host_bytes_of(Callback& callback) {
     if constexpr (requires { callback.host_bytes(); }) {
       return callback.host_bytes();
     } else {
@@ -137,14 +138,51 @@ class Trainer {
     }
   }
 
+  template <class Data, class MakeLoss, class... Callbacks>
+  void run_epoch(const Data& data, const MakeLoss& loss, Callbacks&... callbacks) {
+    using Batch = std::remove_cvref_t<decltype(data.batch(std::span<const Index>{}))>;
+    const detail::EpochOrder order = begin_epoch(data);
+    const Index part = progress_.plan.micro_batch,
+                steps = std::min(order.batches(), progress_.total_steps - progress_.steps);
+    struct Read {
+      std::vector<Index> rows;
+      std::vector<std::shared_ptr<Batch>> parts{};
+    };
+    const auto fetch = [&](std::span<const Index> rows) { return std::shared_ptr<Batch>(new Batch(data.batch(rows))); };
+    detail::ReadAhead ahead(steps, options_.readers, [&](Index number) {
+      const auto read = std::make_shared<Read>(Read{order.rows(number)});
+      for (Index first = 0, size = std::ssize(read->rows); options_.readers > 0 && first < size; first += part)
+        read->parts.push_back(fetch(std::span(read->rows).subspan(first, std::min(part, size - first))));
+      return read;
+    });
+    for (Index number = 0; number < steps && !finished(); ++number) {
+      const auto read = std::static_pointer_cast<Read>(waiting([&] { return ahead.next(); }));
+      const auto part_loss = [&](std::span<const Index> rows) {
+        const auto batch = options_.readers > 0 ? std::move(read->parts[(rows.data() - read->rows.data()) / part])
+                                                : waiting([&] { return fetch(rows); });
+        return loss(std::move(*batch));
+      };
+      step(part_loss, read->rows);
+      ++progress_.steps;
+      if (report_due()) report(callbacks...);
+    }
+  }
+
+  auto waiting(const auto& get) {
+    const auto start = Clock::now();
+    auto result = get();
+    progress_.waiting_seconds += std::chrono::duration<double>(Clock::now() - start).count();
+    return result;
+  }
+
   void step(const RowsLoss& loss, std::span<const Index> rows) {
-    const Index part = progress_.memory.micro_batch;
+    const Index part = progress_.plan.micro_batch;
     pending_.emplace_back(detail::train_step(context_, optimizer_, scaler_, loss, rows, part), std::ssize(rows));
     if (pending_.size() % detail::RecordBook::lines == 0) {
       for (const auto& done : pending_) done.first.skipped();  // Reading them frees their page for the next ones.
     }
-    if (planned_chunks_ > 0 && runtime().arena.chunks() > planned_chunks_) {
-      planned_chunks_ = 0;
+    if (planned_bytes_ > 0 && context_.memory().reserved_bytes > planned_bytes_) {
+      planned_bytes_ = 0;
       context_.log(
           detail::message("By step ", progress_.steps + 1, ", tensors have taken more memory than was planned."));
     }
@@ -155,14 +193,23 @@ class Trainer {
     return progress_.stopped || progress_.steps == progress_.total_steps;
   }
 
-  std::vector<Index> begin_epoch(Index size) {
+  template <class Data>
+  detail::EpochOrder begin_epoch(const Data& data) {
     ++progress_.epoch;
     epoch_examples_ = 0;
     last_report_ = Clock::now();
-    if (options_.shuffle) return shuffled_order(size, context_.options().seed, epochs_begun_++);
-    std::vector<Index> order(size);
-    std::iota(order.begin(), order.end(), 0);
-    return order;
+    std::function<Index(Index)> size_of;
+    if constexpr (SizedDataset<Data>) {
+      if (options_.group_by_size) size_of = [&data](Index row) { return static_cast<Index>(data.size_of(row)); };
+    }
+    const auto size = static_cast<Index>(data.size());
+    return {size,
+            options_.shuffle,
+            context_.options().seed,
+            epochs_begun_++,
+            options_.batch,
+            detail::examples_per_epoch(options_, size),
+            size_of};
   }
 
   bool report_due() const {
@@ -236,7 +283,7 @@ class Trainer {
   std::optional<detail::TracedStep> chosen_;
   std::vector<std::pair<StepResult, Index>> pending_;
   Index epochs_begun_ = 0;  // Over all calls of fit, so that each epoch has a new order.
-  Index epoch_examples_ = 0, planned_chunks_ = 0;
+  Index epoch_examples_ = 0, planned_bytes_ = 0;
   Clock::time_point last_report_;
 };
 

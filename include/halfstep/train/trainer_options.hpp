@@ -24,14 +24,18 @@ struct TrainerOptions {
   StopToken stop{};
   /// Leave out each epoch's last batch if it is short.
   bool drop_last = false;
-  /// In bytes, for the whole process on the training device. 0 takes what the device or container has free.
-  Index memory_limit = 0;
+  /// For the whole process on the training device. 0 takes what the device or container has free.
+  Index memory_limit_bytes = 0;
   /// Whether `recompute_if_needed` recomputes. By default it does if the context says so, or if memory is short.
   std::optional<bool> recompute{};
   /// Runs the largest forward pass that `evaluate` would at this micro-batch, so that the plan covers it.
   std::function<void(Index micro_batch)> plan_evaluation{};
   /// Turn it off for a loss that cannot be called without values. Nothing is then fitted or refused.
   bool plan_memory = true;
+  /// Give each batch examples of alike `size_of`, which saves a model that pads them.
+  bool group_by_size = false;
+  /// Threads that call `data.batch` ahead of the step. It must then be safe for that, and leave the context alone.
+  int readers = 0;
 };
 
 namespace detail {

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <halfstep/io/table.hpp>
+
+#include <charconv>
+#include <functional>
+
+#include "../support/token_records.hpp"
+#include "columns.hpp"
+
+// From a table or a TFRecord file to rows.
+namespace classify_text {
+
+struct Row {
+  std::string place, text{}, second_text{}, group{};
+  std::optional<std::string> id{};
+  std::vector<std::string> labels{};     ///< One for each label column.
+  std::optional<hs::Encoding> tokens{};  ///< In place of the texts.
+};
+
+/// Only tokenized records need the model, which may have to be fetched first.
+using GetConfig = std::function<const hs::BertConfig&()>;
+using SkipRow = std::function<void(std::string_view fault)>;
+
+class RowFile {
+ public:
+  RowFile(const std::filesystem::path& path, const hs::detail::Spools& spools, const Flags& flags,
+          const Columns& columns, const SkipRow& skip, const GetConfig& config) {
+    const auto file = hs::detail::unpack_if_compressed({path, spools.data}, spools.data);
+    if (!holds_records(file)) {
+      const hs::TableOptions options{
+          expected_names(flags, columns), flags.delimiter, flags.quotes, flags.encoding, skip, say};
+      table_ = hs::detail::Access::make<hs::Table>(file, options, spools);
+      if (size() > 0) choice.emplace(file.name(), table_->column_names(), flags, columns, false);
+      return;
+    }
+    records_.emplace(file, spools);
+    if (size() == 0) return;
+    const hs::TfExample first = records_->example(0);
+    std::vector<std::string> names;
+    for (const auto& feature : first.features) names.push_back(feature.first);
+    const bool tokenized = first.features.contains("input_ids") && flags.text_column.empty();
+    choice.emplace(file.name(), names, flags, columns, tokenized);
+    if (tokenized) config_ = config();
+  }
+
+  std::size_t size() const { return table_ ? table_->rows() : records_->size(); }
+
+  Row row(std::size_t number) const {
+    return table_ ? from_table(number, table_->row(number)) : from_record(number, records_->example(number));
+  }
+
+  /// Leaves out the rows that `skip` takes, and the records that only fill up a TPU's last batch.
+  void for_each(const SkipRow& skip, const std::function<void(std::size_t number, Row row)>& take) const {
+    const auto attempt = [&](std::size_t number, const auto& make) {
+      std::optional<Row> row;
+      try {
+        row = make();
+      } catch (const hs::Error& error) {
+        if (!skip) throw;
+        return skip(error.what());
+      }
+      take(number, std::move(*row));
+    };
+    if (table_) {
+      return table_->for_each_row([&](std::size_t number, auto values) {
+        attempt(number, [&] { return from_table(number, std::move(values)); });
+      });
+    }
+    records_->for_each([&](std::size_t number, const hs::TfExample& example) {
+      const auto real = example.features.find("is_real_example");
+      if (real == example.features.end() || real->second != hs::TfExample::Feature(hs::TfExample::Integers{0}))
+        attempt(number, [&] { return from_record(number, example); });
+    });
+  }
+
+  std::optional<ColumnChoice> choice;  ///< If it has rows.
+
+ private:
+  template <class Value>
+  Row assemble(std::string place, const Value& value, const hs::TfExample* tokenized) const {
+    Row row{std::move(place)};
+    try {
+      if (tokenized) row.tokens = real_tokens(*tokenized, *config_).encoding;
+      if (choice->text) row.text = value(*choice->text);
+      if (choice->pair) row.second_text = value(*choice->pair);
+      if (choice->group) row.group = trimmed(value(*choice->group));
+      if (choice->id) row.id = value(*choice->id);
+      for (const std::size_t column : choice->labels) {
+        hs::detail::require(!row.labels.emplace_back(trimmed(value(column))).empty(), "the column '",
+                            choice->names[column], "' is empty");
+      }
+    } catch (const hs::Error& error) {
+      throw hs::Error(row.place + ": " + error.what());
+    }
+    return row;
+  }
+
+  Row from_table(std::size_t number, const hs::Table::Row& values) const {
+    const auto value = [&](std::size_t column) {
+      hs::detail::require(values[column].has_value(), "there is no \"", choice->names[column], '"');
+      return *values[column];
+    };
+    return assemble(table_->place(number), value, nullptr);
+  }
+
+  Row from_record(std::size_t number, const hs::TfExample& example) const {
+    const auto value = [&](std::size_t column) {
+      const std::string& name = choice->names[column];
+      const auto feature = example.features.find(name);
+      hs::detail::require(feature != example.features.end(), "there is no \"", name, '"');
+      return std::visit([&](const auto& list) { return as_text(list, name); }, feature->second);
+    };
+    return assemble(records_->place(number), value, config_ ? &example : nullptr);
+  }
+
+  template <class T>
+  static std::string as_text(const std::vector<T>& list, const std::string& name) {
+    hs::detail::require(list.size() == 1, "the feature \"", name, "\" has ", list.size(), " values, not 1");
+    if constexpr (std::is_same_v<T, std::string>) {
+      hs::detail::require(hs::detail::find_invalid_utf8(list[0]) == std::string::npos, '"', name, "\" is not UTF-8");
+      return list[0];
+    } else {
+      char digits[32];
+      return {digits, std::to_chars(digits, digits + sizeof digits, list[0]).ptr};
+    }
+  }
+
+  std::optional<hs::Table> table_;
+  std::optional<hs::detail::RecordShard> records_;
+  std::optional<hs::BertConfig> config_;  // If it is tokenized.
+};
+
+}  // namespace classify_text

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <halfstep/io/csv_parser.hpp>
+#include <halfstep/io/table_options.hpp>
+
+#include <map>
+#include <tuple>
+
+// Finds the delimiter and the header among the first rows of a CSV file.
+namespace halfstep::detail {
+
+struct CsvHeader {
+  CsvDialect dialect{};
+  std::vector<std::string> names{};
+  std::size_t end = 0, line = 0, next_line = 0;
+  std::size_t titles = 0;    ///< The rows above it that are not blank.
+  std::size_t expected = 0;  ///< How many of its names the caller looks for.
+  bool rows_fit = false;     ///< Most rows below have as many fields.
+};
+
+class CsvSample {
+ public:
+  static constexpr std::size_t max_titles = 32, max_rows = 256;
+
+  CsvSample(std::string_view text, std::size_t at, std::size_t line, char delimiter, const TableOptions& options)
+      : dialect_{delimiter, options.quotes == false ? CsvDialect::Quoting::none : CsvDialect::Quoting::doubled} {
+    std::map<std::size_t, std::size_t> widths;
+    for (CsvRecord record; at < text.size() && rows_.size() < max_rows;) {
+      record.parse(text.substr(at), dialect_);
+      // Other quoting may explain that; here, only the count of fields matters.
+      if (record.fault != CsvRecord::Fault::none) record.parse(text.substr(at), {delimiter, CsvDialect::Quoting::none});
+      at += record.size, line += record.line_ends;
+      if (record.blank) continue;
+      Row row{record.fields, at, line - record.line_ends, line};
+      for (const std::string& field : row.fields) {
+        const auto same = [&, own = folded_name(field)](const std::string& name) { return folded_name(name) == own; };
+        row.filled += trim(field).empty() ? 0 : 1;
+        if (rows_.size() <= max_titles && field.size() < 1024)
+          row.expected += std::any_of(options.expected_columns.begin(), options.expected_columns.end(), same) ? 1 : 0;
+      }
+      if (++widths[row.fields.size()] >= widths[width_]) width_ = row.fields.size();
+      rows_.push_back(std::move(row));
+      if (record.fault != CsvRecord::Fault::none) break;
+    }
+  }
+
+  CsvHeader header() const {
+    if (rows_.empty()) return {};
+    const std::size_t place = header_place();
+    const Row& row = rows_[place];
+    CsvHeader header{dialect_, row.fields, row.end, row.line, row.next_line, place, row.expected};
+    header.rows_fit = row.fields.size() == width_;
+    // A header typed as "text, label" shows that the space belongs to the delimiter.
+    header.dialect.skips_spaces =
+        std::all_of(row.fields.begin() + 1, row.fields.end(), [](const auto& name) { return name.starts_with(' '); });
+    return header;
+  }
+
+ private:
+  struct Row {
+    std::vector<std::string> fields;
+    std::size_t end, line, next_line;
+    std::size_t filled = 0, expected = 0;
+  };
+
+  std::size_t header_place() const {
+    const std::size_t count = std::min(rows_.size(), max_titles + 1);
+    // Below a row that could be data, one known name could be data too.
+    std::size_t fullest = 0;
+    for (std::size_t i = 0; i < count; fullest = std::max(fullest, rows_[i++].filled)) {
+      const Row& row = rows_[i];
+      const bool outdone = i + 1 < count && rows_[i + 1].expected > row.expected && row.filled == 1;
+      if (row.expected > 1 || (row.expected == 1 && !outdone && (row.filled > fullest || width_ == 1))) return i;
+    }
+    const auto is_title = [&](const Row& row) { return width_ > 1 && row.filled == 1 && !trim(row.fields[0]).empty(); };
+    std::size_t place = 0;
+    while (place < count && is_title(rows_[place])) ++place;
+    return place < count ? place : 0;
+  }
+
+  CsvDialect dialect_;
+  std::vector<Row> rows_;
+  std::size_t width_ = 0;  // The most frequent.
+};
+
+/// `text` is the file's start. The names are empty if it has no row.
+inline CsvHeader find_csv_header(std::string_view text, const TableOptions& options) {
+  std::size_t at = text.size() - without_byte_order_mark(text).size(), line = 1;
+  // On a tie the earlier wins, since a name is likelier to hold a comma.
+  std::string delimiters = "\t;,|";
+  const std::string_view first = text.substr(at, text.find_first_of("\r\n", at) - at);
+  if (const std::string_view hint = first.substr(first.starts_with('"') ? 1 : 0);
+      hint.size() > 4 && ascii_lowercase(hint.substr(0, 4)) == "sep=" &&
+      hint.find_first_not_of(std::string{hint[4], '"'}, 4) == std::string_view::npos) {  // Excel's.
+    delimiters = hint[4], at += first.size();
+  }
+  if (options.delimiter != '\0') delimiters = options.delimiter;
+  const auto merit = [](const CsvHeader& h) {
+    const bool splits = h.names.size() > 1;
+    return std::tuple(h.expected, splits && h.rows_fit, splits, -static_cast<int>(h.titles), h.names.size());
+  };
+  CsvHeader best;
+  for (const char delimiter : delimiters) {
+    CsvHeader header = CsvSample(text, at, line, delimiter, options).header();
+    const bool one_column = header.names.size() == 1 && best.names.size() == 1 && delimiter == ',';
+    if (merit(header) > merit(best) || (one_column && merit(header) == merit(best))) best = std::move(header);
+  }
+  return best;
+}
+
+}  // namespace halfstep::detail
