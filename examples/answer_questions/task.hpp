@@ -98,6 +98,7 @@ class Task {
       require_one_kind(example.features.contains("answer_types"), records.place(number));
       try {
         Window window = tokenized_window(example, config);
+        require_own_tokens(window.ids, tokenizer, config);
         learns_to_abstain_ |=
             example.features.contains("is_impossible") && single_integer(example, "is_impossible") != 0;
         answered_windows_ += window.has_answer() ? 1 : 0, ++train_questions;

@@ -30,8 +30,9 @@ inline std::string without_zero_fraction(const std::string& label) {
 /// The same for all spellings of a label: whatever their case or Unicode form.
 inline std::string class_key(const std::string& label) {
   utf8proc_uint8_t* folded = nullptr;
-  const auto size = utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(label.data()), std::ssize(label), &folded,
-                                 static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_CASEFOLD));
+  const auto size =
+      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(label.data()), std::ssize(label), &folded,
+                   static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD));
   const std::unique_ptr<void, void (*)(void*)> owner(folded, std::free);
   return size < 0 ? label
                   : without_zero_fraction({reinterpret_cast<const char*>(folded), static_cast<std::size_t>(size)});

@@ -55,28 +55,38 @@ class ColumnChoice {
       : names(std::move(all)), file_(std::move(file)) {
     pair = given(flags.pair_column), group = given(wanted.group);
     id = !flags.id_column.empty() && wanted.ids ? given(flags.id_column) : known({"id"});
-    text = flags.text_column.empty() ? known(text_names) : given(flags.text_column);
+    text = given(flags.text_column);
     std::vector<std::optional<std::size_t>> found;
     found.reserve(wanted.labels.size());
-    for (const std::string& name : wanted.labels) found.push_back(name.empty() ? known(label_names) : given(name));
+    for (const std::string& name : wanted.labels) found.push_back(given(name));
+    taken_ = found;
+    taken_.insert(taken_.end(), {pair, group, id, text});
+    if (!text) text = known(text_names);
+    const auto label = known(label_names);
+    for (auto& place : found) place = place ? place : label;
     // Beside a column that is known by name, which shows that there is a header, a single other one is obvious.
-    std::vector<std::optional<std::size_t>> taken = found;
-    taken.insert(taken.end(), {pair, group, id, text, known(label_names)});
-    const bool has_header = std::any_of(taken.begin(), taken.end(), [](const auto& place) { return place; });
+    taken_.insert(taken_.end(), {text, label});
+    const bool has_header = std::any_of(taken_.begin(), taken_.end(), [](const auto& place) { return place; });
     const auto last = [&](const char* what, const char* flag) {
       std::vector<std::size_t> others;
       for (std::size_t i = 0; i < names.size(); ++i) {
-        if (!is_row_number(names[i]) && std::count(taken.begin(), taken.end(), i) == 0) others.push_back(i);
+        if (!is_row_number(names[i]) && std::count(taken_.begin(), taken_.end(), i) == 0) others.push_back(i);
       }
       hs::detail::require(has_header && others.size() == 1 && !tokenized, file_, ": name the column of the ", what,
                           " with ", flag, "; its columns are ", hs::detail::quoted_list(names),
                           has_header ? "" : ", if that is a header");
-      return *taken.emplace_back(others[0]);
+      return *taken_.emplace_back(others[0]);
     };
     if (tokenized) text.reset();
-    if (!text && !tokenized) text = last("texts", "--text-column");
+    text_is_guessed = !text && !tokenized;
+    if (text_is_guessed) text = last("texts", "--text-column");
     for (const auto& place : found) labels.push_back(place ? *place : last("labels", "--label-column"));
     if (!wanted.ids) id.reset();
+    for (const char* other : {"question", "premise", "hypothesis", "text_pair", "text_b", "sentence2"}) {
+      hs::detail::require(tokenized || pair || !flags.text_column.empty() || !is_free(other), file_,
+                          " also has the column \"", other,
+                          "\"; give --pair-column, or --text-column to use one text alone");
+    }
   }
 
   std::string description() const {
@@ -84,19 +94,27 @@ class ColumnChoice {
     label_columns.reserve(labels.size());
     for (const std::size_t place : labels) label_columns.push_back(names[place]);
     return (text ? "the texts are in \"" + names[*text] + '"' : "the tokens are in \"input_ids\"") +
+           (pair ? " and \"" + names[*pair] + '"' : "") +
            (labels.empty() ? "" : ", and the labels in " + hs::detail::quoted_list(label_columns));
   }
 
   std::vector<std::string> names;
   std::optional<std::size_t> text, pair, group, id;
   std::vector<std::size_t> labels;
+  bool text_is_guessed = false;
 
  private:
   bool has(const std::string& name) const { return !hs::detail::matching_names(names, name).empty(); }
 
+  bool is_free(const std::string& name) const {
+    const auto places = hs::detail::matching_names(names, name);
+    return !places.empty() && std::count(taken_.begin(), taken_.end(), places[0]) == 0;
+  }
+
   static bool is_row_number(const std::string& name) {
     const std::string folded = hs::detail::folded_name(name);
-    return folded.empty() || folded == "idx" || folded == "index" || folded.starts_with("unnamed: ");
+    return folded.empty() || folded == "idx" || folded == "index" || folded.starts_with("unnamed: ") ||
+           folded.ends_with("_id") || name.ends_with("ID") || name.ends_with("Id");
   }
 
   std::optional<std::size_t> given(const std::string& wanted) const {
@@ -109,11 +127,13 @@ class ColumnChoice {
   /// The first of the usual names, or else the only one that is there.
   std::optional<std::size_t> known(const std::vector<std::string>& usual) const {
     std::vector<std::string> present;
-    std::copy_if(usual.begin(), usual.end(), std::back_inserter(present), [&](const auto& name) { return has(name); });
+    std::copy_if(usual.begin(), usual.end(), std::back_inserter(present),
+                 [&](const auto& name) { return is_free(name); });
     return !present.empty() && (present.size() == 1 || present[0] == usual[0]) ? given(present[0]) : std::nullopt;
   }
 
   std::string file_;
+  std::vector<std::optional<std::size_t>> taken_;
 };
 
 }  // namespace classify_text

@@ -40,7 +40,8 @@ inline hs::Problem problem_of(const LabelSurvey& survey) {
                     "' has a comma; write numbers with a decimal point, or give --task classes");
   }
   const bool one_column = survey.means.size() == 1;
-  if (one_column && survey.fractions && survey.words > 0 && 2 * survey.words < survey.rows) {
+  // A few words among numbers are likelier gaps, such as NA, than classes.
+  if (one_column && survey.words > 0 && (survey.fractions ? 2 : 5) * survey.words < survey.rows) {
     throw hs::Error(survey.first_word->place + ": the label '" + survey.first_word->labels[0] +
                     "' is not a number, though most are; give --task classes if they all name classes");
   }

@@ -26,6 +26,9 @@ struct LabelSurvey {
   std::vector<double> means, squares;                    ///< Of each column; the squares are about the mean.
   std::unordered_map<std::string, hs::Index> spellings;  ///< Of the first column, up to one more than `max_classes`.
 
+  std::unordered_map<std::string, std::string> first_places;  ///< Of the earliest of those.
+  Tally empty_texts;
+
   void add(const Row& row) {
     ++rows;
     means.resize(row.labels.size()), squares.resize(row.labels.size());
@@ -39,7 +42,9 @@ struct LabelSurvey {
       means[i] += change / static_cast<double>(rows);
       squares[i] += change * (*value - means[i]);
     }
-    if (spellings.size() <= max_classes) ++spellings[row.labels[0]];
+    if (spellings.size() <= max_classes && ++spellings[row.labels[0]] == 1 && first_places.size() < 1000)
+      first_places[row.labels[0]] = row.place;
+    if (!row.tokens && trimmed(row.text).empty()) empty_texts.add(row.place);
     if (!numbers_but_for_commas) return;
     std::string pointed = row.labels[0];
     std::replace(pointed.begin(), pointed.end(), ',', '.');
@@ -57,14 +62,22 @@ struct LabelSurvey {
       sorted[{as_integer(key).value_or(std::numeric_limits<long>::max()), key}][{-count, label}];
     }
     std::vector<std::string> names;
-    Tally merged;
+    Tally merged, lonely;
     for (const auto& [key, variants] : sorted) {
       names.push_back(exact ? key.second : without_zero_fraction(variants.begin()->first.second));
+      const auto& [negated_count, label] = variants.begin()->first;
+      if (variants.size() == 1 && negated_count == -1 && first_places.contains(label))
+        lonely.add(first_places.at(label) + ": '" + label + "'");
       for (auto other = std::next(variants.begin()); other != variants.end(); ++other)
         merged.add("'" + other->first.second + "' counts as '" + names.back() + "'");
     }
+    if (lonely.count > 0) say("warning: classes with a single row, which may be a total or a slip: " + lonely.text());
     if (merged.count > 0) say("Other spellings of labels, which --exact-labels would keep apart: " + merged.text());
     for (const auto& [key, variants] : sorted) {
+      for (const char* gap : {"na", "n/a", "#n/a", "nan", "null", "\\n"}) {
+        if (key.second == gap)
+          say("warning: the label '" + variants.begin()->first.second + "' may mark a gap, but is a class");
+      }
       if (sorted.contains({key.first, key.second + "."}))
         say("warning: the labels '" + key.second + "' and '" + key.second + ".' look alike, but are two classes");
     }

@@ -27,11 +27,19 @@ class RowFile {
   RowFile(const std::filesystem::path& path, const hs::detail::Spools& spools, const Flags& flags,
           const Columns& columns, const SkipRow& skip, const GetConfig& config) {
     const auto file = hs::detail::unpack_if_compressed({path, spools.data}, spools.data);
-    if (!holds_records(file)) {
-      const hs::TableOptions options{
-          expected_names(flags, columns), flags.delimiter, flags.quotes, flags.encoding, skip, say};
+    if (file.size() > 0 && !holds_records(file)) {
+      const hs::TableOptions options{expected_names(flags, columns), flags.delimiter, flags.quotes, flags.encoding,
+                                     skip};
       table_ = hs::detail::Access::make<hs::Table>(file, options, spools);
-      if (size() > 0) choice.emplace(file.name(), table_->column_names(), flags, columns, false);
+      std::for_each(table_->notes().begin(), table_->notes().end(), say);
+      if (size() == 0) return;
+      choice.emplace(file.name(), table_->column_names(), flags, columns, false);
+      std::vector<std::size_t> used = choice->labels;
+      used.insert(used.end(), {*choice->text, choice->pair.value_or(*choice->text)});
+      for (const std::size_t column : used) {
+        hs::detail::require(!table_->holds_lists(column), file.name(), ": \"", choice->names[column],
+                            "\" holds lists; each row needs one text, and a column for each of its labels");
+      }
       return;
     }
     records_.emplace(file, spools);
@@ -89,6 +97,9 @@ class RowFile {
       for (const std::size_t column : choice->labels) {
         hs::detail::require(!row.labels.emplace_back(trimmed(value(column))).empty(), "the column '",
                             choice->names[column], "' is empty");
+        hs::detail::require(
+            !choice->text_is_guessed || row.labels.back() != choice->names[column], "the label '", row.labels.back(),
+            "' is its column's name too, so the file may lack a header; if it has one, give --text-column");
       }
     } catch (const hs::Error& error) {
       throw hs::Error(row.place + ": " + error.what());

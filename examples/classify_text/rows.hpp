@@ -21,7 +21,10 @@ class Rows {
     const hs::detail::Spools spools;
     std::set<std::string> said;
     std::size_t most = 0;
-    for (const auto& path : hs::detail::expand_paths(paths)) {
+    const auto found = hs::detail::expand_paths(paths);
+    if (found.size() > paths.size())
+      say(hs::detail::message(found.size(), " files, from ", found.front().string(), " to ", found.back().string()));
+    for (const auto& path : found) {
       const RowFile& file = files_.emplace_back(path, spools, flags, columns, skip, config);
       most += file.size();
       if (!file.choice) {

@@ -68,9 +68,15 @@ inline Task read_task(const Flags& flags) {
   const hs::Index skipped = train.skipped + read_all(flags.valid, columns, valid);
   if (!flags.predict.empty()) read_all({flags.predict}, {.ids = true}, unlabelled);
 
+  if (survey.empty_texts.count > 0) say("warning: training rows with an empty text: " + survey.empty_texts.text());
   if (!flags.from_scratch) open_model();
   if (train.size() > 0)
     choose_head(config, survey, flags.label_columns.empty() ? train.label_columns() : columns.labels, flags);
+  if (std::ssize(leading) < train.size()) {  // A new vocabulary must not come from the first files alone.
+    const hs::Index count = flags.from_scratch ? std::clamp<hs::Index>(std::ssize(leading), 1, 100'000) : 0;
+    leading = {};
+    for (hs::Index i = 0; i < count; ++i) leading.push_back(train[i * train.size() / count]);
+  }
   const hs::Tokenizer tokenizer = make_tokenizer(config, folder, leading, flags);
   if (!flags.pair_column.empty()) require_pairs(config, tokenizer, flags);
   const hs::Index length = max_length(flags, config, 128);

@@ -20,7 +20,13 @@ struct Encoder {
     auto all = pairs ? tokenizer.encode_pair_batch(first, values_of(rows, &Row::second_text), options)
                      : tokenizer.encode_batch(first, options);
     for (std::size_t i = 0; i < rows.size(); ++i) {
-      if (rows[i].tokens) all[i] = *rows[i].tokens;
+      if (!rows[i].tokens) continue;
+      all[i] = *rows[i].tokens;
+      try {
+        require_own_tokens(all[i].ids, tokenizer, config);
+      } catch (const hs::Error& error) {
+        throw hs::Error(rows[i].place + ": " + error.what());
+      }
     }
     return all;
   }
@@ -44,7 +50,7 @@ class TrainingSet {
     return sizeof row + 64 + row.text.size() + row.second_text.size() + (row.tokens ? 8 * row.tokens->ids.size() : 0);
   }
 
-  /// `leading` are the first rows, which may be all. No row has more tokens than `longest`.
+  /// `leading` are all the rows, if they fit in memory. No row has more tokens than `longest`.
   TrainingSet(Rows rows, const std::vector<Row>& leading, Encoder encoder, hs::Index longest, const Flags& flags)
       : rows_(std::move(rows)),
         encoder_(std::move(encoder)),

@@ -2,7 +2,7 @@
 
 #include <halfstep/io/tfrecord.hpp>
 #include <halfstep/models/bert_config.hpp>
-#include <halfstep/text/encoding.hpp>
+#include <halfstep/text/tokenizer.hpp>
 
 // TFRecord examples that are tokenized already, with the feature names of Google's BERT or of `transformers`.
 namespace examples {
@@ -63,6 +63,17 @@ inline RealTokens real_tokens(const hs::TfExample& example, const hs::BertConfig
     result.encoding.type_ids.push_back(static_cast<std::int32_t>(type));
   }
   return result;
+}
+
+/// Ids from another tokenizer may well be in range, but their class token differs.
+inline void require_own_tokens(const std::vector<std::int32_t>& ids, const hs::Tokenizer& tokenizer,
+                               const hs::BertConfig& config) {
+  const std::vector<std::int32_t> empty = tokenizer.encode("").ids;
+  const bool last = hs::detail::family_of(config).relative;
+  if (empty.empty()) return;
+  const std::int32_t found = last ? ids.back() : ids.front(), wanted = last ? empty.back() : empty.front();
+  hs::detail::require(found == wanted, "its class token has the id ", found, ", but the model's has ", wanted,
+                      "; the records come from another tokenizer");
 }
 
 }  // namespace examples

@@ -72,7 +72,7 @@ TEST_CASE("grouping by size uses each row once, in batches of alike size that co
   Index spread = 0, rises = 0, before = 0;
   for (const Rows& batch : feed.seen) {
     rows.insert(batch.begin(), batch.end());
-    if (batch.size() == 4) spread += Numbers::size_of(batch[3]) - Numbers::size_of(batch[0]);
+    if (batch.size() == 4) spread += std::abs(Numbers::size_of(batch[3]) - Numbers::size_of(batch[0]));
     rises += Numbers::size_of(batch[0]) > std::exchange(before, Numbers::size_of(batch[0])) ? 1 : 0;
   }
   CHECK((rows.size() == 1003 && feed.seen.size() == 251 && feed.seen.back().size() == 3));

@@ -25,7 +25,9 @@ void insist(bool condition) {
 /// A table that has been accepted gives each of its rows, the same both ways and in UTF-8.
 void table(std::string_view bytes) {
   hs::TableOptions options{.expected_columns = {"text", "label"}};
-  if (bytes.size() % 2 == 1) options.skip_row = [](std::string_view /*fault*/) {};
+  if (bytes.size() % 2 == 1) options.on_faulty_row = [](std::string_view /*fault*/) {};
+  if (bytes.size() % 5 == 1) options.quotes = bytes.size() % 3 == 1;
+  if (bytes.size() % 7 == 1) options.delimiter = '\t', options.encoding = "UTF-8";
   const auto read = hs::Table::read(saved(bytes), options);
   try {
     read.for_each_row([&](std::size_t number, const hs::Table::Row& row) {

@@ -44,22 +44,23 @@ TEST_CASE("P30: a record that cannot be read is an error with its file and line"
 
 TEST_CASE("on request, rows that cannot be read are left out and reported, unless a quote hides where they end") {
   Strings faults;
-  const halfstep::TableOptions options{.skip_row = [&](std::string_view fault) { faults.emplace_back(fault); }};
+  const halfstep::TableOptions options{.on_faulty_row = [&](std::string_view fault) { faults.emplace_back(fault); }};
   CHECK(parse("a,b\n\"1\",2\n3\n4,5,6\n7,8\n", options).column("a") == Strings{"1", "7"});
   CHECK(parse("{\"a\":1}\n{\"a\":{\nnone\n{\"a\":7}", options).column("a") == Strings{"1", "7"});
   REQUIRE(faults.size() == 4);
   CHECK(faults[1].find("line 4: 3 fields") != std::string::npos);
   CHECK_ERROR(parse("a,b\n\"1,2\n3,4\n", options), "never closed");
+  CHECK(parse("a\tb\n\"x\" y\t1\nbroken\nz\t2\n", options).rows() == 2);
+  CHECK_ERROR(parse("a\tb\n\"x\t1\ny\"\t2\nbroken\n", options), "whether the file has quoting");
 }
 
 TEST_CASE("encodings are found, named or refused") {
   CHECK(parse("\xFF\xFEx\0,\0y\0\n\0\xE9\0,\0\x3D\xD8\0\xDE"sv).row(0) == Table::Row{"é", "😀"});
   CHECK(parse("\0x\0,\0y\0\n\0\xE9\0,\x20\xAC"sv).row(0) == Table::Row{"é", "€"});
   CHECK(parse("\xFF\xFE\0\0x\0\0\0\n\0\0\0\xE9\0\0\0"sv).row(0) == Table::Row{"é"});
-  std::string said;
-  CHECK(parse("x,y\ncaf\xE9,\x80\n", {.log = [&](std::string_view line) { said = line; }}).row(0) ==
-        Table::Row{"café", "€"});
-  CHECK(said.find("line 2 (byte 7) is not UTF-8") != std::string::npos);
+  const Table western = parse("x,y\ncaf\xE9,\x80\n");
+  CHECK(western.row(0) == Table::Row{"café", "€"});
+  CHECK(western.notes().at(0).find("line 2 (byte 7) is not UTF-8") != std::string::npos);
   const char* cyrillic = "x\n\xEF\xF0\xE8\xE2\xE5\xF2\n";
   CHECK_ERROR(parse(cyrillic), "line 2", "name its encoding");
   CHECK(parse(cyrillic, {.encoding = "CP1251"}).row(0) == Table::Row{"привет"});
@@ -77,10 +78,21 @@ TEST_CASE("quotes are read as their writer meant them, or refused where that is 
   CHECK(parse("a,b\n\"C:\\\",1\n").column("a") == Strings{"C:\\"});
   CHECK(parse("a\tb\n\"x\" y\t1\n\"z\"\t2\n").column("a") == Strings{"\"x\" y", "\"z\""});
   CHECK(parse("a\tb\n\"x\r\ny\"\t1\n").column("a") == Strings{"x\ny"});
+  CHECK_ERROR(parse("a\tb\n1\t\"x\"\"\"\n2\t\"cut sh"), "line 3", "never closed");
   const char* either = "a\tb\n\"x\t1\ny\"\t2\n";
   CHECK_ERROR(parse(either), "line 2", "whether the file has quoting");
   CHECK(parse(either, {.quotes = true}).rows() == 1);
   CHECK(parse(either, {.quotes = false}).rows() == 2);
+}
+
+TEST_CASE("a known name is not taken for the header where it is a title or a value, and what is doubtful is noted") {
+  CHECK(parse("Question\nhow\nwhere\nText\nthanks\n").rows() == 4);
+  CHECK(parse(",post,kind\n0,hello,text\n1,bye,label\n").rows() == 2);
+  CHECK(parse("Text,of reviews\n\ntext,stars\na,1\n").rows() == 1);
+  CHECK(parse("Text\nText,Rating\na,1\n").rows() == 1);
+  CHECK(parse("text,label,,\na,1,,\nhello, world,1,\n").notes().at(0).find("line 3 has a value") != std::string::npos);
+  CHECK(parse("text\na\n\nb\n").notes().at(0).find("from line 3") != std::string::npos);
+  CHECK(parse("text\na\nb\n\n").notes().empty());
 }
 
 TEST_CASE("rows are read whole wherever a block of the file ends, and limits are refusals") {
@@ -110,10 +122,14 @@ TEST_CASE("the same table is read however its CSV was saved") {
            "sep=;\r\ntext;label\r\nx y;1\r\né😀;2\r\n",
            "Reviews, by month\nExported:,today\n\ntext,label\nx y,1\né😀,2\n",
            "Text,,\n,,\nTEXT\u00A0,label,\nx y,1\né😀,2,\n",
+           "Label,Reviews\nExported,today\n\ntext,label\nx y,1\nText,Label\né😀,2\n",
+           "\"text\"\t\"label\"\n\"1\"\t\"x y\"\t1\n\"2\"\t\"é😀\"\t2\n",
            "# Made by a script\ntext,label\nx y,1,\né😀,2,\n",
            "text,label\nx y,1\n\xEF\xBB\xBFtext,label\né😀,2\n",
            "{\"text\":\"x "
-           "y\",\"label\":1}\n{\"Label\":\"2\",\"text\":\"\\u00e9\\ud83d\\ude00\",\"more\":{\"x\":NaN}}\n",
+           "y\",\"label\":1}\n{\"Label\":\"2\",\"text\":\"\\u00e9\\ud83d\\ude00\",\"more\":{\"x\":NaN,\"y\":-Infinity}}"
+           "\n",
+           "// Reviews\n{\"text\":\"x y\",\"label\":1}\n# More\n{\"text\":\"é😀\",\"label\":2}",
            "\xEF\xBB\xBF{\"text\":\"x y\",\"label\":1},\r\n\r\n{\"text\":\"é😀\",\"label\":2}",
            "[\n {\n  \"text\": \"x y\",\n  \"label\": 1\n },\n {\"text\": \"é😀\", \"label\": 2, \"z\": \"}\"}\n]\n",
            "{\n  \"text\": \"x y\",\n  \"label\": 1\n}\n{\n  \"text\": \"é😀\",\n  \"label\": 2\n}\n",

@@ -31,7 +31,10 @@ succeeds "${train[@]}" --train <(printf 'text,label\na,A\nb,a\n') --exact-labels
 logged "2 classes"
 mkdir "$scratch/shards"
 rows | split -l 7 --filter="{ echo text,label && cat; } > \$FILE.csv" - "$scratch/shards/"
+touch "$scratch/shards/"{_SUCCESS,empty}
 trains_alike "$scratch/shards"
+logged "5 files"
+
 trains_alike "$scratch/shards/a?.csv"
 
 sed '3s/^/too,many,1\nunlabelled,\n/' $clean > "$scratch/faulty.csv"
@@ -40,9 +43,23 @@ trains_alike "$scratch/faulty.csv" --skip-faulty
 logged "faulty.csv, line 4: the column 'label' is empty"
 holds "$(field skipped_rows) == 2"
 refuses "line 3: 3 fields" --model "$scratch/clean" --predict "$scratch/faulty.csv" --skip-faulty --output "$scratch/other"
+refuses "line 26: the label '#N/A' is not a number" "${train[@]:1}" --train <(cat $clean && echo 'a,#N/A')
+succeeds "${train[@]}" --train <(cat $clean && echo ',12')
+logged "a single row"
+logged "an empty text"
 refuses "with --text-column" "${train[@]:1}" --train <(rows)
 refuses "with --label-column" "${train[@]:1}" --train <(printf 'text,category,sentiment\na,b,c\n')
 refuses 'line 2: there is no "text"' "${train[@]:1}" --train <(printf '{"text":"a","label":0}\n{"label":1}\n')
+refuses "holds lists" "${train[@]:1}" --train <(printf '{"text":"a","labels":[0]}\n{"text":"a","labels":[0,1]}\n')
+refuses "may lack a header" "${train[@]:1}" --train <(printf 'a,toxic\nb,fine\nc,toxic\n')
+refuses "with --label-column" "${train[@]:1}" --train <(printf 'textID,text\na,b\nc,d\n')
+printf 'index,question,sentence,label\n0,a,b,0\n1,c,d,1\n' > "$scratch/pairs.csv"
+refuses 'also has the column "question"' "${train[@]:1}" --train "$scratch/pairs.csv"
+succeeds "${train[@]}" --train "$scratch/pairs.csv" --pair-column sentence
+logged 'the texts are in "question" and "sentence"'
+cp -r $tiny "$scratch/foreign"
+sed -i '3s/.*/[SEP]/; 4s/.*/[CLS]/' "$scratch/foreign/vocab.txt"
+refuses "another tokenizer" --model "$scratch/foreign" --train $tensorflow/tokens.tfrecord.gz
 refuses "need the --model" --from-scratch --train $tensorflow/tokens.tfrecord.gz
 refuses "cannot cut tokenized" "${train[@]:1}" --train $tensorflow/tokens.tfrecord.gz --max-length 5
 head -c 110 $tensorflow/texts.tfrecord > "$scratch/cut.tfrecord"

@@ -38,6 +38,8 @@ class CsvSample {
         if (rows_.size() <= max_titles && field.size() < 1024)
           row.expected += std::any_of(options.expected_columns.begin(), options.expected_columns.end(), same) ? 1 : 0;
       }
+      // pandas leaves the column of its index unnamed.
+      if (row.filled > 0 && trim(row.fields[0]).empty()) ++row.filled;
       if (++widths[row.fields.size()] >= widths[width_]) width_ = row.fields.size();
       rows_.push_back(std::move(row));
       if (record.fault != CsvRecord::Fault::none) break;
@@ -49,7 +51,15 @@ class CsvSample {
     const std::size_t place = header_place();
     const Row& row = rows_[place];
     CsvHeader header{dialect_, row.fields, row.end, row.line, row.next_line, place, row.expected};
-    header.rows_fit = row.fields.size() == width_;
+    // R's write.table numbers the rows, and gives that column no place in the header.
+    const auto numbered = [&](const Row& below) {
+      return below.fields.size() == row.fields.size() + 1 && !below.fields.back().empty() &&
+             below.fields[0].find_first_not_of("0123456789") == std::string::npos;
+    };
+    const auto next = rows_.begin() + static_cast<long>(place) + 1;
+    if (row.fields.size() > 1 && next != rows_.end() && std::all_of(next, rows_.end(), numbered))
+      header.names.insert(header.names.begin(), "");
+    header.rows_fit = header.names.size() == width_;
     // A header typed as "text, label" shows that the space belongs to the delimiter.
     header.dialect.skips_spaces =
         std::all_of(row.fields.begin() + 1, row.fields.end(), [](const auto& name) { return name.starts_with(' '); });
@@ -65,13 +75,22 @@ class CsvSample {
 
   std::size_t header_place() const {
     const std::size_t count = std::min(rows_.size(), max_titles + 1);
-    // Below a row that could be data, one known name could be data too.
-    std::size_t fullest = 0;
-    for (std::size_t i = 0; i < count; fullest = std::max(fullest, rows_[i++].filled)) {
-      const Row& row = rows_[i];
-      const bool outdone = i + 1 < count && rows_[i + 1].expected > row.expected && row.filled == 1;
-      if (row.expected > 1 || (row.expected == 1 && !outdone && (row.filled > fullest || width_ == 1))) return i;
+    for (std::size_t i = 0; i < count; ++i) {
+      if (rows_[i].expected > 1) return i;
     }
+    // A single known name may as well be a title, or data. A row that is fuller than all above it, or that is set off
+    // from them, is likelier to be the header.
+    std::size_t gaps = 0;
+    for (std::size_t i = 1; i < rows_.size(); ++i) gaps += rows_[i - 1].next_line < rows_[i].line ? 1 : 0;
+    std::optional<std::size_t> named;
+    for (std::size_t i = 0, fullest = 0; i < count; fullest = std::max(fullest, rows_[i++].filled)) {
+      const Row& row = rows_[i];
+      const bool set_off = i > 0 && rows_[i - 1].next_line < row.line;
+      const bool stands_out =
+          row.filled > fullest || (row.filled == fullest && ((set_off && gaps == 1) || (width_ == 1 && i == 1)));
+      if (row.expected == 1 && stands_out && !(named && width_ == 1)) named = i;
+    }
+    if (named) return *named;
     const auto is_title = [&](const Row& row) { return width_ > 1 && row.filled == 1 && !trim(row.fields[0]).empty(); };
     std::size_t place = 0;
     while (place < count && is_title(rows_[place])) ++place;

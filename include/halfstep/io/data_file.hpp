@@ -20,11 +20,7 @@ inline std::vector<std::filesystem::path> expand_paths(const std::vector<std::st
     std::vector<std::string> found;
     if (is_folder(path)) {
       std::error_code error;
-      for (const auto& entry : std::filesystem::directory_iterator(path, error)) {
-        // Such as .DS_Store, and Spark's _SUCCESS.
-        if (!entry.path().filename().string().starts_with('.') && !entry.path().filename().string().starts_with('_'))
-          found.push_back(entry.path().string());
-      }
+      for (const auto& entry : std::filesystem::directory_iterator(path, error)) found.push_back(entry.path().string());
       if (error) fail_system("list", path, error.value());
     } else if (std::filesystem::exists(status_of(path)) || path.find_first_of("*?[") == std::string::npos) {
       files.emplace_back(path);
@@ -35,7 +31,13 @@ inline std::vector<std::filesystem::path> expand_paths(const std::vector<std::st
         found.assign(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
       ::globfree(&matches);
     }
-    std::erase_if(found, [](const std::string& name) { return is_folder(name); });
+    // Such as .DS_Store, and Spark's _SUCCESS.
+    const auto hidden = [](const std::filesystem::path& name) {
+      return name.filename().string().find_first_of("._") == 0;
+    };
+    if (is_folder(path) || !hidden(path)) std::erase_if(found, hidden);
+    for (const std::string& name : found)
+      require(!is_folder(name), path, " includes the folder ", name, "; give a pattern for the files to read");
     require(!found.empty(), path, is_folder(path) ? " holds no files" : " matches no file");
     std::sort(found.begin(), found.end());
     files.insert(files.end(), found.begin(), found.end());

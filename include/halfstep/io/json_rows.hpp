@@ -10,9 +10,15 @@
 // A table whose rows are JSON objects: one to a line, indented, or in a list.
 namespace halfstep::detail {
 
+/// A line that is no row, as is left by a script or by copying from a page.
+inline bool starts_as_comment(std::string_view text) {
+  return text.starts_with('#') || text.starts_with("//") || text.starts_with("```");
+}
+
 /// A CSV header may start with a bracket too.
 inline bool starts_as_json_rows(std::string_view start) {
   start = trim(without_byte_order_mark(start));
+  while (starts_as_comment(start)) start = trim(start.substr(std::min(start.find('\n'), start.size())));
   if (start.starts_with('[')) start = trim(start.substr(1));
   return start.starts_with('{') || start.starts_with('\x1E') || start == "]";
 }
@@ -33,13 +39,14 @@ inline std::size_t json_object_size(std::string_view text, bool one_line) {
   return text.size();
 }
 
-/// Python writes NaN for a missing number, though JSON has no such word.
+/// Python writes NaN for a missing number, and Infinity, though JSON has no such words.
 inline std::string nan_as_null(std::string_view text) {
   std::string result;
   bool in_string = false;
   for (std::size_t at = 0; at < text.size(); ++at) {
-    if (!in_string && text.substr(at).starts_with("NaN")) {
-      result += "null", at += 2;
+    if (!in_string && (text.substr(at).starts_with("NaN") || text.substr(at).starts_with("Infinity"))) {
+      if (result.ends_with('-')) result.pop_back();
+      result += "null", at += text[at] == 'N' ? 2 : 7;
       continue;
     }
     result += text[at];
@@ -63,7 +70,8 @@ void for_each_member(const Json& object, const std::string& prefix, const F& f) 
 }
 
 inline Json parse_json_row(std::string_view bytes, const std::string& place) {
-  Json row = parse_json(bytes.find("NaN") == std::string_view::npos ? bytes : nan_as_null(bytes), place);
+  const bool plain = bytes.find("NaN") == std::string_view::npos && bytes.find("Infinity") == std::string_view::npos;
+  Json row = plain ? parse_json(bytes, place) : parse_json(nan_as_null(bytes), place);
   require(row.is_object(), place, ": a row must be an object, but this is ", row.type_name());
   return row;
 }
@@ -75,7 +83,8 @@ inline TableLayout index_json_rows(const DataFile& file, const TableOptions& opt
     const Json row = parse_json_row(bytes, place);
     try {
       std::map<std::string, std::string> own;
-      for_each_member(row, "", [&](const std::string& name, const Json& /*value*/) {
+      for_each_member(row, "", [&](const std::string& name, const Json& value) {
+        if (value.is_array()) layout.lists.insert(folded_name(name));
         const auto [entry, fresh] = own.emplace(folded_name(name), name);
         require(fresh, "the keys '", entry->second, "' and '", name, "' name the same column");
       });
@@ -109,15 +118,16 @@ inline TableLayout index_json_rows(const DataFile& file, const TableOptions& opt
       continue;
     }
     read_whole_row(file, scanner, offset, line, [&](std::string_view text) {
-      if (!one_line) one_line = open_lists == 0 && !trim(text.substr(1, text.find_first_of("\r\n") - 1)).empty();
-      return (bytes = text.substr(0, json_object_size(text, *one_line))).size();
+      if (!one_line && !starts_as_comment(text))
+        one_line = open_lists == 0 && !trim(text.substr(1, text.find_first_of("\r\n") - 1)).empty();
+      return (bytes = text.substr(0, json_object_size(text, one_line.value_or(true)))).size();
     });
     try {
-      add_row(bytes, file.name() + ", line " + std::to_string(line));
-      index.add(offset, bytes.size(), line);
+      if (!starts_as_comment(bytes))
+        add_row(bytes, file.name() + ", line " + std::to_string(line)), index.add(offset, bytes.size(), line);
     } catch (const Error& error) {
-      if (!options.skip_row || !*one_line) throw;
-      options.skip_row(error.what());
+      if (!options.on_faulty_row || !*one_line) throw;
+      options.on_faulty_row(error.what());
     }
     offset += bytes.size(), line += count_line_ends(bytes), before = '\0';
   }

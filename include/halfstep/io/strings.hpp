@@ -90,8 +90,10 @@ inline std::vector<std::size_t> matching_names(const std::vector<std::string>& n
 
 inline std::string quoted_list(const std::vector<std::string>& names) {
   std::string list;
-  for (const std::string& name : names) list += (list.empty() ? "\"" : ", \"") + name.substr(0, 100) + "\"";
-  return list;
+  constexpr std::size_t shown = 30;
+  for (std::size_t i = 0; i < names.size() && i < shown; ++i)
+    list += (i == 0 ? "\"" : ", \"") + names[i].substr(0, 100) + "\"";
+  return names.size() > shown ? message(list, " and ", names.size() - shown, " more") : list;
 }
 
 inline std::size_t find_name(const std::vector<std::string>& names, std::string_view wanted, const std::string& file) {

@@ -34,6 +34,14 @@ class Table {
   /// The column of exactly this name, else the one that differs only in ASCII case and outer spaces.
   std::size_t column_index(std::string_view name) const { return detail::find_name(layout_.names, name, file_.name()); }
 
+  /// Whether some of a column's values are JSON lists, and not text that looks like one.
+  bool holds_lists(std::size_t column) const {
+    return layout_.lists.contains(detail::folded_name(layout_.names.at(column)));
+  }
+
+  /// What was guessed or left out, such as an encoding or a title.
+  const std::vector<std::string>& notes() const { return layout_.notes; }
+
   /// Reads all of one column into memory.
   std::vector<std::string> column(std::string_view name) const {
     std::vector<std::string> values;
@@ -71,10 +79,7 @@ class Table {
     file_ = detail::as_utf8(file, options.encoding, spools.data, notes);
     layout_ = detail::starts_as_json_rows(file_.read(0, 4096)) ? detail::index_json_rows(file_, options, index_)
                                                                : detail::CsvIndexer(file_, options, index_).run();
-    notes.insert(notes.end(), layout_.notes.begin(), layout_.notes.end());
-    for (const std::string& note : notes) {
-      if (options.log) options.log(note);
-    }
+    layout_.notes.insert(layout_.notes.begin(), notes.begin(), notes.end());
   }
 
   detail::RecordIndex::Entry entry_of(std::size_t number) const {

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,7 @@ struct TableLayout {
   /// From a row's bytes to a value for each column.
   std::function<Values(std::string_view bytes)> parse{};
   std::vector<std::string> notes{};
+  std::set<std::string> lists{};  ///< The folded names of the columns that have a JSON list in some row.
 };
 
 /// Gives `measure` ever more of the file from `offset` on, until the size that it returns is certain.

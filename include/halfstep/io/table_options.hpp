@@ -16,9 +16,7 @@ struct TableOptions {
   std::optional<bool> quotes{};  ///< False takes quotes for text.
   std::string encoding{};        ///< As `iconv` names it.
   /// Without it, a row that cannot be read is an error. With it, it gets that message, and the row is left out.
-  std::function<void(std::string_view fault)> skip_row{};
-  /// Hears what was guessed or left out, such as an encoding or a title.
-  std::function<void(std::string_view line)> log{};
+  std::function<void(std::string_view fault)> on_faulty_row{};
 };
 
 }  // namespace halfstep

@@ -102,6 +102,9 @@ inline DataFile as_utf8(DataFile file, std::string encoding, const std::shared_p
                         std::vector<std::string>& notes) {
   if (is_gzip(file.read(0, 2))) file = unpack(file, spool);
   refuse_other_formats(file);
+  // Python's names for these.
+  if (ascii_lowercase(encoding) == "latin-1") encoding = "LATIN1";
+  if (ascii_lowercase(encoding) == "utf-8-sig") encoding = "UTF-8";
   if (encoding.empty()) encoding = wide_encoding(file.read(0, 4));
   if (!encoding.empty()) file = decode(file, encoding, spool);
   const ByteCensus bytes(file);
