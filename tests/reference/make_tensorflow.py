@@ -69,7 +69,7 @@ rows = [{"text": [" ".join("abcdefgh"[c] for c in text).encode()], "label": [tex
 write_records("texts.tfrecord", "", rows)
 (OUT / "texts.csv").write_text("text,label\n" + "".join(f"{r['text'][0].decode()},{r['label'][0]}\n" for r in rows))
 tokens = [[2] + [5 + c for c in text] + [3] for text in texts]
-real = [padded(ids, label_ids=row["label"], is_real_example=[1]) for ids, row in zip(tokens, rows)]
+real = [padded(ids, label_ids=row["label"], is_real_example=[1]) for ids, row in zip(tokens, rows, strict=True)]
 write_records("tokens.tfrecord.gz", "GZIP", [*real, padded([], label_ids=[0], is_real_example=[0])])
 spans = [padded(ids, start_positions=[1], end_positions=[len(ids) - 2]) for ids in tokens]
 write_records("spans.tfrecord.gz", "GZIP", [*spans, padded([2, 5, 3], start_positions=[1], end_positions=[3])])
