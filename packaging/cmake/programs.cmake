@@ -27,8 +27,9 @@ if(TARGET halfstep::cuda)
 endif()
 
 # The time goes into the kernels, so the code around them is optimised lightly, which builds much faster.
+set(HALFSTEP_PROGRAM_OPTIMIZATION -O1 CACHE STRING "For our programs' own code in a Release build, kernels aside")
 function(halfstep_add_program target)
   add_executable(${target} ${ARGN})
   target_link_libraries(${target} PRIVATE halfstep_cpu_kernels)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${HALFSTEP_PROGRAM_OPTIMIZATION}>)
 endfunction()

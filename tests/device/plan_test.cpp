@@ -126,7 +126,7 @@ TEST_CASE("planning changes no bit of a run, even in the middle of one") {
 
 TEST_CASE("as the limit falls, the micro-batch shrinks while that is efficient, and then layers are recomputed") {
   Run<Bf16> run(base, true);
-  // So long that 4 of them are efficient on either device, and so short that they are not.
+  // So long that 6 of them are efficient on either device, and so short that they are not.
   const Texts long_texts{std::vector<Index>(16, 512)}, short_texts{std::vector<Index>(64, 8)};
   const auto fitted_like = [&](const Texts& data, Index micro_batch, bool recompute, Index slack) {
     const Index batch = data.size();
@@ -144,11 +144,13 @@ TEST_CASE("as the limit falls, the micro-batch shrinks while that is efficient, 
 
 TEST_CASE("a run that cannot fit is refused before any step, with the sizes and what would help") {
   Run<Bf16> dry(base, true);
-  const MemoryPlan plan = dry.plan({std::vector<Index>(8, 128)}, {.batch = 8, .memory_limit_bytes = 1500 * mib});
+  const Texts data{std::vector<Index>(8, 128)};
+  const Index limit = dry.plan(data, {.batch = 8, .micro_batch = 1}).total() - 300 * mib;
+  const MemoryPlan plan = dry.plan(data, {.batch = 8, .memory_limit_bytes = limit});
+  CHECK(contains(plan.refusal, ("the limit is " + std::to_string(limit / mib)).c_str()));
   CHECK_FALSE(plan.fits());
   CHECK(plan.weights == 6 * 109'483'778);
-  for (const char* part :
-       {"optimizer state 8", "1 example at a time and recomputation", "1500 MiB", "LoRA", "pure bf16"})
+  for (const char* part : {"optimizer state 8", "1 example at a time and recomputation", "LoRA", "pure bf16"})
     CHECK(contains(plan.refusal, part));
 
   CHECK_ERROR(dry.context.input<Bf16>({1}, {1}).to_vector(), "dry run");

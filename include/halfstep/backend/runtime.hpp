@@ -121,7 +121,7 @@ Runtime& runtime_of(const Buffer<T>& buffer) {
 template <class D, class Kernel>
 void launch(Runtime& runtime, const Kernel& kernel) {
   if constexpr (requires { kernel.m* kernel.n* kernel.k; }) {
-    if (runtime.trace) {
+    if (runtime.trace && !kernel.a.transposed) {  // A weight's gradient has the same rows for any batch.
       const auto right = static_cast<double>(kernel.batch * kernel.n * kernel.k);
       runtime.trace->right_operands += right, runtime.trace->multiply_adds += right * static_cast<double>(kernel.m);
     }

@@ -2,13 +2,12 @@
 
 #include <halfstep/data/epoch_order.hpp>
 #include <halfstep/data/read_ahead.hpp>
-
 #include <halfstep/train/planner.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <functional>
-
+#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
@@ -73,7 +72,6 @@ class Trainer {
 
  private:
   using Clock = std::chrono::steady_clock;
-
   using RowsLoss = detail::RowsLoss<D>;
 
   detail::Runtime& runtime() const { return detail::runtime_of(context_); }
