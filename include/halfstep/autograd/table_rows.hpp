@@ -4,6 +4,7 @@
 #include <halfstep/tensor/buffer.hpp>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <optional>
 #include <vector>
@@ -12,6 +13,7 @@
 namespace halfstep::detail {
 
 struct ParameterState;
+using Moments = std::array<Buffer<std::byte>, 2>;
 
 /// The gradient of the rows that have one, in the order in which they came.
 struct RowGradient {
@@ -55,7 +57,7 @@ struct Backlog {
   /// After so many steps all rows catch up, which bounds the log.
   static constexpr Index capacity = 1024;
   const void* owner;  ///< Stands for the optimizer.
-  Buffer<std::byte> moments[2];
+  Moments moments;
   kernel::UpdateRule rule;
   RandomKey rounding;
   Buffer<std::byte> log;

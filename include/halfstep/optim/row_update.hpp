@@ -23,14 +23,14 @@ class RowUpdate {
   }
 
   /// Brings the rows that are about to be updated up to date.
-  void prepare(const Buffer<std::byte> (&moments)[2], const kernel::UpdateRule& rule, const RowRequest& rows) const {
+  void prepare(const Moments& moments, const kernel::UpdateRule& rule, const RowRequest& rows) const {
     ParameterState& table = *table_.lock();
     Runtime& runtime = table.runtime();
     TableRows& state = *table.by_rows;
     if (!owns(table)) {
       table.end_backlog();
       state.backlog = {this,
-                       {moments[0], moments[1]},
+                       moments,
                        rule,
                        seeded(runtime.options.seed, "catching up").fork(table.path).fork(table.version),
                        {runtime, Backlog::capacity * state.kernels->log_entry_bytes, Purpose::optimizer_state},

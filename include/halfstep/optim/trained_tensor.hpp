@@ -81,7 +81,7 @@ struct TrainedTensor {
   std::shared_ptr<ParameterState> parameter;
   const StepKernels* kernels;
   double rate, weight_decay;
-  Buffer<std::byte> moments[2]{};  ///< Allocated by the first gradient.
+  Moments moments{};  ///< Allocated by the first gradient.
 };
 
 }  // namespace halfstep::detail

@@ -19,7 +19,7 @@ struct Fitting {
   double efficient_rows;
 
   [[gnu::cold]] TracedStep choose() const {
-    const TracedStep plain = largest(recompute.value_or(false));
+    TracedStep plain = largest(recompute.value_or(false));
     const bool efficient =
         plain.plan.micro_batch == most() || plain.product_rows == 0 || plain.product_rows >= efficient_rows;
     if (plain.plan.fits() && efficient) return plain;
