@@ -126,9 +126,8 @@ TEST_CASE("the same table is read however its CSV was saved") {
            "\"text\"\t\"label\"\n\"1\"\t\"x y\"\t1\n\"2\"\t\"é😀\"\t2\n",
            "# Made by a script\ntext,label\nx y,1,\né😀,2,\n",
            "text,label\nx y,1\n\xEF\xBB\xBFtext,label\né😀,2\n",
-           "{\"text\":\"x "
-           "y\",\"label\":1}\n{\"Label\":\"2\",\"text\":\"\\u00e9\\ud83d\\ude00\",\"more\":{\"x\":NaN,\"y\":-Infinity}}"
-           "\n",
+           "{\"text\":\"x y\",\"label\":1,\"z\":NaN}\n{\"Label\":\"2\",\"text\":\"\\u00e9\\ud83d\\ude00\"}\n",
+           "{\"text\":\"x y\",\"label\":1}\n{\"label\":2,\"text\":\"é😀\",\"more\":{\"x\":-Infinity}}",
            "// Reviews\n{\"text\":\"x y\",\"label\":1}\n# More\n{\"text\":\"é😀\",\"label\":2}",
            "\xEF\xBB\xBF{\"text\":\"x y\",\"label\":1},\r\n\r\n{\"text\":\"é😀\",\"label\":2}",
            "[\n {\n  \"text\": \"x y\",\n  \"label\": 1\n },\n {\"text\": \"é😀\", \"label\": 2, \"z\": \"}\"}\n]\n",

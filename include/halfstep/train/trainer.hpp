@@ -148,7 +148,7 @@ class Trainer {
     };
     const auto fetch = [&](std::span<const Index> rows) { return std::shared_ptr<Batch>(new Batch(data.batch(rows))); };
     detail::ReadAhead ahead(steps, options_.readers, [&](Index number) {
-      const auto read = std::make_shared<Read>(Read{order.rows(number)});
+      auto read = std::make_shared<Read>(Read{order.rows(number)});
       for (Index first = 0, size = std::ssize(read->rows); options_.readers > 0 && first < size; first += part)
         read->parts.push_back(fetch(std::span(read->rows).subspan(first, std::min(part, size - first))));
       return read;
