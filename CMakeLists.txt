@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(halfstep VERSION 0.1.0 LANGUAGES CXX)
 
 option(HALFSTEP_TEXT "Pretrained text models and data files; needs nlohmann/json, utf8proc, zlib, protozero and libcurl" ${PROJECT_IS_TOP_LEVEL})
+option(HALFSTEP_VISION "Pretrained image models and data files; needs libjpeg-turbo, libpng, nlohmann/json, zlib, protozero and libcurl" ${PROJECT_IS_TOP_LEVEL})
 option(HALFSTEP_PROGRAMS "Build the examples, tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 set(HALFSTEP_CUDA OFF CACHE STRING "The CUDA back end: ON, OFF, or AUTO to build it if the CUDA Toolkit is found")
 
@@ -18,18 +19,31 @@ add_library(halfstep::native ALIAS halfstep_native)
 target_compile_options(halfstep_native INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-march=native> $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-march=native>)
 
-if(HALFSTEP_TEXT)
+if(HALFSTEP_TEXT OR HALFSTEP_VISION)
   find_package(nlohmann_json 3.10 REQUIRED)
   find_package(CURL REQUIRED)
   find_package(ZLIB REQUIRED)
   find_path(HALFSTEP_PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
+  add_library(halfstep_files INTERFACE)
+  target_include_directories(halfstep_files SYSTEM INTERFACE ${HALFSTEP_PROTOZERO_INCLUDE})
+  target_link_libraries(halfstep_files INTERFACE halfstep nlohmann_json::nlohmann_json CURL::libcurl ZLIB::ZLIB)
+endif()
+
+if(HALFSTEP_TEXT)
   find_path(HALFSTEP_UTF8PROC_INCLUDE utf8proc.h REQUIRED)
   find_library(HALFSTEP_UTF8PROC_LIBRARY utf8proc REQUIRED)
   add_library(halfstep_text INTERFACE)
   add_library(halfstep::text ALIAS halfstep_text)
-  target_include_directories(halfstep_text SYSTEM INTERFACE ${HALFSTEP_UTF8PROC_INCLUDE} ${HALFSTEP_PROTOZERO_INCLUDE})
-  target_link_libraries(halfstep_text INTERFACE
-    halfstep nlohmann_json::nlohmann_json CURL::libcurl ZLIB::ZLIB ${HALFSTEP_UTF8PROC_LIBRARY})
+  target_include_directories(halfstep_text SYSTEM INTERFACE ${HALFSTEP_UTF8PROC_INCLUDE})
+  target_link_libraries(halfstep_text INTERFACE halfstep_files ${HALFSTEP_UTF8PROC_LIBRARY})
+endif()
+
+if(HALFSTEP_VISION)
+  find_package(JPEG REQUIRED)
+  find_package(PNG 1.6.32 REQUIRED)
+  add_library(halfstep_vision INTERFACE)
+  add_library(halfstep::vision ALIAS halfstep_vision)
+  target_link_libraries(halfstep_vision INTERFACE halfstep_files JPEG::JPEG PNG::PNG)
 endif()
 
 if(HALFSTEP_CUDA)

@@ -6,7 +6,7 @@ foreach(program kernels steps records)
   set_target_properties(bench_${program} PROPERTIES OUTPUT_NAME ${program})
   target_link_libraries(bench_${program} PRIVATE benchmark::benchmark)
 endforeach()
-target_link_libraries(bench_steps PRIVATE halfstep::text)
+target_link_libraries(bench_steps PRIVATE halfstep::text halfstep::vision)
 target_link_libraries(bench_records PRIVATE halfstep::text)
 target_compile_options(bench_records PRIVATE $<$<CONFIG:Release>:-O2>)
 

@@ -2,6 +2,7 @@
 // With HALFSTEP_BENCH_CSV and HALFSTEP_BENCH_VOCABULARY, the `text` cases take shuffled batches of real texts.
 #include <halfstep/halfstep.hpp>
 #include <halfstep/text.hpp>
+#include <halfstep/vision.hpp>
 
 #include <cstdlib>
 
@@ -105,9 +106,61 @@ class Stepper {
   std::size_t done_ = 0;
 };
 
+/// The same for an EfficientNet or a ResNet. The workload's length is the images' side.
 template <class P>
+class ImageStepper {
+ public:
+  ImageStepper(const Workload& work, bool /*training*/)
+      : model_(config_of(work)),
+        optimizer_(model_, {.lr = 1e-4, .clip_norm = 1}),
+        images_{{work.batch, work.length, work.length, 3}} {
+    context.initialize(model_);
+    for (Index i = 0; i < images_.shape.elements(); ++i)
+      images_.values.push_back(hs::detail::convert<typename P::compute>(4 * hs::detail::RandomKey{}.uniform(i) - 2));
+    for (int i = 0; i < work.batch; ++i) labels_.push_back(i);
+    const auto& plan = hs::detail::plan_of(model_.config());
+    Index side = work.length;
+    const auto count = [&](const hs::detail::UnitPlan& unit, bool moves) {
+      if (moves) side = hs::detail::ceil_div(side, unit.stride);
+      flops_ += 6.0 * static_cast<double>(work.batch * side * side * unit.size * unit.size * unit.outputs *
+                                          (unit.depthwise ? 1 : unit.inputs));
+    };
+    count(plan.stem, true);
+    side /= plan.pools_stem ? 2 : 1;
+    for (const auto& block : plan.blocks) {
+      for (const auto& unit : block.units) count(unit, true);
+      if (block.shortcut) count(*block.shortcut, false);
+    }
+    if (plan.top) count(*plan.top, true);
+  }
+
+  double operator()() {
+    scaler_.backward(hs::cross_entropy(model_(context.input<P>(images_)), labels_));
+    if (scaler_.step(optimizer_).skipped()) throw hs::Error("a step was skipped, which would flatter the time");
+    return flops_;
+  }
+
+  const hs::Context<hs::Cpu> context;
+
+ private:
+  static hs::ImageConfig config_of(const Workload& work) {
+    hs::ImageConfig config = hs::image_config(work.model);
+    config.labels.resize(1000);
+    if (config.architecture().starts_with("efficientnet")) config.dropout = config.drop_connect = 0.2;
+    return config;
+  }
+
+  hs::ImageClassifier<P> model_;
+  hs::AdamW optimizer_;
+  hs::StaticScaler scaler_{std::is_same_v<typename P::compute, hs::half> ? 256.0 : 1.0};
+  hs::HostTensor<typename P::compute> images_;
+  std::vector<int> labels_;
+  double flops_ = 0;
+};
+
+template <class P, template <class> class Steps = Stepper>
 void time_steps(benchmark::State& state, const Workload& work, bool training) try {
-  Stepper<P> step(work, training);
+  Steps<P> step(work, training);
   const auto start = bench::Clock::now();
   step();
   state.counters["first_ms"] = 1000 * bench::seconds_since(start);
@@ -140,10 +193,10 @@ void time_scaling(benchmark::State& state, const Workload& work) {
 }
 
 /// Steps in turn with those of policy Q on a `divisor`th of the batch.
-template <class P, class Q, Index divisor>
+template <class P, class Q, Index divisor, template <class> class Steps = Stepper>
 void time_beside(benchmark::State& state, const Workload& work) {
-  Stepper<P> step(work, true);
-  Stepper<Q> other({work.model, work.batch / divisor, work.length, work.steps}, true);
+  Steps<P> step(work, true);
+  Steps<Q> other({work.model, work.batch / divisor, work.length, work.steps}, true);
   step(), other();
   const auto others_rate = [&] {
     return rate_of([&] {
@@ -182,6 +235,14 @@ void add_cases() {
   for (const Workload& work : {bert, minilm, small}) {
     add("scaling", {work.model, work.batch, work.length, 2 * work.steps + 1}, time_scaling<P>);
     if constexpr (sizeof(typename P::compute) == 2) add("beside_fp32", work, time_beside<P, hs::Precision<float>, 1>);
+  }
+  for (const Workload& work : {Workload{"efficientnet_b0", 16, 224, 5},
+                               {"efficientnet_b3", 16, 256, 3},
+                               {"resnet18", 16, 224, 3},
+                               {"resnet50", 16, 224, 3}}) {
+    add("train", work, [](benchmark::State& state, const Workload& w) { time_steps<P, ImageStepper>(state, w, true); });
+    if constexpr (sizeof(typename P::compute) == 2)
+      add("beside_fp32", work, time_beside<P, hs::Precision<float>, 1, ImageStepper>);
   }
   add("beside_tenth", {"minilm", 320, 64, 3}, time_beside<P, P, 10>);
 }

@@ -8,7 +8,7 @@ target_include_directories(test_settings INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(test_settings INTERFACE
   HALFSTEP_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data" DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_compile_options(test_settings INTERFACE -O0)
-target_link_libraries(test_settings INTERFACE halfstep_settings halfstep::text doctest::doctest)
+target_link_libraries(test_settings INTERFACE halfstep_settings halfstep::text halfstep::vision doctest::doctest)
 
 add_library(test_reference STATIC support/reference.cpp)
 target_link_libraries(test_reference PUBLIC test_settings)
@@ -30,7 +30,7 @@ endfunction()
 
 file(GLOB device_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} device/*_test.cpp)
 file(GLOB host_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-  core/*_test.cpp io/*_test.cpp models/*_test.cpp programs/*_test.cpp text/*_test.cpp)
+  core/*_test.cpp io/*_test.cpp models/*_test.cpp programs/*_test.cpp text/*_test.cpp vision/*_test.cpp)
 set(cpu_tests ${device_tests} ${host_tests})
 list(FILTER cpu_tests INCLUDE REGEX "${HALFSTEP_TEST_FILES}")
 add_doctest_program(cpu "" ${cpu_tests})

@@ -25,6 +25,9 @@ WORKLOADS = [
     ("XLM-R-base, 8 × 128", "train/xlm-r-base/8x128", ""),
     ("DistilBERT, SST-2", "train/distilbert/text", "sst2"),
     ("MiniLM, Banking77", "train/minilm/text", "banking77"),
+    ("EfficientNet-B0, 16 × 224²", "train/efficientnet_b0/16x224", ""),
+    ("EfficientNet-B3, 16 × 256²", "train/efficientnet_b3/16x256", ""),
+    ("ResNet-18, 16 × 224²", "train/resnet18/16x224", ""),
     ("BERT-base, 1 × 128", "infer/bert-base/1x128", ""),
     ("MiniLM, 1 × 16", "infer/minilm/1x16", ""),
 ]

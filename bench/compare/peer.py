@@ -20,6 +20,22 @@ STRIDE = 7919
 TEXT_BATCH = 32
 
 
+def is_image_model(name: str) -> bool:
+    return name.startswith(("efficientnet", "resnet"))
+
+
+def make_image_model(name: str) -> Any:
+    import timm
+
+    rate = 0.2 if name.startswith("efficientnet") else 0
+    return timm.create_model(name, drop_rate=rate, drop_path_rate=rate).to(memory_format=torch.channels_last)
+
+
+def image_batches(steps: int, shape: str) -> list[dict[str, Any]]:
+    batch, side = map(int, shape.split("x"))
+    return [{"x": torch.randn(batch, 3, side, side).to(memory_format=torch.channels_last)}] * steps
+
+
 def make_model(name: str) -> Any:
     config = {
         "bert-base": transformers.BertConfig(),
@@ -66,7 +82,8 @@ def torch_step(model: Any, training: bool, setting: list[str], ragged: bool) -> 
 
     def step(batch: dict[str, Any]) -> None:
         with torch.autocast("cpu", torch.bfloat16, enabled="bf16" in setting), torch.inference_mode(not training):
-            logits = forward(**batch).logits
+            logits = forward(**batch)
+            logits = getattr(logits, "logits", logits)
         if training:
             torch.nn.functional.cross_entropy(logits.float(), torch.arange(len(logits)) % 2).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
@@ -98,8 +115,11 @@ def main() -> None:
     torch.set_num_threads(len(os.sched_getaffinity(0)))
 
     ragged = shape == "text"
-    batches = text_batches(args.steps, "grouped" in args.setting) if ragged else full_batches(args.steps, shape)
-    model = make_model(name)
+    if is_image_model(name):
+        batches, model = image_batches(args.steps, shape), make_image_model(name)
+    else:
+        batches = text_batches(args.steps, "grouped" in args.setting) if ragged else full_batches(args.steps, shape)
+        model = make_model(name)
     if "onnx" in args.setting:
         step = onnx_step(model, batches[0])
     else:

@@ -5,14 +5,17 @@
 #include <halfstep/autograd/recompute.hpp>
 #include <halfstep/backend/kernel_list.hpp>
 #include <halfstep/cpu/backend.hpp>
+#include <halfstep/data/balanced_sampler.hpp>
 #include <halfstep/nn/attention.hpp>
 #include <halfstep/nn/batch_norm.hpp>
+#include <halfstep/nn/convolution.hpp>
 #include <halfstep/nn/dropout.hpp>
 #include <halfstep/nn/embedding.hpp>
 #include <halfstep/nn/layer_norm.hpp>
 #include <halfstep/nn/linear.hpp>
 #include <halfstep/nn/lora.hpp>
 #include <halfstep/nn/relative_attention.hpp>
+#include <halfstep/nn/squeeze_excite.hpp>
 #include <halfstep/ops/arithmetic.hpp>
 #include <halfstep/ops/custom.hpp>
 #include <halfstep/ops/losses.hpp>

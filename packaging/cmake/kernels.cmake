@@ -19,14 +19,19 @@ function(halfstep_add_kernels target device)
   list(POP_FRONT details header type suffix component)
 
   add_library(${target} STATIC)
+  set(units)
   foreach(precision IN LISTS ARGN)
     if(NOT DEFINED policy_${precision})
       message(FATAL_ERROR "halfstep_add_kernels: there is no precision '${precision}'")
     endif()
-    set(source ${CMAKE_CURRENT_BINARY_DIR}/kernels/${target}_${precision}.${suffix})
-    file(CONFIGURE OUTPUT ${source} CONTENT "#include <halfstep/${header}>
-template struct halfstep::Kernels<halfstep::Precision<${policy_${precision}}>, halfstep::${type}>;
-")
+    # Policies with one compute type have most kernels in common, so they share a file.
+    string(REPLACE "pure-" "" unit ${precision})
+    list(APPEND units ${unit})
+    string(APPEND text_${unit} "template struct halfstep::Kernels<halfstep::Precision<${policy_${precision}}>, halfstep::${type}>;\n")
+  endforeach()
+  foreach(unit IN LISTS units)
+    set(source ${CMAKE_CURRENT_BINARY_DIR}/kernels/${target}_${unit}.${suffix})
+    file(CONFIGURE OUTPUT ${source} CONTENT "#include <halfstep/${header}>\n${text_${unit}}")
     target_sources(${target} PRIVATE ${source})
   endforeach()
   target_link_libraries(${target} PUBLIC ${component})

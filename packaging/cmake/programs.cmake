@@ -2,8 +2,8 @@
 option(HALFSTEP_NATIVE "Build our programs for this machine's instruction set" ON)
 option(HALFSTEP_WERROR "Treat warnings in our programs as errors" OFF)
 
-if(NOT HALFSTEP_TEXT)
-  message(FATAL_ERROR "HALFSTEP_PROGRAMS needs HALFSTEP_TEXT")
+if(NOT HALFSTEP_TEXT OR NOT HALFSTEP_VISION)
+  message(FATAL_ERROR "HALFSTEP_PROGRAMS needs HALFSTEP_TEXT and HALFSTEP_VISION")
 endif()
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)

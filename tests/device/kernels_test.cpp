@@ -147,8 +147,16 @@ TEST_CASE_TEMPLATE("products of random shapes are exact", P, Fp32, Bf16) {
   }
 }
 
+TEST_CASE_TEMPLATE("products between many pixels and few channels are exact", P, Fp32, Fp16, Bf16) {
+  using T = typename P::compute;
+  for (const auto& [inputs, outputs] : {std::array<Index, 2>{1, 3}, {27, 16}, {8, 24}, {4, 104}, {70, 5}}) {
+    for (const bool other : {false, true}) check_gemm<T, T>(523, outputs, inputs, false, other, 1, other);
+    check_gemm<T, float>(outputs, inputs, 2048 + inputs, true, false, 1, outputs % 2 == 1);
+  }
+}
+
 TEST_CASE("a product with more rows or columns than one task holds is exact") {
-  check_gemm<float, float>(3100, 17, 3, false, true, 1, false);
+  check_gemm<float, float>(3100, 17, 3, false, true, 2, false);
   check_gemm<float, float>(3100, 3, 390, true, false, 1, false);
   check_gemm<bfloat16, float>(9, 790, 771, true, false, 1, false);
 }

@@ -1,11 +1,12 @@
 #pragma once
 
 // Included first, this makes an AVX2 build take the AVX-512 paths: the compiler splits 64-byte vectors by itself, and
-// each intrinsic that the kernels use is done a lane at a time. All their masks are full.
+// each intrinsic that the kernels use is done a lane at a time. Only loads and stores have partial masks.
 #include <immintrin.h>
 
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 
 namespace halfstep::test::avx512 {
 
@@ -36,10 +37,25 @@ inline Shorts to_half(int /*mask*/, Floats x, int /*rounding*/) {
   return lanes<Shorts>([&](int i) { return _cvtss_sh(x[i], _MM_FROUND_TO_NEAREST_INT); });
 }
 
+template <class Vector>
+Vector load_bytes(std::uint64_t mask, const void* from) {
+  Vector result{};
+  std::memcpy(&result, from, __builtin_popcountll(mask));
+  return result;
+}
+template <class Vector>
+void store_bytes(void* to, std::uint64_t mask, Vector x) {
+  std::memcpy(to, &x, __builtin_popcountll(mask));
+}
+
 }  // namespace halfstep::test::avx512
 
 #undef _mm512_maskz_cvtps_ph
 #define _mm512_fmadd_ps halfstep::test::avx512::fmadd
+#define _mm256_maskz_loadu_epi8 halfstep::test::avx512::load_bytes<halfstep::test::avx512::Shorts>
+#define _mm512_maskz_loadu_epi8 halfstep::test::avx512::load_bytes<halfstep::test::avx512::Words>
+#define _mm256_mask_storeu_epi8 halfstep::test::avx512::store_bytes
+#define _mm512_mask_storeu_epi8 halfstep::test::avx512::store_bytes
 #define _mm512_maskz_sqrt_ps halfstep::test::avx512::sqrt
 #define _mm512_maskz_cvtepu16_epi32 halfstep::test::avx512::extend
 #define _mm512_maskz_cvtph_ps halfstep::test::avx512::from_half

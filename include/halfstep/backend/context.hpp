@@ -65,7 +65,11 @@ class Context {
   Tensor<T, D> tensor(const Range& values, const Shape& shape) const {
     detail::require(std::ssize(values) == shape.elements(), "input: the shape ", shape, " needs ", shape.elements(),
                     " values, but got ", std::size(values));
-    return {detail::Buffer<T>::copy_of(*state_, detail::convert_all<T>(values)), shape};
+    if constexpr (std::is_same_v<Range, std::vector<T>>) {
+      return {detail::Buffer<T>::copy_of(*state_, values), shape};
+    } else {
+      return {detail::Buffer<T>::copy_of(*state_, detail::convert_all<T>(values)), shape};
+    }
   }
 
   /// Copies values to the device as the input of a model.

@@ -3,7 +3,9 @@
 #include <halfstep/backend/kernels/attention.hpp>
 #include <halfstep/backend/kernels/batch_norm.hpp>
 #include <halfstep/backend/kernels/catch_up.hpp>
+#include <halfstep/backend/kernels/channels.hpp>
 #include <halfstep/backend/kernels/commit.hpp>
+#include <halfstep/backend/kernels/depthwise.hpp>
 #include <halfstep/backend/kernels/elementwise.hpp>
 #include <halfstep/backend/kernels/gather.hpp>
 #include <halfstep/backend/kernels/gemm.hpp>
@@ -24,7 +26,9 @@ template <class P, class T = typename P::compute, class A = typename P::accumula
 using All =
     List<Gemm<T, T>, Gemm<T, A>, Attention<T>, AttentionBackward<T>, RelativeAttention<T>, RelativeAttentionBackward<T>,
          SplitQueries<T>, JoinQueryGradients<T>, SumTableParts<T>, Sinusoids<T>, BlockMoments<T>, ChannelStatistics<A>,
-         BatchNorm<T>, BlockGradients<T>, Blend<A>, LayerNorm<T>, LayerNormBackward<T>, Unary<T>, Binary<T, T>,
+         JoinMoments<A>, BatchNorm<T>, BlockGradients<T>, BatchNormBackward<T>, ChannelSums<T>, ChannelAffine<T>,
+         Patches<T>, Pool<T>, Unpool<T>, TurnWeights<T, T>, TurnWeights<T, A>, TurnWeights<A, A>, Depthwise<T, false>,
+         Depthwise<T, true>, DepthwiseWeights<T>, Blend<A>, LayerNorm<T>, LayerNormBackward<T>, Unary<T>, Binary<T, T>,
          Binary<T, A>, StridedCopy<T>, Dropout<T>, Softmax<T>, Gather<T>, Gather<A>, Scatter<T, T>, Scatter<T, A>,
          Sum<T, A>, Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>, MeanPool<T>, Convert<T, T>, Convert<T, A>,
          Convert<A, T>, Convert<A, A>, Convert<T, float>, Convert<float, T>, CrossEntropy<T>, ElementLoss<T>, AddLoss,

@@ -5,6 +5,7 @@
 #include <halfstep/cpu/gemm_plan.hpp>
 #include <halfstep/cpu/lookahead.hpp>
 #include <halfstep/cpu/shared_rows.hpp>
+#include <halfstep/cpu/thin_gemm.hpp>
 
 #include <algorithm>
 
@@ -198,7 +199,7 @@ class Product {
 
 template <class T, class Out>
 void execute(Backend& backend, const kernel::Gemm<T, Out>& gemm) {
-  if (gemm.m == 0 || gemm.n == 0 || gemm.batch == 0) return;
+  if (gemm.m == 0 || gemm.n == 0 || gemm.batch == 0 || multiply_thin(backend, gemm)) return;
   constexpr Index worth_a_thread = Index{1} << 16;  // Multiply-adds that outweigh handing them over.
   const Index threads = backend.threads();
   const Index sharing = std::clamp<Index>(gemm.m * gemm.n * gemm.k / worth_a_thread, 1, ceil_div(threads, gemm.batch));

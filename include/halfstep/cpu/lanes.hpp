@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/backend/kernels/lanes.hpp>
+#include <halfstep/backend/kernels/columns.hpp>
 #include <halfstep/cpu/vector_math.hpp>
 
 #include <algorithm>
@@ -37,6 +37,7 @@ template <class A, class Vector = Twice<Vec<A>>>
 struct Lanes {
   using Scalar = A;
   using V = Vector;
+  using Narrow = Lanes<A, Vec<A>>;
   static constexpr Index width = lanes_of<V>;
 
   struct Memo {
@@ -55,7 +56,7 @@ struct Lanes {
   HALFSTEP_INLINE static V load(const T* from, Index left) {
     T padded[width];
     if (__builtin_expect(left < width, 0)) {
-      copy_part(padded, from, left * Index{sizeof(T)}, sizeof padded);
+      read_part<sizeof padded>(padded, from, left * Index{sizeof(T)});
       from = padded;
     }
     V value;
@@ -67,7 +68,7 @@ struct Lanes {
   HALFSTEP_INLINE static void store(T* to, const V& value, Index left) {
     T padded[width];
     narrow(__builtin_expect(left < width, 0) ? padded : to, value);
-    if (__builtin_expect(left < width, 0)) copy_part(to, padded, left * Index{sizeof(T)}, left * Index{sizeof(T)});
+    if (__builtin_expect(left < width, 0)) write_part<sizeof padded>(to, padded, left * Index{sizeof(T)});
   }
 
   HALFSTEP_INLINE static V within(const V& value, Index left, A filler) {
@@ -103,16 +104,6 @@ struct Lanes {
   }
 
   static constexpr bool leader() { return true; }
-
- private:
-  /// Copies `bytes` and fills up to `size` with zeros. A call here would make the loops around it keep their vectors in
-  /// memory, and `volatile` stops the compiler from making one.
-  HALFSTEP_INLINE static void copy_part(void* to, const void* from, Index bytes, Index size) {
-#pragma GCC unroll 1
-    for (Index i = 0; i < size; ++i) {
-      static_cast<volatile unsigned char*>(to)[i] = i < bytes ? static_cast<const unsigned char*>(from)[i] : 0;
-    }
-  }
 };
 
 /// A single register.
@@ -123,7 +114,7 @@ using Register = Lanes<A, Vec<A>>;
 template <class Kernel>
 [[gnu::flatten, gnu::noinline]] void run_tasks(const Kernel& original, Index first, Index last) {
   const Kernel kernel = original;
-  for (Index task = first; task < last; ++task) kernel.template run<Lanes<typename Kernel::Acc>>(task);
+  for (Index task = first; task < last; ++task) kernel::run_task<Lanes<typename Kernel::Acc>>(kernel, task);
 }
 
 }  // namespace HALFSTEP_ISA

@@ -141,6 +141,49 @@ HALFSTEP_INLINE void write_bytes(void* to, From value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+#ifdef HALFSTEP_ISA_AVX512
+HALFSTEP_INLINE std::uint64_t first_bytes(Index count) {
+  return count >= 64 ? ~std::uint64_t{0} : (std::uint64_t{1} << most(count, 0)) - 1;
+}
+#endif
+
+/// Copies `bytes` and fills up to `Size` with zeros. A call here would make the loops around it keep their vectors in
+/// memory, and `volatile` stops the compiler from making one.
+template <Index Size>
+HALFSTEP_INLINE void read_part(void* to, const void* from, Index bytes) {
+  auto* target = static_cast<unsigned char*>(to);
+  const auto* source = static_cast<const unsigned char*>(from);
+#ifdef HALFSTEP_ISA_AVX512
+  if constexpr (Size == 32) {
+    return write_bytes(to, _mm256_maskz_loadu_epi8(static_cast<__mmask32>(first_bytes(bytes)), from));
+  } else if constexpr (Size % 64 == 0) {
+    for (Index i = 0; i < Size; i += 64)
+      write_bytes(target + i, _mm512_maskz_loadu_epi8(first_bytes(bytes - i), source + i));
+    return;
+  }
+#endif
+#pragma GCC unroll 1
+  for (Index i = 0; i < Size; ++i) static_cast<volatile unsigned char*>(target)[i] = i < bytes ? source[i] : 0;
+}
+
+/// Copies the first `bytes` of `Size`.
+template <Index Size>
+HALFSTEP_INLINE void write_part(void* to, const void* from, Index bytes) {
+  auto* target = static_cast<unsigned char*>(to);
+  const auto* source = static_cast<const unsigned char*>(from);
+#ifdef HALFSTEP_ISA_AVX512
+  if constexpr (Size == 32) {
+    return _mm256_mask_storeu_epi8(to, static_cast<__mmask32>(first_bytes(bytes)), read_bytes<__m256i>(from));
+  } else if constexpr (Size % 64 == 0) {
+    for (Index i = 0; i < Size; i += 64)
+      _mm512_mask_storeu_epi8(target + i, first_bytes(bytes - i), read_bytes<__m512i>(source + i));
+    return;
+  }
+#endif
+#pragma GCC unroll 1
+  for (Index i = 0; i < bytes; ++i) static_cast<volatile unsigned char*>(target)[i] = source[i];
+}
+
 /// Reads a whole vector of A from elements of any type.
 template <class A, class T>
 HALFSTEP_INLINE Vec<A> widen(const T* from) {

@@ -66,7 +66,7 @@ Owned<cublasLtMatmulDesc_t> describe(const kernel::Gemm<T, Out>& g) {
   return product;
 }
 
-/// Computes c' = b' a'. Every operand is a whole allocation, so it has the alignment that cuBLASLt assumes.
+/// Computes c' = b' a'. Every operand starts at a multiple of 256 bytes, as cuBLASLt assumes.
 template <class T, class Out>
 void execute(Backend& backend, const kernel::Gemm<T, Out>& g) {
   if (g.m == 0 || g.n == 0 || g.batch == 0) return;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/backend/kernels/lanes.hpp>
+#include <halfstep/backend/kernels/columns.hpp>
 #include <halfstep/cuda/backend.hpp>
 
 #include <cub/warp/warp_reduce.cuh>
@@ -25,6 +25,7 @@ template <class A>
 struct Lanes {
   using Scalar = A;
   using V = A;
+  using Narrow = Lanes;
   static constexpr Index width = warp_size;
 
   /// Holds nothing, since registers cannot be indexed.
@@ -66,7 +67,7 @@ struct Lanes {
 template <class Kernel>
 __global__ void __launch_bounds__(block_threads) run_tasks(const Kernel kernel, Index tasks) {
   const Index task = Index{blockIdx.x} * block_warps + warp();
-  if (task < tasks) kernel.template run<Lanes<typename Kernel::Acc>>(task);
+  if (task < tasks) kernel::run_task<Lanes<typename Kernel::Acc>>(kernel, task);
 }
 
 template <class... Parameters>

@@ -12,7 +12,8 @@
 
 namespace halfstep {
 
-/// Examples that can be fetched by number. `batch(rows)` returns whatever your loss function takes.
+/// Examples that can be fetched by number. `batch(rows)` returns whatever your loss function takes. If there is
+/// also a `batch(rows, epoch)`, such as for augmentation, the Trainer trains on that; epochs count from 0.
 template <class T>
 concept Dataset = requires(const T& data, std::span<const Index> rows) {
   { data.size() } -> std::convertible_to<Index>;

@@ -85,9 +85,19 @@ class ModelFetch {
         if (!has(shard)) return shard;
       }
     }
+    if (describes_images(commit))
+      return is_timm(commit) || settled(preprocessor_file_name) ? "" : preprocessor_file_name;
     if (!has("vocab.txt") && !settled("tokenizer.json")) return "tokenizer.json";
     if (!has("tokenizer.json") && !settled("vocab.txt")) return "vocab.txt";
     return settled("tokenizer_config.json") ? "" : "tokenizer_config.json";
+  }
+
+  bool config_has(const std::string& commit, const char* key) const {
+    return Json::parse(read_file(cache_.snapshot(commit) / "config.json"), nullptr, false).contains(key);
+  }
+  bool is_timm(const std::string& commit) const { return config_has(commit, "architecture"); }
+  bool describes_images(const std::string& commit) const {
+    return is_timm(commit) || config_has(commit, "num_channels");
   }
 
   std::filesystem::path from_hub() {
@@ -101,9 +111,13 @@ class ModelFetch {
     const std::string& commit = config->commit;
     if (!cache_.has(commit, "config.json")) store(client, "config.json", *config);
     // The weights come last: a snapshot that has them has everything.
-    for (const char* file :
-         {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "tokenizer.json", "vocab.txt"}) {
-      fetch(client, commit, file);
+    if (describes_images(commit)) {
+      fetch(client, commit, preprocessor_file_name);
+    } else {
+      for (const char* file :
+           {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "tokenizer.json", "vocab.txt"}) {
+        fetch(client, commit, file);
+      }
     }
     if (!fetch(client, commit, weights_file_name)) fetch_shards(client, commit);
     cache_.set_commit(options_.revision, commit);
@@ -167,9 +181,9 @@ class ModelFetch {
 
 }  // namespace detail
 
-/// The folder that holds a model's configuration, weights and tokenizer. An existing folder is returned as it is; any
-/// other name is fetched from the Hugging Face hub into the cache that Python's clients use. Throws `NetworkError` if
-/// that needs a network and there is none.
+/// The folder that holds a model's configuration, weights, and tokenizer or preprocessing. An existing folder is
+/// returned as it is; any other name is fetched from the Hugging Face hub into the cache that Python's clients use.
+/// Throws `NetworkError` if that needs a network and there is none.
 inline std::filesystem::path fetch_model(const std::string& name_or_folder, const HubOptions& options = {}) {
   if (name_or_folder.empty()) detail::fail("the model's name is empty: give a folder or a name on the hub");
   if (detail::is_folder(name_or_folder)) return name_or_folder;

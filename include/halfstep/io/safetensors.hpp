@@ -244,7 +244,7 @@ using WriteBytes = std::function<void(std::span<const std::byte>)>;
 struct TensorToWrite {
   std::string name;
   std::vector<std::int64_t> shape;
-  std::string dtype;                                ///< "F32", "F64", "F16" or "BF16".
+  std::string dtype;                                ///< Such as "F32".
   std::function<void(const WriteBytes&)> contents;  ///< Passes on the bytes, in any pieces.
 };
 

@@ -12,6 +12,7 @@
 namespace halfstep::detail {
 
 inline constexpr const char* weights_file_name = "model.safetensors";
+inline constexpr const char* preprocessor_file_name = "preprocessor_config.json";
 inline constexpr const char* shard_index_file_name = "model.safetensors.index.json";
 
 /// Which file holds each tensor of a sharded model.

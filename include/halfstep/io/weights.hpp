@@ -121,23 +121,46 @@ LoadReport load_archive(const Context<D>& context, Model& model, const TensorArc
   return report;
 }
 
+inline std::vector<std::string> with_and_without(const std::string& prefix, const std::string& path) {
+  return {path, path.starts_with(prefix) ? path.substr(prefix.size()) : prefix + path};
+}
+
+inline std::string name_list(const std::vector<std::string>& names) {
+  constexpr std::size_t shown = 6;
+  std::string list;
+  for (std::size_t i = 0; i < std::min(shown, names.size()); ++i) list += (i > 0 ? ", " : "") + names[i];
+  return names.size() > shown ? message(list, " and ", names.size() - shown, " more") : list;
+}
+
+template <class D>
+void log_report(const Context<D>& context, const LoadReport& report) {
+  if (!report.fresh.empty()) context.log("New, and so untrained: " + name_list(report.fresh));
+  if (!report.unused.empty()) context.log("In the file, but not used: " + name_list(report.unused));
+}
+
+/// The master weights.
+template <class Model>
+std::vector<TensorToWrite> tensors_of(Model& model) {
+  std::vector<TensorToWrite> tensors;
+  for_each_parameter(model, [&]<class P, class D>(const std::string& path, Parameter<P, D>& parameter) {
+    using Stored = typename P::master;
+    Access::state(parameter)->runtime().refuse_while_planning("save weights");
+    const char* dtype = sizeof(Stored) == 8 ? "F64" : sizeof(Stored) == 4 ? "F32" : "BF16";
+    const auto contents = [&parameter](const WriteBytes& write) {
+      for_each_piece<Stored, P>(*Access::state(parameter),
+                                [&](Index /*first*/, const auto& piece) { write(std::as_bytes(std::span(piece))); });
+    };
+    tensors.push_back({path, {parameter.shape().begin(), parameter.shape().end()}, dtype, contents});
+  });
+  return tensors;
+}
+
 }  // namespace detail
 
 /// Writes the master weights of any model with a `visit` to a safetensors file, atomically.
 template <class Model>
 void save_weights(Model& model, const std::filesystem::path& file) {
-  std::vector<detail::TensorToWrite> tensors;
-  for_each_parameter(model, [&]<class P, class D>(const std::string& path, Parameter<P, D>& parameter) {
-    using Stored = typename P::master;
-    detail::Access::state(parameter)->runtime().refuse_while_planning("save weights");
-    const char* dtype = sizeof(Stored) == 8 ? "F64" : sizeof(Stored) == 4 ? "F32" : "BF16";
-    const auto contents = [&parameter](const detail::WriteBytes& write) {
-      detail::for_each_piece<Stored, P>(*detail::Access::state(parameter), [&](Index /*first*/, const auto& piece) {
-        write(std::as_bytes(std::span(piece)));
-      });
-    };
-    tensors.push_back({path, {parameter.shape().begin(), parameter.shape().end()}, dtype, contents});
-  });
+  const std::vector<detail::TensorToWrite> tensors = detail::tensors_of(model);
   if (file.has_parent_path()) detail::create_folders(file.parent_path());
   detail::write_safetensors(file, tensors);
 }

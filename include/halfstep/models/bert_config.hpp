@@ -1,7 +1,7 @@
 #pragma once
 
 #include <halfstep/backend/kernels/functions.hpp>
-#include <halfstep/tensor/error.hpp>
+#include <halfstep/models/scores.hpp>
 
 #include <optional>
 #include <string>
@@ -10,13 +10,6 @@
 namespace halfstep {
 
 enum class Architecture { bert, distilbert, roberta, xlm_roberta, xlnet };
-
-/// What a head's outputs mean.
-enum class Problem {
-  single_label,  ///< Logits of classes, of which exactly one holds.
-  multi_label,   ///< A logit for each label, which holds or not whatever the others do.
-  regression,    ///< A number for each label.
-};
 
 /// A head that finds the span of a passage that answers a question.
 struct SpanHead {

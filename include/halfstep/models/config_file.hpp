@@ -1,8 +1,8 @@
 #pragma once
 
-#include <halfstep/io/json.hpp>
 #include <halfstep/io/safetensors.hpp>
 #include <halfstep/models/bert_config.hpp>
+#include <halfstep/models/settings.hpp>
 
 #include <algorithm>
 #include <filesystem>
@@ -12,11 +12,6 @@
 // BertConfig to and from the config.json of `transformers`.
 namespace halfstep {
 namespace detail {
-
-inline constexpr std::pair<const char*, Nonlinearity> activation_names[] = {
-    {"gelu", Nonlinearity::gelu}, {"gelu_new", Nonlinearity::gelu_tanh}, {"gelu_pytorch_tanh", Nonlinearity::gelu_tanh},
-    {"relu", Nonlinearity::relu}, {"silu", Nonlinearity::silu},          {"swish", Nonlinearity::silu},
-    {"tanh", Nonlinearity::tanh}, {"sigmoid", Nonlinearity::sigmoid},    {"linear", Nonlinearity::none}};
 
 inline constexpr const char* problem_names[] = {"single_label_classification", "multi_label_classification",
                                                 "regression"};
@@ -69,25 +64,6 @@ inline BertConfig default_config(const Family& family) {
           .padding_id = 5};
 }
 
-inline void read_setting(const JsonView& value, Index& field) {
-  field = value.natural(Index{1} << 24);
-  require(field > 0, value.place(), ": must be positive");
-}
-
-inline void read_setting(const JsonView& value, double& field) {
-  require(value.json().is_number(), value.place(), ": must be a number");
-  field = value.json().get<double>();
-}
-
-inline void read_setting(const JsonView& value, Nonlinearity& field) {
-  for (const auto& [name, activation] : activation_names) {
-    if (value.string() != name) continue;
-    field = activation;
-    return;
-  }
-  fail(value.place(), ": the activation '", value.string(), "' is not supported");
-}
-
 inline void refuse_variants(const JsonView& file) {
   for (const char* key : {"is_decoder", "add_cross_attention"})
     require(!file[key].boolean_or(false), file[key].place(), ": is not supported");
@@ -130,16 +106,6 @@ inline std::optional<SpanHead> read_span_head(const JsonView& file, const Family
   return head;
 }
 
-/// The outputs of a head for whole sequences; none if the file describes any other model.
-inline std::vector<std::string> read_labels(const JsonView& file, const Family& family) {
-  const JsonView classes = file["architectures"], names = file["id2label"];
-  if (classes ? classes.json() != Json::array({classifier_class(family)}) : !names) return {};
-  if (!names) return {"LABEL_0", "LABEL_1"};  // What `transformers` leaves out as its default.
-  std::vector<std::string> labels;
-  for (std::size_t id = 0; id < names.object().size(); ++id) labels.push_back(names[std::to_string(id)].string());
-  return labels;
-}
-
 inline Problem read_problem(const JsonView& name, std::size_t labels) {
   if (!name) return labels == 1 ? Problem::regression : Problem::single_label;
   const auto* found = std::find(std::begin(problem_names), std::end(problem_names), name.string());
@@ -175,15 +141,8 @@ inline std::string config_text(const BertConfig& config, HeadKind head) {
       json[key] = field;
     }
   });
-  for (std::size_t id = 0; classifier && id < config.labels.size(); ++id) {
-    json["id2label"][std::to_string(id)] = config.labels[id];
-    json["label2id"][config.labels[id]] = id;
-  }
-  try {
-    return json.dump(2) + "\n";
-  } catch (const Json::exception&) {
-    fail("config.json: a label is not valid UTF-8");
-  }
+  if (classifier) write_labels(json, config.labels);
+  return json_text(json);
 }
 
 }  // namespace detail
@@ -211,7 +170,7 @@ inline BertConfig read_bert_config(const std::filesystem::path& folder) {
   }
   config.span_head = detail::read_span_head(file, *family);
   if (file["pad_token_id"]) config.padding_id = file["pad_token_id"].natural(Index{1} << 24);
-  config.labels = detail::read_labels(file, *family);
+  config.labels = detail::read_labels(file, detail::classifier_class(*family));
   // Older files list default labels without naming a class, head or no head.
   if (!file["architectures"] && std::filesystem::exists(folder / "model.safetensors") &&
       !detail::TensorArchive(folder).contains(detail::message(family->head.output, ".weight"))) {

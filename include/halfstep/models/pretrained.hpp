@@ -15,7 +15,7 @@ namespace detail {
 
 /// With and without the architecture's prefix, and with the norms' names from TensorFlow.
 inline std::vector<std::string> stored_names(const std::string& path, const std::string& prefix) {
-  std::vector<std::string> names{path, path.starts_with(prefix) ? path.substr(prefix.size()) : prefix + path};
+  std::vector<std::string> names = with_and_without(prefix, path);
   for (const auto& [ours, theirs] : {std::pair<std::string, std::string>{"weight", "gamma"}, {"bias", "beta"}}) {
     if (!path.ends_with(".LayerNorm." + ours)) continue;
     for (int i = 0; i < 2; ++i) names.push_back(names[i].substr(0, names[i].size() - ours.size()) + theirs);
@@ -36,13 +36,6 @@ inline bool lies_in(const std::string& path, const char* layer) {
 
 inline bool is_word_table(const std::string& path, const BertConfig& config) {
   return path.ends_with(message(family_of(config).names.words, ".weight"));
-}
-
-inline std::string name_list(const std::vector<std::string>& names) {
-  constexpr std::size_t shown = 6;
-  std::string list;
-  for (std::size_t i = 0; i < std::min(shown, names.size()); ++i) list += (i > 0 ? ", " : "") + names[i];
-  return names.size() > shown ? message(list, " and ", names.size() - shown, " more") : list;
 }
 
 }  // namespace detail
@@ -95,8 +88,7 @@ LoadReport load_pretrained(const Context<D>& context, Model& model, const std::f
   std::erase_if(report.unused, [](const std::string& name) { return name.ends_with(".position_ids"); });
   if (added_tokens > 0)
     context.log(detail::message("New, and so untrained: the embeddings of ", added_tokens, " added tokens"));
-  if (!report.fresh.empty()) context.log("New, and so untrained: " + detail::name_list(report.fresh));
-  if (!report.unused.empty()) context.log("In the file, but not used: " + detail::name_list(report.unused));
+  detail::log_report(context, report);
   return report;
 }
 

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <halfstep/ops/arithmetic.hpp>
 #include <halfstep/ops/batch_norm.hpp>
+#include <halfstep/ops/dropout.hpp>
+#include <halfstep/ops/unary.hpp>
 
 namespace halfstep {
 
@@ -8,6 +11,8 @@ struct BatchNormOptions {
   double epsilon = 1e-5;
   /// The weight of each new batch in the running statistics, as in PyTorch. TensorFlow's 0.99 is 0.01 here.
   double momentum = 0.1;
+  /// Applied last. relu and silu take no pass of their own, and no memory.
+  Nonlinearity activation = Nonlinearity::none;
 };
 
 /// Normalises each channel of the last axis over all other axes. Training uses the batch's statistics, and a step that
@@ -26,9 +31,10 @@ class BatchNorm {
                     " and ", options.momentum);
   }
 
-  Activation<P, D> operator()(const Activation<P, D>& x) const {
-    const bool frozen = (weight.frozen() && bias.frozen()) || running_mean.frozen() || running_variance.frozen();
-    return detail::batch_norm(x, *this, x.context().training() && !frozen, options_.momentum, options_.epsilon);
+  Activation<P, D> operator()(const Activation<P, D>& x) const { return apply(x, nullptr, 0); }
+  /// Adds the shortcut ahead of the activation, as a residual block does, after a drop_connect at this rate.
+  Activation<P, D> operator()(const Activation<P, D>& x, const Activation<P, D>& shortcut, double drop_rate = 0) const {
+    return apply(x, &shortcut, drop_rate);
   }
 
   void visit(auto&& f) {
@@ -39,6 +45,20 @@ class BatchNorm {
   Statistic<P, D> running_mean, running_variance;
 
  private:
+  Activation<P, D> apply(const Activation<P, D>& x, const Activation<P, D>* shortcut, double drop_rate) const {
+    using detail::kernel::Function;
+    const bool frozen = (weight.frozen() && bias.frozen()) || running_mean.frozen() || running_variance.frozen();
+    const bool training = x.context().training(), drops = drop_rate != 0 && training;
+    const auto function = static_cast<Function>(options_.activation);
+    // With a shortcut, the backward pass takes the slope from the output, which only relu allows.
+    const bool fused = !drops && (function == Function::relu || (function == Function::silu && !shortcut));
+    auto y = detail::batch_norm(
+        x, drops ? nullptr : shortcut, *this,
+        {training && !frozen, options_.momentum, options_.epsilon, fused ? function : Function::identity});
+    if (drops) y = drop_connect(y, drop_rate) + *shortcut;
+    return fused || function == Function::identity ? y : detail::unary("batch_norm", function, y);
+  }
+
   BatchNormOptions options_;
 };
 

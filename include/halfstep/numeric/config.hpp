@@ -34,6 +34,7 @@ HALFSTEP_HOST_DEVICE HALFSTEP_INLINE To bit_cast(const From& from) {
 HALFSTEP_HOST_DEVICE constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 HALFSTEP_HOST_DEVICE constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
 HALFSTEP_HOST_DEVICE constexpr Index least(Index a, Index b) { return a < b ? a : b; }
+HALFSTEP_HOST_DEVICE constexpr Index most(Index a, Index b) { return a < b ? b : a; }
 
 }  // namespace detail
 }  // namespace halfstep

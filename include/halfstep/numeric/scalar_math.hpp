@@ -13,6 +13,10 @@ HALFSTEP_HOST_DEVICE T choose(bool condition, T yes, T no) {
   return condition ? yes : no;
 }
 template <std::floating_point T>
+HALFSTEP_HOST_DEVICE T multiply_add(T a, T b, T c) {
+  return a * b + c;
+}
+template <std::floating_point T>
 HALFSTEP_HOST_DEVICE T abs(T x) {
   return std::fabs(x);
 }

@@ -21,26 +21,40 @@ inline kernel::RowOwners owners_of(const Shape& shape, const Layout& layout, Ind
   return {layout->sequence_of.data(), layout->positions->device.data(), parts};
 }
 
+template <class P, class D>
+Activation<P, D> drop(const char* name, const Activation<P, D>& x, double rate, bool whole_examples) {
+  using Kernel = kernel::Dropout<typename P::compute>;
+  Op<P, D> op(name, x);
+  const auto mask = next_mask(op.runtime, rate, name);
+  if (!mask.active()) return x;
+  const Shape shape = x.shape();
+  const Layout& layout = layout_of(x);
+  const int leading = shape.rank() <= 1 ? shape.rank()
+                      : whole_examples  ? std::min(2, shape.rank() - 1)
+                                        : shape.rank() - 1;
+  const kernel::Rows rows{shape.elements(0, leading), shape.elements(leading, shape.rank())};
+  const auto out = op.allocate(shape.elements());
+  op.launch(Kernel{rows, x.tensor().data(), out.data(), mask, owners_of(shape, layout, rows.rows), whole_examples});
+  return op.result(out, shape, layout, [=](auto& back) {
+    const auto dx = back.reuse_gradient();
+    back.launch(
+        Kernel{rows, back.gradient.data(), dx.data(), mask, owners_of(shape, layout, rows.rows), whole_examples});
+    back.give(0, dx);
+  });
+}
+
 }  // namespace detail
 
 /// In training, zeroes each element with probability `rate` and scales up the rest. No mask is stored.
 template <class P, class D>
 Activation<P, D> dropout(const Activation<P, D>& x, double rate) {
-  using Kernel = detail::kernel::Dropout<typename P::compute>;
-  detail::Op<P, D> op("dropout", x);
-  const auto mask = detail::next_mask(op.runtime, rate, op.name());
-  if (!mask.active()) return x;
-  const Shape shape = x.shape();
-  const detail::Layout& layout = detail::layout_of(x);
-  const int leading = shape.rank() > 1 ? shape.rank() - 1 : shape.rank();
-  const detail::kernel::Rows rows{shape.elements(0, leading), shape.elements(leading, shape.rank())};
-  const auto out = op.allocate(shape.elements());
-  op.launch(Kernel{rows, x.tensor().data(), out.data(), mask, detail::owners_of(shape, layout, rows.rows)});
-  return op.result(out, shape, layout, [=](auto& back) {
-    const auto dx = back.reuse_gradient();
-    back.launch(Kernel{rows, back.gradient.data(), dx.data(), mask, detail::owners_of(shape, layout, rows.rows)});
-    back.give(0, dx);
-  });
+  return detail::drop("dropout", x, rate, false);
+}
+
+/// The same for whole examples, on a residual branch. It is also known as stochastic depth, and as drop path.
+template <class P, class D>
+Activation<P, D> drop_connect(const Activation<P, D>& x, double rate) {
+  return detail::drop("drop_connect", x, rate, true);
 }
 
 }  // namespace halfstep

@@ -61,6 +61,59 @@ inline double accuracy(const HostTensor<float>& scores, std::span<const std::int
          static_cast<double>(best.size());
 }
 
+/// The `count` best classes of each row of [examples, classes], best first, or all of them. Among equals the first
+/// wins.
+inline HostTensor<std::int32_t> top_classes(const HostTensor<float>& scores, Index count) {
+  const Shape& shape = scores.shape;
+  detail::require(shape.rank() == 2 && shape[1] > 0 && shape.elements() == std::ssize(scores.values) && count > 0,
+                  "top_classes: needs scores [examples, classes] and a positive count, but got ", shape, " and ",
+                  count);
+  HostTensor<std::int32_t> top{{shape[0], count = std::min(count, shape[1])}};
+  std::vector<std::int32_t> order(shape[1]);
+  for (auto row = scores.values.begin(); row != scores.values.end(); row += shape[1]) {
+    detail::require(std::none_of(row, row + shape[1], [](float x) { return std::isnan(x); }),
+                    "top_classes: a score is NaN");
+    std::iota(order.begin(), order.end(), 0);
+    std::partial_sort(order.begin(), order.begin() + count, order.end(),
+                      [&](auto a, auto b) { return row[a] > row[b] || (row[a] == row[b] && a < b); });
+    top.values.insert(top.values.end(), order.begin(), order.begin() + count);
+  }
+  return top;
+}
+
+/// The share of examples whose label is among their `k` best classes.
+inline double top_k_accuracy(const HostTensor<float>& scores, std::span<const std::int32_t> labels, Index k) {
+  detail::require_scores("top_k_accuracy", scores, labels);
+  const HostTensor<std::int32_t> top = top_classes(scores, k);
+  double hits = 0;
+  for (Index i = 0; i < top.shape.elements(); ++i) hits += top.values[i] == labels[i / top.shape[1]] ? 1 : 0;
+  return hits / static_cast<double>(labels.size());
+}
+
+/// From one prediction for each example, all ranked by confidence: the mean, over the examples that have a class, of
+/// the precision down to each right one. A negative label stands for no class. Equal confidences share a rank.
+inline double global_average_precision(std::span<const std::int32_t> predictions, std::span<const float> confidences,
+                                       std::span<const std::int32_t> labels) {
+  const auto with_class = std::count_if(labels.begin(), labels.end(), [](auto label) { return label >= 0; });
+  detail::require(
+      predictions.size() == labels.size() && confidences.size() == labels.size() && with_class > 0,
+      "global_average_precision: needs a prediction and a confidence for each label, and a label that is not negative");
+  std::vector<std::pair<float, bool>> ranked;
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    detail::require(!std::isnan(confidences[i]), "global_average_precision: example ", i, " has a NaN confidence");
+    ranked.emplace_back(confidences[i], labels[i] >= 0 && predictions[i] == labels[i]);
+  }
+  std::sort(ranked.rbegin(), ranked.rend());
+  double total = 0, right = 0;
+  for (std::size_t i = 0; i < ranked.size();) {
+    const double before = right;
+    for (const float level = ranked[i].first; i < ranked.size() && ranked[i].first == level; ++i)
+      right += ranked[i].second ? 1 : 0;
+    total += (right - before) * right / static_cast<double>(i);
+  }
+  return total / static_cast<double>(with_class);
+}
+
 /// From probabilities [examples, classes]: class 1's area if there are two, otherwise the mean of each class that
 /// occurs against the rest. The labels must hold at least two classes.
 inline double roc_auc(const HostTensor<float>& probabilities, std::span<const std::int32_t> labels) {

@@ -146,7 +146,13 @@ class Trainer {
       std::vector<Index> rows;
       std::vector<std::shared_ptr<Batch>> parts{};
     };
-    const auto fetch = [&](std::span<const Index> rows) { return std::shared_ptr<Batch>(new Batch(data.batch(rows))); };
+    const auto fetch = [&, epoch = epochs_begun_ - 1](std::span<const Index> rows) {
+      if constexpr (requires { data.batch(rows, epoch); }) {
+        return std::shared_ptr<Batch>(new Batch(data.batch(rows, epoch)));
+      } else {
+        return std::shared_ptr<Batch>(new Batch(data.batch(rows)));
+      }
+    };
     detail::ReadAhead ahead(steps, options_.readers, [&](Index number) {
       auto read = std::make_shared<Read>(Read{order.rows(number)});
       for (Index first = 0, size = std::ssize(read->rows); options_.readers > 0 && first < size; first += part)

@@ -1,30 +1,10 @@
 #pragma once
 
-#include <halfstep/backend/kernels/lanes.hpp>
+#include <halfstep/backend/kernels/columns.hpp>
+#include <halfstep/backend/kernels/functions.hpp>
 
-// BatchNorm on [rows, channels].
+// BatchNorm on [rows, channels]. A sum over the rows leaves two figures a column in [blocks, 2, width].
 namespace halfstep::detail::kernel {
-
-/// Cuts the matrix into tasks of some rows and columns, each of which leaves two figures a column in
-/// [blocks, 2, width].
-struct ColumnBlocks {
-  static constexpr Index block = 64, span = 128;
-  Index rows, width;
-
-  HALFSTEP_HOST_DEVICE Index blocks() const { return ceil_div(rows, block); }
-  HALFSTEP_HOST_DEVICE Index height(Index index) const { return least(block, rows - index * block); }
-  Index tasks() const { return blocks() * ceil_div(width, span); }
-  Index task_size() const { return block * least(width, span); }
-
-  struct Piece {
-    Index index, first, last;
-  };
-
-  HALFSTEP_HOST_DEVICE Piece locate(Index task) const {
-    const Index spans = ceil_div(width, span), first = task % spans * span;
-    return {task / spans, first, least(width, first + span)};
-  }
-};
 
 /// Each block's means, and the squared distances from them: the difference of two large sums would lose them.
 template <class T>
@@ -35,117 +15,175 @@ struct BlockMoments : ColumnBlocks {
 
   HALFSTEP_ANY_LANES
   template <class L>
-  HALFSTEP_HOST_DEVICE void run(Index task) const {
+  HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
     using V = typename L::V;
-    const Piece piece = locate(task);
-    const Index count = height(piece.index);
-    for (Index column = piece.first; column < piece.last; column += L::width) {
-      const Index left = piece.last - column;
-      const T* top = x + piece.index * block * width + column;
-      V sum(0), squares(0);
-      for (Index i = 0; i < count; ++i) sum = sum + L::load(top + i * width, left);
-      const V mean = sum / V(static_cast<Acc>(count));
-      for (Index i = 0; i < count; ++i) {
-        const V distance = L::load(top + i * width, left) - mean;
-        squares = squares + distance * distance;
-      }
-      L::store(partial + 2 * piece.index * width + column, mean, left);
-      L::store(partial + (2 * piece.index + 1) * width + column, squares, left);
+    V sum(0), squares(0);
+    for (Index at = s.first; at < s.end; at += width) sum = sum + L::load(x + at, s.left);
+    const V mean = sum / V(static_cast<Acc>(s.count));
+    for (Index at = s.first, next = s.next; at < s.end; at += width, next += s.next_step) {
+      L::prefetch(x, next);
+      const V distance = L::load(x + at, s.left) - mean;
+      squares = multiply_add(distance, distance, squares);
     }
+    L::store(partial + 2 * s.index * width + s.column, mean, s.left);
+    L::store(partial + (2 * s.index + 1) * width + s.column, squares, s.left);
   }
 };
 
-/// Writes [3, width]: the means, the unbiased variances and the inverse deviations. They are the batch's, or without
-/// `partial` the running ones.
+/// Joins the moments of `rows` parts, block by block. Each part stands for `unit` of `total` values, the last for
+/// fewer.
 template <class A>
-struct ChannelStatistics : ColumnBlocks {
+struct JoinMoments : ColumnBlocks {
   using Acc = A;
-  const A *partial, *running_mean, *running_variance;
+  Index unit, total;
+  const A* parts;
+  A* partial;
+
+  HALFSTEP_ANY_LANES
+  template <class L>
+  HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
+    using V = typename L::V;
+    const Index first = s.index * block;
+    const A* top = parts + 2 * first * width + s.column;
+    const V origin = L::load(top, s.left);
+    V sum(0), squares(0);
+    for (Index i = 0; i < s.count; ++i)
+      sum = sum + V(size(first + i)) * (L::load(top + 2 * i * width, s.left) - origin);
+    const V mean = origin + sum / V(static_cast<A>(least(block * unit, total - first * unit)));
+    for (Index i = 0; i < s.count; ++i) {
+      const V distance = L::load(top + 2 * i * width, s.left) - mean;
+      squares = squares + L::load(top + (2 * i + 1) * width, s.left) + V(size(first + i)) * distance * distance;
+    }
+    L::store(partial + 2 * s.index * width + s.column, mean, s.left);
+    L::store(partial + (2 * s.index + 1) * width + s.column, squares, s.left);
+  }
+
+  HALFSTEP_HOST_DEVICE A size(Index part) const { return static_cast<A>(least(unit, total - part * unit)); }
+};
+
+/// Writes [3, size]: the means, the unbiased variances and the inverse deviations. They are from the `moments` of
+/// `count` values, or without those the running ones.
+template <class A>
+struct ChannelStatistics : Flat {
+  using Acc = A;
+  double count;
+  const A *moments, *running_mean, *running_variance;
   double epsilon;
   A* out;
-
-  Index tasks() const { return ceil_div(width, span); }
 
   HALFSTEP_ANY_LANES
   template <class L>
   HALFSTEP_HOST_DEVICE void run(Index task) const {
-    L::each(least(span, width - task * span), [&](Index offset) {
-      const Index column = task * span + offset;
-      if (partial == nullptr) return put(column, running_mean[column], running_variance[column], 1);
-      const auto count = static_cast<double>(rows);
-      double mean = 0, squares = 0;
-      for (Index i = 0; i < blocks(); ++i) mean += static_cast<double>(height(i)) * partial[2 * i * width + column];
-      mean /= count;
-      for (Index i = 0; i < blocks(); ++i) {
-        const double distance = partial[2 * i * width + column] - mean;
-        squares += partial[(2 * i + 1) * width + column] + static_cast<double>(height(i)) * distance * distance;
-      }
-      put(column, mean, squares / count, count / (count - 1));
+    L::each(end(task) - task * chunk, [&](Index offset) {
+      const Index i = task * chunk + offset;
+      const double variance = moments ? moments[size + i] / count : running_variance[i];
+      out[i] = moments ? moments[i] : running_mean[i];
+      out[size + i] = static_cast<A>(moments ? variance * count / (count - 1) : variance);
+      out[2 * size + i] = static_cast<A>(1 / sqrt(variance + epsilon));
     });
-  }
-
-  HALFSTEP_HOST_DEVICE void put(Index column, double mean, double variance, double unbias) const {
-    out[column] = static_cast<A>(mean);
-    out[width + column] = static_cast<A>(variance * unbias);
-    out[2 * width + column] = static_cast<A>(1 / sqrt(variance + epsilon));
   }
 };
 
-/// The normalised values, or with `gradient`, the input's gradient.
+/// What BatchNorm's passes share. The function is the identity, relu or silu.
 template <class T>
-struct BatchNorm : Rows {
+struct Normalized : ColumnBlocks {
   using Acc = Wide<T>;
   const T* x;
   const Acc* statistics;
   const T *weight, *bias;
+  Function function;
+
+  template <class V>
+  struct Channels {
+    V mean, inverse, scale, shift;
+  };
+
+  HALFSTEP_ANY_LANES
+  template <class L, class V = typename L::V>
+  HALFSTEP_HOST_DEVICE HALFSTEP_INLINE Channels<V> channels(const Strip& s) const {
+    const V inverse = L::load(statistics + 2 * width + s.column, s.left);
+    return {L::load(statistics + s.column, s.left), inverse, L::load(weight + s.column, s.left) * inverse,
+            L::load(bias + s.column, s.left)};
+  }
+
+  HALFSTEP_ANY_LANES
+  template <class V>
+  HALFSTEP_HOST_DEVICE HALFSTEP_INLINE ValueAndSlope<V> activate(const V& z) const {
+    if (function == Function::silu) {
+      // In base 2, and cut off where the gate is 0 anyway, this is a third shorter than `logistic`.
+      const V power = z * V(Acc(-1.44269504088896340736)), most(sizeof(Acc) == 4 ? 100 : 1000);
+      const V gate = V(1) / (V(1) + exp2(choose(power > most, most, power))), value = z * gate;
+      return {value, multiply_add(value, V(1) - gate, gate)};
+    }
+    if (function == Function::relu) return evaluate(Function::relu, z, Acc(1), Acc(0));
+    return {z, V(1)};
+  }
+};
+
+/// out = function(norm(x) + shortcut), where the shortcut is optional.
+template <class T>
+struct BatchNorm : Normalized<T> {
+  const T* shortcut;
   T* out;
-  const T* gradient = nullptr;
-  const Acc* sums = nullptr;  ///< Those of BlockGradients over all rows, if the statistics were the batch's.
 
   HALFSTEP_ANY_LANES
   template <class L>
-  HALFSTEP_HOST_DEVICE void run(Index row) const {
-    using V = typename L::V;
-    const V share(Acc(1) / static_cast<Acc>(rows));
-    for (Index i = 0; i < width; i += L::width) {
-      const Index at = row * width + i, left = width - i;
-      const V inverse = L::load(statistics + 2 * width + i, left), scale = L::load(weight + i, left);
-      const V normal = (L::load(x + at, left) - L::load(statistics + i, left)) * inverse;
-      if (gradient == nullptr) {
-        L::store(out + at, normal * scale + L::load(bias + i, left), left);
-        continue;
-      }
-      V g = L::load(gradient + at, left);
-      if (sums) g = g - (L::load(sums + i, left) + normal * L::load(sums + width + i, left)) * share;
-      L::store(out + at, g * scale * inverse, left);
+  HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
+    const auto c = this->template channels<L>(s);
+    for (Index at = s.first, next = s.next; at < s.end; at += this->width, next += s.next_step) {
+      L::prefetch(this->x, next), L::prefetch(out, next);
+      auto z = multiply_add(L::load(this->x + at, s.left) - c.mean, c.scale, c.shift);
+      if (shortcut) L::prefetch(shortcut, next), z = z + L::load(shortcut + at, s.left);
+      L::store(out + at, this->activate(z).value, s.left);
     }
   }
 };
 
 /// Each block's part of the bias's and the scale's gradients.
 template <class T>
-struct BlockGradients : ColumnBlocks {
-  using Acc = Wide<T>;
-  const T *x, *gradient;
-  const Acc* statistics;
-  Acc* partial;
+struct BlockGradients : Normalized<T> {
+  const T* gradient;
+  Wide<T>* partial;
 
   HALFSTEP_ANY_LANES
   template <class L>
-  HALFSTEP_HOST_DEVICE void run(Index task) const {
+  HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
     using V = typename L::V;
-    const Piece piece = locate(task);
-    for (Index column = piece.first; column < piece.last; column += L::width) {
-      const Index left = piece.last - column, top = piece.index * block * width + column;
-      const V mean = L::load(statistics + column, left), inverse = L::load(statistics + 2 * width + column, left);
-      V plain(0), weighted(0);
-      for (Index at = top; at < top + height(piece.index) * width; at += width) {
-        const V g = L::load(gradient + at, left);
-        plain = plain + g;
-        weighted = weighted + g * (L::load(x + at, left) - mean);
-      }
-      L::store(partial + 2 * piece.index * width + column, plain, left);
-      L::store(partial + (2 * piece.index + 1) * width + column, weighted * inverse, left);
+    const Index stride = this->width;
+    const auto c = this->template channels<L>(s);
+    V plain(0), weighted(0);
+    for (Index at = s.first, next = s.next; at < s.end; at += stride, next += s.next_step) {
+      L::prefetch(this->x, next), L::prefetch(gradient, next);
+      const V distance = L::load(this->x + at, s.left) - c.mean;
+      const V g = L::load(gradient + at, s.left) * this->activate(multiply_add(distance, c.scale, c.shift)).slope;
+      plain = plain + g;
+      weighted = multiply_add(g, distance, weighted);
+    }
+    L::store(partial + 2 * s.index * stride + s.column, plain, s.left);
+    L::store(partial + (2 * s.index + 1) * stride + s.column, weighted * c.inverse, s.left);
+  }
+};
+
+/// The input's gradient. `out` may be `gradient`.
+template <class T>
+struct BatchNormBackward : Normalized<T> {
+  const T* gradient;
+  const Wide<T>* sums;  ///< Those of BlockGradients over all rows, if the statistics were the batch's.
+  T* out;
+
+  HALFSTEP_ANY_LANES
+  template <class L>
+  HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
+    using V = typename L::V;
+    const auto c = this->template channels<L>(s);
+    const V share(1 / static_cast<Wide<T>>(this->rows * this->groups));
+    const V level = sums ? L::load(sums + s.column, s.left) * share : V(0);
+    const V tilt = sums ? L::load(sums + this->width + s.column, s.left) * share * c.inverse : V(0);
+    for (Index at = s.first, next = s.next; at < s.end; at += this->width, next += s.next_step) {
+      L::prefetch(this->x, next), L::prefetch(gradient, next);
+      const V distance = L::load(this->x + at, s.left) - c.mean;
+      const V g = L::load(gradient + at, s.left) * this->activate(multiply_add(distance, c.scale, c.shift)).slope;
+      L::store(out + at, (g - multiply_add(distance, tilt, level)) * c.scale, s.left);
     }
   }
 };

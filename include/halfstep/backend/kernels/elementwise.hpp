@@ -131,15 +131,18 @@ struct Dropout : Rows {
   T* out;
   DropoutMask mask;
   RowOwners owners;
+  bool whole_examples = false;
 
   HALFSTEP_ANY_LANES
   template <class L>
   HALFSTEP_HOST_DEVICE void run(Index row) const {
     const RandomKey key = mask.key_of(owners.example(row));
     const Index element = owners.place(row) * width, at = row * width;
+    const typename L::V factor(mask.apply_at<Acc>(Acc(1), key, std::uint32_t{0}));
     for (Index i = 0; i < width; i += L::width) {
       L::prefetch(x, at + i + ahead), L::prefetch(out, at + i + ahead);
-      L::store(out + at + i, mask.apply<L>(L::load(x + at + i, width - i), key, element + i), width - i);
+      const auto value = L::load(x + at + i, width - i);
+      L::store(out + at + i, whole_examples ? value * factor : mask.apply<L>(value, key, element + i), width - i);
     }
   }
 };

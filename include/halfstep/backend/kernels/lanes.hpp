@@ -18,8 +18,10 @@
 //   positions(first)                   consecutive 32-bit words, for drawing random numbers
 //   prefetch(p, i)                     a hint that p[i] onwards will be used, which need not exist
 //   each(count, f), leader()           calls f(i) once for each i; is true for one lane
+//   Narrow                             a team with fewer lanes, or the same one
 //   Memo                               keeps a row's first values between passes, as far as it `holds` them
 //
+// A kernel on columns has strip<L>(strip) in place of `run`; see columns.hpp.
 // Kernels without a body (Gemm and attention) are written for each device. Outputs are overwritten unless a field
 // says that they accumulate.
 
@@ -30,15 +32,23 @@
 #define HALFSTEP_ANY_LANES
 #endif
 
+#ifdef __CUDA_ARCH__
+#define HALFSTEP_UNROLL _Pragma("unroll")
+#else
+#define HALFSTEP_UNROLL _Pragma("GCC unroll 24")
+#endif
+
 namespace halfstep::detail::kernel {
 
 using math::abs;
 using math::choose;
 using math::exp;
+using math::exp2;
 using math::larger;
 using math::log;
 using math::log1p;
 using math::logistic;
+using math::multiply_add;
 using math::normal_cdf;
 using math::normal_density;
 using math::sqrt;

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <halfstep/numeric/random.hpp>
+#include <halfstep/tensor/tensor.hpp>
+#include <halfstep/vision/resize.hpp>
+
+#include <array>
+#include <span>
+
+namespace halfstep {
+
+struct Augmentation {
+  /// A crop has between this share of the image's area and all of it.
+  double min_area = 0.35;
+  /// Its sides' ratio is between this and its inverse.
+  double max_aspect = 4.0 / 3;
+  /// Mirror half of the images.
+  bool flip = true;
+};
+
+/// From any image to a model's input. It belongs to the model's weights.
+struct ImagePreprocessing {
+  Index size = 224;
+  /// The image is resized to size / crop_share, and its middle is cut out.
+  double crop_share = 0.875;
+  /// Whether that is for the shorter side, or for both.
+  bool keep_aspect = true;
+  Interpolation interpolation = Interpolation::bicubic;
+  /// A value becomes (value / 255 - mean) / deviation.
+  std::array<double, 3> mean{0.485, 0.456, 0.406}, deviation{0.229, 0.224, 0.225};
+  /// With an odd margin, timm starts a crop at the nearest even pixel, and `transformers` at the lower one.
+  bool crop_at_even = true;
+
+  bool operator==(const ImagePreprocessing&) const = default;
+
+  /// What the model sees in evaluation.
+  Image centre_view(const Image& image) const {
+    const Index target = resized(), shorter = detail::most(1, detail::least(image.height, image.width));
+    const auto middle = [&](Index length) {
+      const Index stretched = keep_aspect ? target * length / shorter : target, margin = stretched - size;
+      return detail::Stretch{0, length, stretched, margin / 2 + (crop_at_even && margin % 4 == 3 ? 1 : 0), size};
+    };
+    return detail::resample(image, middle(image.height), middle(image.width), interpolation);
+  }
+
+  /// A random crop and flip, which depends on nothing but the arguments.
+  Image random_view(const Image& image, std::uint64_t seed, Index epoch, Index example,
+                    const Augmentation& options = {}) const {
+    resized();
+    detail::require(options.min_area > 0 && options.min_area <= 1 && options.max_aspect >= 1,
+                    "Augmentation: needs a min_area in (0, 1] and a max_aspect of 1 or more, but got ",
+                    options.min_area, " and ", options.max_aspect);
+    const auto key = detail::seeded(seed, "augment")
+                         .fork(static_cast<std::uint64_t>(epoch))
+                         .fork(static_cast<std::uint64_t>(example));
+    const double area = static_cast<double>(image.height * image.width) * (1 - (1 - options.min_area) * key.uniform(0));
+    const double aspect = std::pow(options.max_aspect, 2 * key.uniform(1) - 1);
+    const auto part = [&](Index length, double squared, double place) {
+      const Index kept = detail::most(1, detail::least(length, std::lround(std::sqrt(squared))));
+      return detail::Stretch{static_cast<Index>(place * static_cast<double>(length - kept + 1)), kept, size, 0, size};
+    };
+    const Image view = detail::resample(image, part(image.height, area / aspect, key.uniform(2)),
+                                        part(image.width, area * aspect, key.uniform(3)), interpolation);
+    constexpr int mirrored = 2;
+    return options.flip && key.uniform(4) < 0.5 ? detail::upright(view, mirrored) : view;
+  }
+
+  /// Views of one size, as [views, height, width, 3] for `context.input`. T may be the compute type, to convert here.
+  template <class T = float>
+  HostTensor<T> normalize(std::span<const Image> views) const {
+    const Index height = views.empty() ? size : views[0].height, width = views.empty() ? size : views[0].width;
+    T table[3][256];
+    for (int i = 0; i < 3 * 256; ++i)
+      table[i / 256][i % 256] = detail::convert<T>((i % 256 / 255.0 - mean[i / 256]) / deviation[i / 256]);
+    HostTensor<T> batch{{std::ssize(views), height, width, 3}};
+    batch.values.resize(batch.shape.elements());
+    T* to = batch.values.data();
+    for (const Image& view : views) {
+      detail::require(view.height == height && view.width == width && std::ssize(view.rgb) == 3 * height * width,
+                      "normalize: the views differ in size; take centre_view or random_view of each image first");
+      for (const std::uint8_t *from = view.rgb.data(), *end = from + view.rgb.size(); from < end; from += 3, to += 3)
+        to[0] = table[0][from[0]], to[1] = table[1][from[1]], to[2] = table[2][from[2]];
+    }
+    return batch;
+  }
+
+  /// The side before the crop.
+  Index resized() const {
+    detail::require(size > 0 && size <= 8192 && crop_share >= 0.1 && crop_share <= 1,
+                    "ImagePreprocessing: needs a size from 1 to 8192 and a crop_share from 0.1 to 1, but got ", size,
+                    " and ", crop_share);
+    return static_cast<Index>(static_cast<double>(size) / crop_share);
+  }
+};
+
+}  // namespace halfstep
