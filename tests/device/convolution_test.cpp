@@ -53,7 +53,7 @@ TEST_CASE_TEMPLATE("convolutions agree with PyTorch at each size, stride and pad
   for (const Window& w : windows) {
     const std::string number = std::to_string(&w - windows);
     compare_convolution<P>("general" + number, 5, Conv2d<P, D>(5, 19, w.size, {w.stride, w.padding}));
-    compare_convolution<P>("depthwise" + number, 171, DepthwiseConv2d<P, D>(171, w.size, {w.stride, w.padding}));
+    compare_convolution<P>("depthwise" + number, 299, DepthwiseConv2d<P, D>(299, w.size, {w.stride, w.padding}));
   }
 }
 

@@ -52,7 +52,7 @@ def layers():
             padded = F.pad(x, (pad[1], pad[3], pad[0], pad[2])) if pad else pad_same(x, (size, size), (stride, stride))
             return F.conv2d(padded, weight, bias, stride, groups=x.shape[1] // weight.shape[1])
 
-        for name, channels, outputs, inputs in [("general", 5, 19, 5), ("depthwise", 171, 171, 1)]:
+        for name, channels, outputs, inputs in [("general", 5, 19, 5), ("depthwise", 299, 299, 1)]:
             weight, bias = sequence(outputs, inputs, size, size, seed=2), sequence(outputs, seed=3)
             out |= results(f"{name}{i}", convolve, sequence(2, 6, 19, channels, seed=1), weight, bias)
     pools = {

@@ -95,6 +95,23 @@ HALFSTEP_INLINE Vec<T> multiply_add(Vec<T> a, Vec<T> b, Vec<T> c) {
   return a.raw * b.raw + c.raw;
 }
 
+/// Within [low, high]. What a NaN gives is left open.
+HALFSTEP_INLINE Floats bounded(Floats x, float low, float high) {
+#if defined(HALFSTEP_ISA_AVX2)
+  return _mm256_min_ps(_mm256_max_ps(x.raw, Floats(low).raw), Floats(high).raw);
+#else
+  return choose(x < Floats(high), choose(x > Floats(low), x, Floats(low)), Floats(high));
+#endif
+}
+
+/// With only sixteen registers, GCC may otherwise load a tile's operand again for each multiply-add.
+template <class T>
+HALFSTEP_INLINE void keep_in_register([[maybe_unused]] Vec<T>& x) {
+#if defined(HALFSTEP_ISA_AVX2)
+  asm("" : "+x"(x.raw));
+#endif
+}
+
 /// The bits of two bfloat16.
 using Pair = std::uint32_t;
 

@@ -30,7 +30,7 @@ struct Tile {
   HALFSTEP_INLINE void add(const Cell* a, Index stride, const Cell* b) {
     Vec<Cell> row[Vectors];
 #pragma GCC unroll 4
-    for (Index j = 0; j < Vectors; ++j) row[j] = widen<Cell>(b + j * V::lanes);
+    for (Index j = 0; j < Vectors; ++j) row[j] = widen<Cell>(b + j * V::lanes), keep_in_register(row[j]);
 #pragma GCC unroll 12
     for (Index i = 0; i < Rows; ++i) {
       const Vec<Cell> factor(a[i * stride]);

@@ -57,6 +57,11 @@ HALFSTEP_INLINE Twice<V> multiply_add(const Twice<V>& a, const Twice<V>& b, cons
 }
 
 template <class V>
+HALFSTEP_INLINE Twice<V> bounded(const Twice<V>& x, float low, float high) {
+  return {bounded(x.low, low, high), bounded(x.high, low, high)};
+}
+
+template <class V>
 HALFSTEP_INLINE Twice<V> abs(const Twice<V>& x) {
   return {abs(x.low), abs(x.high)};
 }

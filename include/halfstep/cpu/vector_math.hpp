@@ -57,14 +57,29 @@ HALFSTEP_INLINE Twice<V> power_in(const Twice<V>& sum) {
   return {power_in(sum.low), power_in(sum.high)};
 }
 
+/// Minimax fits of 2^x on [-1/2, 1/2] that are exact at 0. Their relative errors are below 1.1e-4, 3e-6 and 1e-7.
+template <int Digits, OfFloats V>
+HALFSTEP_INLINE V exp2_near_zero(const V& x) {
+  if constexpr (Digits <= 8) return polynomial(x, 1.0F, 0.693282933F, 0.242210967F, 0.0550089309F);
+  if constexpr (Digits <= 11) return polynomial(x, 1.0F, 0.693124193F, 0.240240986F, 0.0559064247F, 0.00958285305F);
+  return polynomial(x, 1.0F, 0.693146978F, 0.240222421F, 0.0555073374F, 0.00967151281F, 0.00132647272F);
+}
+
+template <int Digits, OfFloats V>
+HALFSTEP_INLINE V logistic_divisor(const V& x) {
+  const V power = bounded(x * V(-1.44269504F), -60, 100), sum = power + V(integer_offset);
+  return multiply_add(exp2_near_zero<Digits>(power - integer_in(sum)), power_in(sum), V(1));
+}
+template <int Digits, OfDoubles V>
+V logistic_divisor(const V& x) {
+  return per_lane(x, math::logistic_divisor<Digits, double>);
+}
+
 /// For x up to 127 only. Results below 2^-100 are 0, which keeps subnormals out of later products.
 template <OfFloats V>
 HALFSTEP_INLINE V exp2(const V& x) {
   const V sum = x + V(integer_offset);
-  // The minimax fit on [-1/2, 1/2] that is exact at 0; its relative error is below 1e-7.
-  const V fraction =
-      polynomial(x - integer_in(sum), 1.0F, 0.693146978F, 0.240222421F, 0.0555073374F, 0.00967151281F, 0.00132647272F);
-  return choose(x < V(-100), V(0), fraction * power_in(sum));
+  return choose(x < V(-100), V(0), exp2_near_zero<24>(x - integer_in(sum)) * power_in(sum));
 }
 
 /// Within 2 units in the last place. Results below 1e-37 are 0, which keeps subnormals out of later sums.

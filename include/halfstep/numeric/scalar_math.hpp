@@ -57,6 +57,12 @@ HALFSTEP_HOST_DEVICE T normal_density(T x) {
   return T(0.39894228040143267794) * std::exp(T(-0.5) * x * x);
 }
 
+/// 1 + exp(-x), for a logistic function that is rounded to so many binary digits. It need not pass on a NaN.
+template <int Digits, std::floating_point T>
+HALFSTEP_HOST_DEVICE T logistic_divisor(T x) {
+  return 1 + std::exp(-x);
+}
+
 template <std::floating_point T>
 HALFSTEP_HOST_DEVICE T infinity() {
   return static_cast<T>(bit_cast<float>(0x7F800000U));

@@ -110,9 +110,7 @@ struct Normalized : ColumnBlocks {
   template <class V>
   HALFSTEP_HOST_DEVICE HALFSTEP_INLINE ValueAndSlope<V> activate(const V& z) const {
     if (function == Function::silu) {
-      // In base 2, and cut off where the gate is 0 anyway, this is a third shorter than `logistic`.
-      const V power = z * V(Acc(-1.44269504088896340736)), most(sizeof(Acc) == 4 ? 100 : 1000);
-      const V gate = V(1) / (V(1) + exp2(choose(power > most, most, power))), value = z * gate;
+      const V gate = V(1) / logistic_divisor<NumberTraits<T>::digits>(z), value = z * gate;
       return {value, multiply_add(value, V(1) - gate, gate)};
     }
     if (function == Function::relu) return evaluate(Function::relu, z, Acc(1), Acc(0));

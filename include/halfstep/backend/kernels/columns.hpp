@@ -7,7 +7,7 @@ namespace halfstep::detail::kernel {
 
 /// Cuts each of `groups` matrices into tasks of some rows and columns.
 struct ColumnBlocks {
-  static constexpr Index block = 64, span = 128;
+  static constexpr Index block = 64, span = 256;
   Index rows, width, groups = 1;
 
   HALFSTEP_HOST_DEVICE Index blocks() const { return ceil_div(rows, block); }

@@ -16,7 +16,7 @@ namespace halfstep::detail::kernel {
 struct DepthwiseTiles : Sliding {
   /// With five weights and a value, eight sums fit AVX2's sixteen registers.
   static constexpr int tile = 8;
-  static constexpr Index span = 128;
+  static constexpr Index span = 256;
 
   HALFSTEP_HOST_DEVICE Index spans() const { return ceil_div(channels, span); }
   HALFSTEP_HOST_DEVICE Interval span_of(Index task) const {

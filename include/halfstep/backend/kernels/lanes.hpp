@@ -43,11 +43,11 @@ namespace halfstep::detail::kernel {
 using math::abs;
 using math::choose;
 using math::exp;
-using math::exp2;
 using math::larger;
 using math::log;
 using math::log1p;
 using math::logistic;
+using math::logistic_divisor;
 using math::multiply_add;
 using math::normal_cdf;
 using math::normal_density;
