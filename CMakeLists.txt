@@ -1,8 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
 project(halfstep VERSION 0.1.0 LANGUAGES CXX)
 
-option(HALFSTEP_TEXT "Pretrained text models and data files; needs nlohmann/json, utf8proc, zlib, protozero and libcurl" ${PROJECT_IS_TOP_LEVEL})
-option(HALFSTEP_VISION "Pretrained image models and data files; needs libjpeg-turbo, libpng, nlohmann/json, zlib, protozero and libcurl" ${PROJECT_IS_TOP_LEVEL})
+option(HALFSTEP_FILES "Weights, checkpoints, logs and data files; needs nlohmann/json, zlib, protozero and libcurl" ${PROJECT_IS_TOP_LEVEL})
+option(HALFSTEP_TEXT "Pretrained text models; needs those and utf8proc" ${PROJECT_IS_TOP_LEVEL})
+option(HALFSTEP_VISION "Pretrained image models; needs those, libjpeg-turbo and libpng" ${PROJECT_IS_TOP_LEVEL})
 option(HALFSTEP_PROGRAMS "Build the examples, tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 set(HALFSTEP_CUDA OFF CACHE STRING "The CUDA back end: ON, OFF, or AUTO to build it if the CUDA Toolkit is found")
 
@@ -19,12 +20,13 @@ add_library(halfstep::native ALIAS halfstep_native)
 target_compile_options(halfstep_native INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-march=native> $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-march=native>)
 
-if(HALFSTEP_TEXT OR HALFSTEP_VISION)
+if(HALFSTEP_FILES OR HALFSTEP_TEXT OR HALFSTEP_VISION)
   find_package(nlohmann_json 3.10 REQUIRED)
   find_package(CURL REQUIRED)
   find_package(ZLIB REQUIRED)
   find_path(HALFSTEP_PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
   add_library(halfstep_files INTERFACE)
+  add_library(halfstep::files ALIAS halfstep_files)
   target_include_directories(halfstep_files SYSTEM INTERFACE ${HALFSTEP_PROTOZERO_INCLUDE})
   target_link_libraries(halfstep_files INTERFACE halfstep nlohmann_json::nlohmann_json CURL::libcurl ZLIB::ZLIB)
 endif()

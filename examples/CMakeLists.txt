@@ -1,8 +1,14 @@
 find_package(CLI11 REQUIRED)
 
-foreach(program classify_text answer_questions)
+foreach(program classify_text answer_questions classify_images)
   halfstep_add_program(${program} ${program}/main.cpp ${program}/flags.cpp)
   target_link_libraries(${program} PRIVATE halfstep::text CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels>)
+endforeach()
+target_link_libraries(classify_images PRIVATE halfstep::vision)
+
+foreach(lesson image_head fashion_mnist)
+  halfstep_add_program(${lesson} ${lesson}.cpp)
+  target_link_libraries(${lesson} PRIVATE halfstep::vision)
 endforeach()
 
 foreach(lesson inference custom_head custom_dataset convert_bert)

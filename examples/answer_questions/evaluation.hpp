@@ -45,6 +45,12 @@ inline hs::Metrics squad_metrics(const QuestionSet& set, const std::vector<Answe
   return metrics;
 }
 
+/// Those to watch, the main one first.
+inline std::vector<std::string> metric_names(bool natural) {
+  if (natural) return {"best_long_f1", "best_short_f1", "long_f1", "short_f1"};
+  return {"f1", "exact_match", "best_f1"};
+}
+
 inline hs::Metrics natural_metrics(const QuestionSet& set, const std::vector<Answer>& answers) {
   hs::Metrics metrics;
   for (const std::string kind : {"long", "short"}) {

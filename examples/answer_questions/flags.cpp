@@ -25,7 +25,7 @@ std::optional<Flags> parse_flags(int argc, char** argv) {
       ->needs("--train");
   app.add_flag("--skip-faulty", f.skip_faulty, "Leave out training questions whose labels are faulty, and count them")
       ->needs("--train");
-  describe_training(app, f);
+  describe_text_training(app, f);
   return parse(app, f, argc, argv) ? std::optional(f) : std::nullopt;
 }
 

@@ -2,11 +2,19 @@
 
 #include <chrono>
 
+#include "../support/fingerprint.hpp"
 #include "../support/job.hpp"
 #include "evaluation.hpp"
 #include "predictions.hpp"
 
 namespace answer_questions {
+
+inline std::string fingerprint_of(const WindowSet& set) {
+  Fingerprint print;
+  for (const Window& window : set.windows)
+    print.add(window.ids, window.start, window.end, static_cast<int>(window.type));
+  return print.text();
+}
 
 /// One run of the program, written once for every precision and device.
 template <class P, class D>
@@ -14,7 +22,7 @@ class Run {
  public:
   Run(const Flags& flags, const Task& task, Mode mode)
       : flags_(flags), job_(flags, mode), task_(task), model_(task_.config) {
-    const std::string size = job_.prepare(model_);
+    const std::string size = prepare(job_, model_, flags);
     if (mode == Mode::dry) {
       job_.context.initialize(model_);
       return;
@@ -24,22 +32,27 @@ class Run {
   }
 
   hs::MemoryPlan fit(const hs::StopToken& stop) {
-    const auto loss = [&](const WindowSet::Batch& batch) {
-      const auto [span, type] = model_(hs::TokenBatch(job_.context, batch.ids, batch.type_ids));
+    const auto loss = [&](const auto& model, const WindowSet::Batch& batch) {
+      const auto [span, type] = model(hs::TokenBatch(job_.context, batch.ids, batch.type_ids));
       const hs::Loss<D> positions = hs::position_cross_entropy(span, batch.positions);
       // The start, the end and the type count alike.
       return type ? positions * (2.0 / 3) + hs::cross_entropy(*type, batch.types) * (1.0 / 3) : positions;
     };
     std::vector<std::string> last_layers{hs::detail::span_layer};
     if (task_.natural()) last_layers.emplace_back(hs::detail::answer_type_layer);
-    const auto save = [&] { job_.save(model_, task_.tokenizer); };
+    const auto save = [&] { save_text_model(model_, task_.tokenizer, flags_); };
     const auto largest_evaluation = [&](hs::Index count) {
       for (const WindowSet* windows : {&task_.valid.windows, &task_.unlabelled.windows}) {
         const WindowSet::Batch batch = windows->batch(hs::largest_rows(*windows, count));
         if (windows->size() > 0) model_(hs::TokenBatch(job_.context, batch.ids, batch.type_ids));
       }
     };
-    return job_.run(model_, task_.train, loss, {last_layers, [&] { return evaluate(); }, largest_evaluation, save},
+    Recipe recipe = text_recipe(flags_, task_.config, last_layers);
+    if (!task_.valid.questions.empty()) recipe.metrics = metric_names(task_.natural());
+    recipe.data = fingerprint_of(task_.train), recipe.validation_data = fingerprint_of(task_.valid.windows);
+    const auto twin = [&] { return twin_of<hs::BertAnswerer<Fp32, D>>(job_, task_.config, flags_); };
+    return job_.run(model_, task_.train, loss, twin, recipe,
+                    {[&] { return evaluate(); }, largest_evaluation, save, std::bind_front(layer_number, task_.config)},
                     stop);
   }
 
@@ -93,7 +106,7 @@ class Run {
   const Flags& flags_;
   Job<P, D> job_;
   const Task& task_;
-  hs::BertAnswerer<P, D> model_;
+  hs::BertAnswerer<P, D, Fp32> model_;
 };
 
 }  // namespace answer_questions

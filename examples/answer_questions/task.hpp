@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../support/recipe.hpp"
+#include "../support/text_recipe.hpp"
 #include "flags.hpp"
 #include "question_files.hpp"
 #include "tokenized_windows.hpp"
@@ -22,7 +22,7 @@ class Task {
   explicit Task(const Flags& flags)
       : folder(fetch_after_checking_files(flags)),
         config(hs::read_bert_config(folder)),
-        tokenizer(with_added_tokens(hs::Tokenizer::load(folder), config, flags)),
+        tokenizer(adapt_to_flags(hs::Tokenizer::load(folder), config, flags)),
         flags_(flags),
         cutter_(tokenizer, window_settings()) {
     require_pairs(config, tokenizer, flags);

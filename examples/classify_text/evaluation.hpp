@@ -42,6 +42,35 @@ inline hs::Metrics metrics_of(const Task& task, const hs::HostTensor<float>& all
   return metrics;
 }
 
+inline std::vector<std::string> metric_names(hs::Problem problem) {
+  if (problem == hs::Problem::regression) return {"rmse", "pearson", "spearman"};
+  if (problem == hs::Problem::multi_label) return {"auc", "accuracy"};
+  return {"accuracy", "auc"};
+}
+
+/// One class for each text. A single label that holds or not counts as two classes; other tasks have no `names`.
+struct Verdicts {
+  std::vector<std::string> names;
+  std::vector<std::int32_t> predictions, labels;
+  std::vector<float> confidences;
+
+  explicit Verdicts(const hs::BertConfig& config) {
+    if (config.problem == hs::Problem::single_label) names = config.labels;
+    if (config.problem == hs::Problem::multi_label && config.labels.size() == 1)
+      names = {"not " + config.labels[0], config.labels[0]};
+  }
+
+  void add(const hs::HostTensor<float>& scores, std::span<const std::int32_t> classes, std::span<const float> targets) {
+    const hs::Index width = scores.shape[1];
+    for (hs::Index row = 0; !names.empty() && row < scores.shape[0]; ++row) {
+      const float *own = &scores.values[row * width], *best = std::max_element(own, own + width);
+      predictions.push_back(static_cast<std::int32_t>(width > 1 ? best - own : *own >= 0.5F));
+      confidences.push_back(width > 1 ? *best : std::max(*own, 1 - *own));
+      labels.push_back(width > 1 ? classes[row] : targets[row] >= 0.5F);
+    }
+  }
+};
+
 struct GroupMetrics {
   hs::Index examples;
   hs::Metrics metrics;

@@ -27,7 +27,7 @@ std::optional<Flags> parse_flags(int argc, char** argv) {
   app.add_option("--id-column", f.id_column, "Names the predictions; by default `id`, or else the row's number from 0");
   app.add_option("--max-length", f.max_length, "Tokens to keep of each text; by default 128")->check(positive);
   app.add_flag("--class-weights", f.class_weights, "Weigh each class by the inverse of its frequency");
-  describe_training(app, f);
+  describe_text_training(app, f);
   app.get_option("--lora")->excludes("--from-scratch");
 
   if (!parse(app, f, argc, argv)) return std::nullopt;

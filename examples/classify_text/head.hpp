@@ -5,7 +5,7 @@
 #include <cmath>
 #include <set>
 
-#include "../support/recipe.hpp"
+#include "../support/text_recipe.hpp"
 #include "label_survey.hpp"
 
 // What the model is to predict, from the flags, the labels and the head that it has.
@@ -55,18 +55,6 @@ inline std::vector<std::string> folded(std::vector<std::string> names) {
   return names;
 }
 
-/// A trained head stays if the data uses its classes' names, or all of their numbers.
-inline void choose_classes(hs::BertConfig& config, const LabelSurvey& survey, bool exact) {
-  const std::vector<std::string> found = survey.classes(exact);
-  const Classes known(config.labels, exact);
-  bool named = true, numbered = found.size() == config.labels.size();
-  for (const auto& [label, count] : survey.spellings)
-    named = named && known.named(label), numbered = numbered && known.find(label);
-  if (found.size() < 2)
-    throw hs::Error("every training row has the label '" + found[0] + "': there is nothing to tell apart");
-  if (config.problem != hs::Problem::single_label || (!named && !numbered)) config.labels = found;
-}
-
 /// Sets the head for training on the labels of `columns`.
 inline void choose_head(hs::BertConfig& config, const LabelSurvey& survey, const std::vector<std::string>& columns,
                         const Flags& flags) {
@@ -81,7 +69,8 @@ inline void choose_head(hs::BertConfig& config, const LabelSurvey& survey, const
                                                             : problem_of(survey);
   if (problem == hs::Problem::single_label) {
     if (columns.size() > 1) throw hs::Error("--task classes takes one --label-column");
-    choose_classes(config, survey, flags.exact_labels);
+    if (config.problem != problem) config.labels.clear();
+    config.labels = classes_for(config.labels, survey.spellings, survey.first_places, flags.exact_labels);
   } else {
     if (flags.task.empty())
       say((continued ? "The model was trained for --task " : "The labels suit --task ") + task_name(problem) +

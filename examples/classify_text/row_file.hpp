@@ -2,7 +2,6 @@
 
 #include <halfstep/io/table.hpp>
 
-#include <charconv>
 #include <functional>
 
 #include "../support/token_records.hpp"
@@ -45,10 +44,8 @@ class RowFile {
     records_.emplace(file, spools);
     if (size() == 0) return;
     const hs::TfExample first = records_->example(0);
-    std::vector<std::string> names;
-    for (const auto& feature : first.features) names.push_back(feature.first);
     const bool tokenized = first.features.contains("input_ids") && flags.text_column.empty();
-    choice.emplace(file.name(), names, flags, columns, tokenized);
+    choice.emplace(file.name(), feature_names(first), flags, columns, tokenized);
     if (tokenized) config_ = config();
   }
 
@@ -116,25 +113,8 @@ class RowFile {
   }
 
   Row from_record(std::size_t number, const hs::TfExample& example) const {
-    const auto value = [&](std::size_t column) {
-      const std::string& name = choice->names[column];
-      const auto feature = example.features.find(name);
-      hs::detail::require(feature != example.features.end(), "there is no \"", name, '"');
-      return std::visit([&](const auto& list) { return as_text(list, name); }, feature->second);
-    };
+    const auto value = [&](std::size_t column) { return feature_text(example, choice->names[column]); };
     return assemble(records_->place(number), value, config_ ? &example : nullptr);
-  }
-
-  template <class T>
-  static std::string as_text(const std::vector<T>& list, const std::string& name) {
-    hs::detail::require(list.size() == 1, "the feature \"", name, "\" has ", list.size(), " values, not 1");
-    if constexpr (std::is_same_v<T, std::string>) {
-      hs::detail::require(hs::detail::find_invalid_utf8(list[0]) == std::string::npos, '"', name, "\" is not UTF-8");
-      return list[0];
-    } else {
-      char digits[32];
-      return {digits, std::to_chars(digits, digits + sizeof digits, list[0]).ptr};
-    }
   }
 
   std::optional<hs::Table> table_;

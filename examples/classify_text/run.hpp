@@ -14,9 +14,7 @@ inline hs::CrossEntropyOptions loss_options(const Flags& flags, const Task& task
   std::vector<double> weights(task.config.labels.size());
   const Classes classes(task.config.labels, flags.exact_labels);
   for (const auto& [label, count] : task.labels.spellings) weights[*classes.find(label)] += static_cast<double>(count);
-  const double even = static_cast<double>(task.labels.rows) / static_cast<double>(weights.size());
-  for (double& weight : weights) weight = weight > 0 ? even / weight : 0;
-  return {.class_weights = weights};
+  return {.class_weights = inverse_frequencies(weights)};
 }
 
 /// One run of the program, written once for every precision and device.
@@ -25,7 +23,7 @@ class Run {
  public:
   Run(const Flags& flags, const Task& task, Mode mode)
       : flags_(flags), job_(flags, mode), task_(task), model_(task_.config) {
-    const std::string size = job_.prepare(model_);
+    const std::string size = prepare(job_, model_, flags);
     const hs::BertConfig& config = task_.config;
     if (config.problem == hs::Problem::regression && task_.train.size() > 0) scale_ = TargetScale(task_.labels);
     if (flags.from_scratch || mode == Mode::dry) {
@@ -46,10 +44,10 @@ class Run {
   }
 
   hs::MemoryPlan fit(const hs::StopToken& stop) {
-    const auto loss = [&, settings = loss_options(flags_, task_),
-                       to_standard = scale_.inverse()](hs::TextDataset::Batch batch) {
+    const auto loss = [&, settings = loss_options(flags_, task_), to_standard = scale_.inverse()](
+                          const auto& model, hs::TextDataset::Batch batch) {
       if (job_.context.planning()) batch = task_.train.at_worst(std::move(batch));
-      const auto outputs = model_(hs::TokenBatch(job_.context, batch.ids, batch.type_ids));
+      const auto outputs = model(hs::TokenBatch(job_.context, batch.ids, batch.type_ids));
       if (task_.config.problem == hs::Problem::multi_label) return hs::binary_cross_entropy(outputs, batch.targets);
       if (task_.config.problem == hs::Problem::regression)
         return hs::mean_squared_error(outputs, to_standard(batch.targets));
@@ -61,13 +59,15 @@ class Run {
         if (data->size() > 0) model_(hs::TokenBatch(job_.context, batch.ids, batch.type_ids));
       }
     };
-    return job_.run(model_, task_.train, loss,
-                    {{last_layer(task_.config)},
-                     [&] { return evaluate(); },
-                     largest_evaluation,
-                     [&] { save(); },
-                     task_.train.streams()},
-                    stop);
+    Recipe recipe = text_recipe(flags_, task_.config, {last_layer(task_.config)});
+    recipe.readers = !task_.train.streams() ? 0 : std::is_same_v<D, hs::Cpu> ? 1 : 4;
+    if (task_.valid.size() > 0) recipe.metrics = metric_names(task_.config.problem);
+    recipe.data = task_.train_print.text(), recipe.validation_data = task_.valid_print.text();
+    const auto twin = [&] { return twin_of<hs::BertClassifier<Fp32, D>>(job_, task_.config, flags_); };
+    return job_.run(
+        model_, task_.train, loss, twin, recipe,
+        {[&] { return evaluate(); }, largest_evaluation, [&] { save(); }, std::bind_front(layer_number, task_.config)},
+        stop);
   }
 
   /// Predicts, and returns the run's line of JSON.
@@ -92,7 +92,7 @@ class Run {
  private:
   void save() {
     scale_.fold_into(model_);
-    job_.save(model_, task_.tokenizer);
+    save_text_model(model_, task_.tokenizer, flags_);
     scale_.inverse().fold_into(model_);
   }
 
@@ -102,16 +102,38 @@ class Run {
   }
 
   hs::Metrics evaluate() {
-    if (task_.valid.size() == 0) return {};
-    Evaluation result = evaluation_of(task_, predict(task_.valid));
+    if (task_.valid.size() == 0) return review_training_sample(), hs::Metrics{};
+    const hs::HostTensor<float> scores = predict(task_.valid);
+    Verdicts verdicts(task_.config);
+    verdicts.add(scores, task_.valid.labels(), task_.valid.targets().values);
+    review(verdicts, true);
+    Evaluation result = evaluation_of(task_, scores);
     groups_ = std::move(result.groups);
     return result.overall;
+  }
+
+  void review_training_sample() {
+    Verdicts verdicts(task_.config);
+    if (!job_.is_mature() || verdicts.names.empty()) return;
+    const auto mode = job_.context.evaluation();
+    for (const std::vector<hs::Index>& rows : job_.sample_of(task_.train.size())) {
+      const hs::TextDataset::Batch batch = task_.train.batch(rows);
+      const auto logits = model_(hs::TokenBatch(job_.context, batch.ids, batch.type_ids)).template to_host<float>();
+      verdicts.add(hs::detail::scores_from(logits, task_.config.problem, hs::precision_name<P>()), batch.labels,
+                   batch.targets);
+    }
+    review(verdicts, false);
+  }
+
+  void review(const Verdicts& verdicts, bool held_out) {
+    if (!verdicts.names.empty())
+      job_.review(verdicts.predictions, verdicts.confidences, verdicts.labels, verdicts.names, held_out);
   }
 
   const Flags& flags_;
   Job<P, D> job_;
   const Task& task_;
-  hs::BertClassifier<P, D> model_;
+  hs::BertClassifier<P, D, Fp32> model_;
   TargetScale scale_;
   std::map<std::string, GroupMetrics> groups_;
 };

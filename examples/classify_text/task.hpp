@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "../support/fingerprint.hpp"
 #include "training_set.hpp"
 
 namespace classify_text {
@@ -17,18 +18,19 @@ struct Task {
   std::vector<std::string> valid_groups;                   ///< Empty without --group-column.
   std::vector<std::optional<std::string>> prediction_ids;  ///< Nothing for a row that is numbered.
   hs::Index skipped_rows;
+  Fingerprint train_print, valid_print;
 };
 
 /// The model's, or a new one from the training texts.
 inline hs::Tokenizer make_tokenizer(hs::BertConfig& config, const std::filesystem::path& folder,
                                     const std::vector<Row>& train, const Flags& flags) {
-  if (!flags.from_scratch) return with_added_tokens(hs::Tokenizer::load(folder), config, flags);
+  if (!flags.from_scratch) return adapt_to_flags(hs::Tokenizer::load(folder), config, flags);
   std::vector<std::string> texts;
   texts.reserve(train.size());
   for (const Row& row : train) texts.push_back(row.text + " " + row.second_text);
   const hs::Tokenizer tokenizer = hs::Tokenizer::from_texts(texts, 8000);
   config.vocabulary = tokenizer.size();
-  return with_added_tokens(tokenizer, config, flags);
+  return adapt_to_flags(tokenizer, config, flags);
 }
 
 inline Task read_task(const Flags& flags) {
@@ -52,12 +54,16 @@ inline Task read_task(const Flags& flags) {
                         " tokens, and --max-length cannot cut tokenized records");
     longest_record = std::max(longest_record, length);
   };
+  const auto add_to = [](Fingerprint& print, const Row& row) {
+    print.add(row.text, row.second_text, row.labels, row.tokens ? row.tokens->ids : std::vector<std::int32_t>{});
+  };
+  Fingerprint train_print, valid_print;
   LabelSurvey survey;
   std::vector<Row> leading, valid, unlabelled;
   std::size_t bytes = 0;
   Rows train(flags.train, flags, flags.valid_fraction > 0 ? columns : Columns{columns.labels}, open_model,
              [&](Row row) {
-               measure(row), survey.add(row);
+               measure(row), survey.add(row), add_to(train_print, row);
                if ((bytes += TrainingSet::bytes_of(row)) <= TrainingSet::most_bytes_in_memory)
                  leading.push_back(std::move(row));
              });
@@ -84,6 +90,7 @@ inline Task read_task(const Flags& flags) {
   TrainingSet training_set(std::move(train), leading, encoder, std::max(length, longest_record), flags);
   hs::Index cut = training_set.truncated();
   if (flags.valid_fraction > 0) valid = training_set.held_out();
+  for (const Row& row : valid) add_to(valid_print, row);
 
   Task task{folder,
             config,
@@ -94,7 +101,9 @@ inline Task read_task(const Flags& flags) {
             hs::TextDataset(encoder.texts(unlabelled, flags.threads)),
             columns.group.empty() ? std::vector<std::string>{} : values_of(valid, &Row::group),
             values_of(unlabelled, &Row::id),
-            skipped};
+            skipped,
+            train_print,
+            valid_print};
   cut += (flags.valid_fraction > 0 ? 0 : task.valid.truncated()) + task.unlabelled.truncated();
   if (task.train.streams()) {
     say(hs::detail::message("The ", task.train.size(), " training rows stay on disk. Texts are cut to ", length,

@@ -35,7 +35,7 @@ struct Encoder {
     if (config.problem != hs::Problem::single_label) return {texts(rows, threads), targets_of(rows, config)};
     std::vector<std::int32_t> labels;
     labels.reserve(rows.size());
-    for (const Row& row : rows) labels.push_back(classes.of(row));
+    for (const Row& row : rows) labels.push_back(classes.of(row.labels[0], [&] { return row.place; }));
     return {texts(rows, threads), std::move(labels)};
   }
 };

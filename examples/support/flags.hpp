@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,6 +34,12 @@ struct SharedFlags {
   std::int64_t lora = 0;
   bool recompute = false, plan = false;
   std::int64_t memory_limit = 0;
+
+  std::int64_t eval_every = 0, patience = 0, checkpoint_every = 0, keep_checkpoints = 2;
+  std::string best_metric;
+  bool resume = false, audit = false;
+  std::vector<std::int64_t> fp32_layers;
+  std::map<std::string, std::string> settings;  ///< The flags that a resumed run must repeat, as text.
 };
 
 }  // namespace examples

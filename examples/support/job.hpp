@@ -4,9 +4,11 @@
 #include <functional>
 
 #include "peak_memory.hpp"
-#include "recipe.hpp"
+#include "supervisor.hpp"
 
 namespace examples {
+
+using Fp32 = hs::Precision<float>;
 
 /// A dry run only plans, and loads no weights.
 enum class Mode { real, dry };
@@ -27,85 +29,92 @@ class Job {
   /// Examples per forward pass of an evaluation.
   hs::Index pass_size() const { return pass_size_; }
 
-  /// Applies --lora and --freeze, and returns the model's size in words. Before the weights are loaded, so
-  /// that frozen ones never get a master copy.
+  /// Applies --freeze, and returns the model's size in words. Before the weights are loaded, so that frozen ones never
+  /// get a master copy.
   template <class Model>
-  std::string prepare(Model& model) const {
-    if (flags_.lora > 0) {
-      const std::string layers = hs::detail::family_of(model.config()).names.layers;
-      hs::freeze(model.encoder, {"*embedding*", layers});
-      hs::add_lora(model.encoder,
-                   {.match = {layers}, .rank = flags_.lora, .alpha = 2 * static_cast<double>(flags_.lora)});
-    }
+  std::string freeze(Model& model) const {
     hs::freeze(model, flags_.freeze);
-
     hs::Index all = 0, frozen = 0;
-    hs::for_each_parameter(model, [&](const std::string& path, const auto& parameter) {
-      if (parameter.frozen() && !flags_.added_tokens.empty() && hs::detail::is_word_table(path, model.config())) {
-        throw hs::Error("--freeze covers " + path + ", so the tokens of --add-tokens could not be learnt");
-      }
+    hs::for_each_parameter(model, [&](const std::string& /*path*/, const auto& parameter) {
+      if (hs::detail::Access::state(parameter)->statistic) return;
       all += parameter.shape().elements();
       frozen += parameter.frozen() ? parameter.shape().elements() : 0;
     });
     if (frozen == all) throw hs::Error("--freeze leaves nothing to train");
-    return hs::detail::message(model.config().layers, " layers, ", model.config().width, " wide, ", all,
-                               " parameters (", frozen, " frozen)");
-  }
-
-  /// Adapters are saved by themselves, and then merged.
-  template <class Model>
-  void save(Model& model, const hs::Tokenizer& tokenizer) const {
-    if (flags_.lora > 0) hs::save_adapter(model, flags_.model, std::filesystem::path(flags_.output) / "adapter");
-    hs::merge_lora(model);
-    hs::save_pretrained(model, tokenizer, flags_.output);
+    return hs::detail::message(all, " parameters (", frozen, " frozen)");
   }
 
   struct Hooks {
-    std::vector<std::string> last_layers;
     std::function<hs::Metrics()> evaluate;
-    /// Runs the model on so many of the longest texts to evaluate, and on those to predict.
+    /// Runs the model on so many of the largest examples to evaluate, and on those to predict.
     std::function<void(hs::Index count)> largest_evaluation;
     std::function<void()> save;
-    bool streams = false;  ///< Batches come from the disk.
+    /// The number that --fp32-layers takes for the part of the encoder that holds a layer.
+    std::function<std::optional<hs::Index>(const std::string& layer)> number_of;
   };
 
-  /// Trains and saves, or without --train only evaluates. A dry run only returns the plan.
-  template <class Model, class Data, class MakeLoss>
-  hs::MemoryPlan run(Model& model, const Data& data, const MakeLoss& loss, const Hooks& hooks,
-                     const hs::StopToken& stop) {
+  /// Trains and saves, or without --train only evaluates. A dry run only returns the plan. `loss(model, batch)` also
+  /// takes the model's twin in fp32, for --audit.
+  template <class Model, class Data, class MakeLoss, class MakeTwin>
+  hs::MemoryPlan run(Model& model, const Data& data, const MakeLoss& loss, const MakeTwin& make_twin,
+                     const Recipe& recipe, const Hooks& hooks, const hs::StopToken& stop) {
     if (flags_.train.empty()) {
       say("Predicting on " + context.description() + ", in " + hs::precision_name<P>());
       progress_.metrics = hooks.evaluate();
       return {};
     }
-    hs::TrainerOptions options = trainer_options(flags_, model.config());
-    // A validation text that overflows must not cost the trained model, so its error waits until that is saved.
-    std::exception_ptr failure;
-    options.evaluate = [&]() -> hs::Metrics {
-      try {
-        failure = nullptr;
-        return hooks.evaluate();
-      } catch (const hs::Error& error) {
-        say(std::string("The evaluation failed: ") + error.what());
-        failure = std::current_exception();
-        return {};
-      }
-    };
+    Supervisor& supervisor = supervisor_.emplace(model, flags_, recipe, context.options().dry_run);
+    hs::TrainerOptions options = trainer_options(flags_, recipe);
+    options.evaluate = [&] { return supervisor.completed(try_evaluation(hooks)); };
     options.stop = stop;
-    options.readers = !hooks.streams ? 0 : std::is_same_v<D, hs::Cpu> ? 1 : 4;
     options.plan_evaluation = hooks.largest_evaluation;
-    hs::Optimizer optimizer = make_optimizer(model, hooks.last_layers, flags_, hs::total_steps(options, data.size()));
+    hs::Optimizer optimizer = make_optimizer(model, recipe, flags_, hs::total_steps(options, data.size()));
     hs::LossScaler<P> scaler;
     hs::Trainer trainer(context, optimizer, scaler, options);
-    if (context.options().dry_run) return trainer.plan(data, loss);
+    const auto own_loss = [&](auto batch) { return loss(model, std::move(batch)); };
+    if (context.options().dry_run) return trainer.plan(data, own_loss, supervisor.best_weights);
 
-    progress_ = trainer.fit(data, loss, hs::ProgressBar({.log_seconds = flags_.log_every > 0 ? 0.0 : 10.0}),
-                            FollowPlan{pass_size_});
-    if (!flags_.output.empty()) hooks.save();
-    say(flags_.output.empty() ? "The model is not saved; --output names a folder for it."
-                              : "Saved the model in " + flags_.output);
-    if (failure) std::rethrow_exception(failure);
+    if (flags_.audit) {
+      const std::vector<hs::Index> rows = rows_to_audit(trainer.plan(data, own_loss), data.size());
+      const auto on_rows = [&](const auto& either) {
+        if constexpr (requires { data.batch(rows, 0); }) {
+          return loss(either, data.batch(rows, 0));
+        } else {
+          return loss(either, data.batch(rows));
+        }
+      };
+      show(hs::audit(context, model, make_twin(), on_rows, {.lr = learning_rate(flags_, recipe)}), hooks);
+    }
+    try {
+      progress_ = trainer.fit(data, own_loss, hs::ProgressBar({.log_seconds = flags_.log_every > 0 ? 0.0 : 10.0}),
+                              Follow{*this}, supervisor.best_weights, supervisor.log, supervisor.checkpoints);
+    } catch (const hs::detail::TrainingFault& fault) {
+      if (supervisor.log) supervisor.log->write_report(fault.what());
+      throw;
+    }
+    finish_training(hooks);
     return progress_.plan;
+  }
+
+  /// Whether the model has trained for long enough that a collapse is a failure.
+  bool is_mature() const {
+    return progress_.steps >=
+           (progress_.steps == progress_.total_steps ? 10 : std::max<hs::Index>(100, progress_.total_steps / 4));
+  }
+
+  /// For the report, and for the warning of a collapse.
+  void review(const std::vector<std::int32_t>& predictions, const std::vector<float>& confidences,
+              const std::vector<std::int32_t>& labels, const std::vector<std::string>& names, bool held_out) {
+    if (held_out && supervisor_ && supervisor_->log) supervisor_->log->set_predictions(predictions, labels, names);
+    if (is_mature()) hs::check_predictions(context, predictions, confidences, labels, names);
+  }
+
+  /// Training rows to review when there is no validation data, a pass at a time.
+  std::vector<std::vector<hs::Index>> sample_of(hs::Index size) const {
+    const hs::detail::EpochOrder order(size, true, flags_.seed, -3, pass_size_, std::min<hs::Index>(size, 256));
+    std::vector<std::vector<hs::Index>> passes(order.batches());
+    for (hs::Index i = 0; i < order.batches(); ++i) passes[i] = order.rows(i);
+    return passes;
   }
 
   /// The run's line of JSON.
@@ -128,17 +137,69 @@ class Job {
       line["recompute"] = progress_.plan.recompute;
       line["input_wait"] = rounded(progress_.waiting_seconds / progress_.seconds, 2);
     }
-    for (const auto& [name, value] : progress_.metrics) line[name] = value;
+    for (const auto& [name, value] : progress_.metrics) {
+      if (!std::isnan(value)) line[name] = value;
+    }
+    if (!progress_.warnings.empty()) line["warnings"] = progress_.warnings;
     return line;
   }
 
   const hs::Context<D> context;
 
  private:
-  struct FollowPlan {
-    hs::Index& pass_size;
-    void on_report(const hs::Progress& progress) const { pass_size = progress.plan.micro_batch; }
+  struct Follow {
+    Job& job;
+    void on_start(const hs::Progress& progress) const {
+      job.progress_ = progress, job.pass_size_ = progress.plan.micro_batch;
+    }
+    void on_report(const hs::Progress& progress) const { job.progress_.steps = progress.steps; }
   };
+
+  /// A validation example that overflows must not cost the trained model, so its error waits until that is saved.
+  hs::Metrics try_evaluation(const Hooks& hooks) {
+    try {
+      failure_ = nullptr, evaluated_ = true;
+      return hooks.evaluate();
+    } catch (const hs::Error& error) {
+      say(std::string("The evaluation failed: ") + error.what());
+      failure_ = std::current_exception();
+      return {};
+    }
+  }
+
+  /// fp32 takes twice the memory, and an audit does not recompute.
+  std::vector<hs::Index> rows_to_audit(const hs::MemoryPlan& plan, hs::Index size) const {
+    const hs::Index count = std::min(size, std::max<hs::Index>(2, plan.recompute ? 0 : plan.micro_batch / 2));
+    return hs::detail::EpochOrder(size, true, flags_.seed, 0, count, size).rows(0);
+  }
+
+  void show(hs::Audit audit, const Hooks& hooks) {
+    std::set<hs::Index> numbers(flags_.fp32_layers.begin(), flags_.fp32_layers.end());
+    const std::size_t given = numbers.size();
+    for (const std::string& layer : audit.fragile) {
+      if (const auto number = hooks.number_of(layer)) numbers.insert(*number);
+    }
+    std::string flag = "run again with --fp32-layers";
+    for (const hs::Index number : numbers) flag += " " + std::to_string(number);
+    if (numbers.size() > given) audit.advice.push_back(flag);
+    say(audit.text());
+    if (supervisor_->log) supervisor_->log->set_audit(std::move(audit));
+  }
+
+  void finish_training(const Hooks& hooks) {
+    const auto& best = supervisor_->best_weights;
+    if (best && best->best())
+      say(hs::detail::message("Keeping the weights with the best ", supervisor_->goal->metric, ", ", *best->best(),
+                              ", from epoch ", best->best_epoch()));
+    // So that the groups and the report describe the weights that are saved.
+    if ((best || !evaluated_) && !progress_.stopped) try_evaluation(hooks);
+    if (!flags_.output.empty()) hooks.save(), supervisor_->log->write_report();
+    say(flags_.output.empty() ? "The model is not saved; --output names a folder for it."
+                              : "Saved the model in " + flags_.output);
+    if (progress_.stopped && progress_.steps > 0 && !flags_.output.empty())
+      say("To go on, run the same command with --resume.");
+    if (failure_) std::rethrow_exception(failure_);
+  }
 
   hs::Index peak_mib() const {
     return std::is_same_v<D, hs::Cpu> ? std::lround(peak_resident_mib()) : context.memory().reserved_bytes >> 20;
@@ -147,6 +208,9 @@ class Job {
   const SharedFlags& flags_;
   hs::Index pass_size_, peak_from_data_ = peak_mib();
   hs::Progress progress_;
+  std::optional<Supervisor> supervisor_;
+  std::exception_ptr failure_;
+  bool evaluated_ = false;
 };
 
 }  // namespace examples

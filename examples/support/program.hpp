@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/text.hpp>
+#include <halfstep/io/hub.hpp>
 
 #include <csignal>
 
@@ -16,15 +16,20 @@ namespace examples {
 
 inline const hs::StopToken interruption;
 
-/// The first Ctrl-C ends training after the current step, and the model is still saved. The second ends the program.
+inline volatile std::sig_atomic_t stopping_signal = 0;
+
+/// The first Ctrl-C or SIGTERM ends training after the current step, with a checkpoint and the model saved. A second
+/// Ctrl-C ends the program; SIGTERM often comes twice by itself, from a launcher and from the system.
 inline void stop_training(int signal) {
+  stopping_signal = signal;
   interruption.request_stop();
-  std::signal(signal, SIG_DFL);
+  std::signal(SIGINT, SIG_DFL);
 }
 
 template <template <class, class> class Run, class D, class Flags>
 Json run_on(const Flags& flags) {
   static_cast<void>(hs::Context<D>({.threads = 1}));  // A missing device shows before any file is read.
+  check_resume(flags);
   const auto task = read_task(flags);
   const auto plan_for = [&](const std::string& precision) {
     return in_precision(precision, [&]<class P>(P /*policy*/) { return Run<P, D>(flags, task, Mode::dry).fit({}); });
@@ -37,7 +42,7 @@ Json run_on(const Flags& flags) {
   if (!flags.output.empty()) prepare_output(flags.output);
   return in_precision(precision, [&]<class P>(P /*policy*/) {
     Run<P, D> run(flags, task, Mode::real);
-    if (!flags.train.empty()) std::signal(SIGINT, stop_training);
+    if (!flags.train.empty()) std::signal(SIGINT, stop_training), std::signal(SIGTERM, stop_training);
     run.fit(interruption);
     return run.finish();
   });
@@ -58,9 +63,10 @@ template <template <class, class> class Run, class ReadFlags>
 int run_program(const ReadFlags& read_flags) {
   // Ctrl-C also ends a `tee` that reads our log, and writing to it must not end us before the model is saved.
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // A file above a quota is then an error with a message.
   try {
     if (const auto flags = read_flags()) std::cout << run_anywhere<Run>(*flags).dump(-1, ' ', true) << std::endl;
-    return interruption.stop_requested() ? 128 + SIGINT : 0;
+    return interruption.stop_requested() ? 128 + stopping_signal : 0;
   } catch (const hs::NetworkError& error) {
     say(std::string("error: no network: ") + error.what());
   } catch (const std::exception& error) {

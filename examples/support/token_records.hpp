@@ -1,19 +1,12 @@
 #pragma once
 
-#include <halfstep/io/tfrecord.hpp>
 #include <halfstep/models/bert_config.hpp>
 #include <halfstep/text/tokenizer.hpp>
 
+#include "records.hpp"
+
 // TFRecord examples that are tokenized already, with the feature names of Google's BERT or of `transformers`.
 namespace examples {
-
-namespace hs = halfstep;
-
-/// Whether an unpacked file is to be read as records. By its name too, so that a damaged one is reported as that.
-inline bool holds_records(const hs::detail::DataFile& file) {
-  return hs::detail::starts_as_tfrecord(file.read(0, 12)) ||
-         std::filesystem::path(file.name()).filename().string().find(".tfrec") != std::string::npos;
-}
 
 inline const hs::TfExample::Integers* first_of(const hs::TfExample& example, std::initializer_list<const char*> names) {
   for (const char* name : names) {

@@ -11,6 +11,7 @@
 #include <halfstep/nn/convolution.hpp>
 #include <halfstep/nn/dropout.hpp>
 #include <halfstep/nn/embedding.hpp>
+#include <halfstep/nn/in_fp32.hpp>
 #include <halfstep/nn/layer_norm.hpp>
 #include <halfstep/nn/linear.hpp>
 #include <halfstep/nn/lora.hpp>
@@ -26,6 +27,7 @@
 #include <halfstep/optim/lamb.hpp>
 #include <halfstep/optim/loss_scaler.hpp>
 #include <halfstep/optim/sgd.hpp>
+#include <halfstep/train/audit.hpp>
 #include <halfstep/train/early_stopping.hpp>
 #include <halfstep/train/metrics.hpp>
 #include <halfstep/train/progress_bar.hpp>

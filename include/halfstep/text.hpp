@@ -1,12 +1,9 @@
 #pragma once
 
-// The text component: pretrained encoders, tokenizers and their files. Needs nlohmann/json, utf8proc, zlib and libcurl.
+// The text component: pretrained encoders and tokenizers. Needs utf8proc and the files component.
 #include <halfstep/data/text_dataset.hpp>
-#include <halfstep/halfstep.hpp>
+#include <halfstep/files.hpp>
 #include <halfstep/io/adapter.hpp>
-#include <halfstep/io/hub.hpp>
-#include <halfstep/io/table.hpp>
-#include <halfstep/io/weights.hpp>
 #include <halfstep/models/pretrained.hpp>
 #include <halfstep/models/text_classifier.hpp>
 #include <halfstep/text/tokenizer.hpp>

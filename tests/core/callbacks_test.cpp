@@ -80,7 +80,7 @@ TEST_CASE("a callback names a metric that is missing, and refuses wrong options"
   EarlyStopping stopping(model, highest("auc"));
   CHECK_ERROR(model.fit(optimizer, {1}, stopping), "EarlyStopping", "'auc'", "'train_loss', 'score'");
   EarlyStopping on_loss(model, lowest("train_loss"));
-  on_loss.on_epoch({.epoch = 1, .epoch_loss = 0.5});
+  on_loss.on_evaluation({.epoch = 1, .epoch_loss = 0.5});
   CHECK(on_loss.best() == 0.5);
   CHECK_ERROR(EarlyStopping(model, lowest("score"), {.patience = 0}), "patience");
   CHECK_ERROR(ReduceOnPlateau(optimizer, lowest("score"), {.factor = 1}), "factor");

@@ -23,6 +23,12 @@ void compare(const std::string& name, const Activation<P, D>& y, const std::vect
     check(inputs[i]->gradient(), i + 1, static_cast<double>(y.shape().elements()));
 }
 
+struct Block : Leaves<Fp64> {
+  BatchNorm<Fp64, D> norm{11, {.activation = Nonlinearity::silu}};
+  SqueezeExcite<Fp64, D> excite{11, 3};
+  void visit(auto&& f) { f("x", x), f("norm", norm), f("excite", excite); }
+};
+
 struct Window {
   Index size, stride;
   Padding padding;
@@ -85,6 +91,21 @@ TEST_CASE_TEMPLATE("BatchNorm with an activation and a shortcut agrees with PyTo
                  {&in.x[0], &norm.weight, &norm.bias, &in.x[1]}, 4, std::sqrt(3 * 40 * 37));
     }
   }
+}
+
+TEST_CASE("squeeze-excitation gives the same with its BatchNorm fused, also when its gradient is shared") {
+  const auto outcome = [](bool fused) {
+    Block block{{{pattern({3, 9, 10, 11}, 1)}}};
+    block.context.initialize(block);
+    const auto beside = tanh(block[0]),
+               y = beside + (fused ? block.excite(block[0], block.norm) : block.excite(block.norm(block[0])));
+    NoScaler scaler;
+    scaler.backward(mean_loss(y * y));
+    return std::pair(y.to_vector(), gradients_of(block));
+  };
+  const auto fused = outcome(true), composed = outcome(false);
+  CHECK(relative_error(fused.first, composed.first) <= bound<Fp64>(0));
+  CHECK(relative_error(fused.second, composed.second) <= bound<Fp64>(0, 270));
 }
 
 TEST_CASE("a convolution of many images, which goes in parts, is that of each image") {

@@ -166,6 +166,7 @@ class Op : public Launcher<P, D> {
           "' belongs to a dry run, or to a context that is planning");
     if (trained && this->runtime.trace) preserve(*this->runtime.trace, state);
     recorded_ |= trained;
+    if (this->runtime.inspector) this->runtime.inspector->uses(state->path);
     this->runtime.used_versions += RandomKey{reinterpret_cast<std::uintptr_t>(state.get())}.fork(state->version).value;
     return {state, state->version, trained};
   }
@@ -198,10 +199,16 @@ class Op : public Launcher<P, D> {
     Activation<P, D> out(Tensor<T, D>(values, shape));
     Access::state(out).layout = layout;
     Access::state(out).node = record(values.size(), std::move(backward));
+    if (this->runtime.inspector) inspect(values, Access::state(out).node.get());
     return out;
   }
 
  private:
+  [[gnu::cold, gnu::noinline]] void inspect(const Buffer<T>& values, Node* node) const {
+    const int site = this->runtime.inspector->produced(name_, format_of<T>, values.allocation(), values.size());
+    if (node != nullptr) node->site = site;
+  }
+
   const char* name_;
   std::vector<std::shared_ptr<Node>> inputs_;
   bool recorded_ = false;

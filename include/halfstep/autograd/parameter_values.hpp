@@ -106,6 +106,18 @@ void assign_values(ParameterState& state, const std::vector<A>& values) {
   });
 }
 
+/// From a source that owns what it refers to, so that a frozen parameter needs no master.
+template <class P, class D>
+void write_doubles(ParameterState& state, Runtime& runtime,
+                   const std::function<void(Index, std::span<double>)>& source) {
+  const auto narrowed = [source]<class A>(Index first, std::span<A> piece) {
+    std::vector<double> values(piece.size());
+    source(first, values);
+    for (std::size_t i = 0; i < piece.size(); ++i) piece[i] = static_cast<A>(values[i]);
+  };
+  write_values<P, D>(state, runtime, narrowed, state.frozen ? Repeatable::yes : Repeatable::no);
+}
+
 /// Applies change(first, values), which must own what it refers to. A parameter without a master still needs none.
 template <class P, class D, class Change>
 void change_values(ParameterState& state, const Change& change) {

@@ -41,6 +41,7 @@ struct Node {
   std::function<void(Node&, const Pass&)> backward;
   std::shared_ptr<Allocation> gradient;
   double loss_factor = 0;  ///< What a loss has in place of a gradient.
+  int site = -1;           ///< Its number for an Inspector.
 
   Node() = default;
   Node(const Node&) = delete;
@@ -80,7 +81,9 @@ template <class Tape>
 void run_tape(Tape tape, const Pass& pass) {
   for (; !tape.empty(); tape.erase(tape.begin())) {
     Node& node = *tape.begin()->second;
+    if (pass.runtime.inspector) pass.runtime.inspector->before_backward(node);
     std::exchange(node.backward, nullptr)(node, pass);
+    if (pass.runtime.inspector) pass.runtime.inspector->after_backward(node);
     node.inputs.clear();
   }
 }

@@ -75,7 +75,11 @@ class Context {
   /// Copies values to the device as the input of a model.
   template <class P, class Range = std::initializer_list<double>>
   Activation<P, D> input(const Range& values, const Shape& shape) const {
-    return Activation<P, D>(tensor<typename P::compute>(values, shape));
+    const auto copy = tensor<typename P::compute>(values, shape);
+    if (state_->inspector)
+      state_->inspector->produced(nullptr, detail::format_of<typename P::compute>,
+                                  detail::Access::buffer(copy).allocation(), shape.elements());
+    return Activation<P, D>(copy);
   }
   template <class P, class T>
   Activation<P, D> input(const HostTensor<T>& host) const {

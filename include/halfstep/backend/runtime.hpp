@@ -1,6 +1,8 @@
 #pragma once
 
 #include <halfstep/backend/devices.hpp>
+#include <halfstep/backend/inspector.hpp>
+#include <halfstep/backend/label_mix.hpp>
 #include <halfstep/numeric/random.hpp>
 #include <halfstep/tensor/buffer.hpp>
 #include <halfstep/tensor/error.hpp>
@@ -40,6 +42,22 @@ namespace detail {
 /// Why training cannot go on. A kernel stores it where the host can look without waiting.
 enum class Fault : int { none, loss_not_finite, gradients_not_finite };
 
+struct TrainingFault : Error {
+  static constexpr Index most_hopeless_skips = 8;
+  Fault kind;
+  std::string cause;
+  bool certain;  ///< Whether running the batch again could say no more.
+
+  TrainingFault(Fault what, const std::string& where, const std::string& why, bool is_certain)
+      : Error(what == Fault::loss_not_finite
+                  ? where + ": the loss is not finite, so the step was skipped. " + why
+                  : message(where, ": ", most_hopeless_skips,
+                            " steps in a row were skipped, and the loss scale cannot go lower. ", why)),
+        kind(what),
+        cause(why),
+        certain(is_certain) {}
+};
+
 /// Where the next random mask comes from.
 struct RandomPosition {
   std::uint64_t step = 0;
@@ -75,11 +93,20 @@ class Runtime : public Memory {
     synchronize();
     const Fault kind = *fault();
     *fault() = Fault::none;
-    throw Error(explain_fault(kind));
+    throw explain_fault(kind);
   }
 
   void log(std::string_view line) const {
     if (options.log && !trace) options.log(line);
+  }
+
+  /// Only the first of each kind is said.
+  void warn(const std::string& kind, const std::string& text) {
+    for (const auto& earlier : warnings) {
+      if (earlier.first == kind) return;
+    }
+    warnings.emplace_back(kind, text);
+    log("warning: " + text);
   }
 
   void refuse_while_planning(const char* action) const {
@@ -96,7 +123,10 @@ class Runtime : public Memory {
   RandomPosition random;
   std::uint64_t recorded_ops = 0;
   std::uint64_t used_versions = 0;  ///< A hash of the parameters that ops have read, and of their versions.
-  std::function<std::string(Fault)> explain_fault;
+  std::function<TrainingFault(Fault)> explain_fault;
+  Inspector* inspector = nullptr;
+  LabelMix labels;
+  std::vector<std::pair<std::string, std::string>> warnings;  ///< Of this run, each after its kind.
 };
 
 /// Sets whether a context recomputes, for as long as it lives.

@@ -101,6 +101,31 @@ class InputFile {
   Descriptor descriptor_;
 };
 
+inline void write_all(const Descriptor& file, const std::filesystem::path& path, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const auto count = ::write(file.get(), bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail_system("write", path);
+    bytes = bytes.subspan(static_cast<std::size_t>(count));
+  }
+}
+
+/// A file that others may read while it is written. It starts with its first `kept` bytes.
+class GrowingFile {
+ public:
+  explicit GrowingFile(std::filesystem::path path, std::uint64_t kept = 0)
+      : path_(std::move(path)), descriptor_(path_, O_WRONLY | O_CREAT | O_APPEND) {
+    if (!descriptor_.is_open() || ::ftruncate(descriptor_.get(), static_cast<off_t>(kept)) != 0)
+      fail_system("write", path_);
+  }
+
+  void write(std::string_view text) { write_all(descriptor_, path_, std::as_bytes(std::span(text))); }
+
+ private:
+  std::filesystem::path path_;
+  Descriptor descriptor_;
+};
+
 /// A file that appears under its name whole or not at all. Without `commit` the old contents stay.
 class AtomicFile {
  public:
@@ -116,14 +141,7 @@ class AtomicFile {
     if (!committed_) ::unlink(temporary_.c_str());
   }
 
-  void write(std::span<const std::byte> bytes) {
-    while (!bytes.empty()) {
-      const auto count = ::write(descriptor_.get(), bytes.data(), bytes.size());
-      if (count < 0 && errno == EINTR) continue;
-      if (count < 0) fail_system("write", path_);
-      bytes = bytes.subspan(static_cast<std::size_t>(count));
-    }
-  }
+  void write(std::span<const std::byte> bytes) { write_all(descriptor_, path_, bytes); }
   void write(std::string_view text) { write(std::as_bytes(std::span(text.data(), text.size()))); }
 
   void commit() {

@@ -88,6 +88,12 @@ inline std::vector<std::size_t> matching_names(const std::vector<std::string>& n
   return exact.empty() ? loose : exact;
 }
 
+inline std::string joined(const std::vector<std::string>& parts, const char* between) {
+  std::string all;
+  for (const std::string& part : parts) all += (&part == parts.data() ? "" : between) + part;
+  return all;
+}
+
 inline std::string quoted_list(const std::vector<std::string>& names) {
   std::string list;
   constexpr std::size_t shown = 30;

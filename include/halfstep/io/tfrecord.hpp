@@ -90,6 +90,14 @@ class RecordShard {
   RecordIndex index_;
 };
 
+inline void append_record(std::string& records, std::string_view data) {
+  const std::uint64_t length = data.size();
+  for (const std::string_view part : {{reinterpret_cast<const char*>(&length), sizeof length}, data}) {
+    const std::uint32_t checksum = masked(crc32c(part));
+    records.append(part).append(reinterpret_cast<const char*>(&checksum), sizeof checksum);
+  }
+}
+
 }  // namespace detail
 
 /// The examples of TFRecord files, plain, gzip or zlib, numbered across all of them. Every checksum is verified at
@@ -160,12 +168,7 @@ class TfRecordWriter {
     const std::string data = detail::serialize(example);
     detail::require(data.size() <= detail::max_record_bytes, "TfRecordWriter: an example takes ", data.size(),
                     " bytes, more than the limit of ", detail::max_record_bytes >> 20, " MiB");
-    const std::uint64_t length = data.size();
-    for (const std::string_view part :
-         {{reinterpret_cast<const char*>(&length), sizeof length}, std::string_view(data)}) {
-      const std::uint32_t checksum = detail::masked(detail::crc32c(part));
-      pending_.append(part).append(reinterpret_cast<const char*>(&checksum), sizeof checksum);
-    }
+    detail::append_record(pending_, data);
     if (pending_.size() >= std::size_t{1} << 20) flush(false);
   }
 

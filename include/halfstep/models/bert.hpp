@@ -2,6 +2,7 @@
 
 #include <halfstep/autograd/recompute.hpp>
 #include <halfstep/models/bert_layers.hpp>
+#include <halfstep/models/either_policy.hpp>
 
 #include <optional>
 #include <utility>
@@ -15,12 +16,14 @@ struct BertOptions {
 };
 
 /// The encoder of BERT, DistilBERT, RoBERTa, XLM-R or XLNet, with the parameter names of `transformers`.
-template <class P, class D = Cpu>
+/// The layers in `config.wide_layers` work in the policy Wide.
+template <class P, class D = Cpu, class Wide = P>
 class Bert {
  public:
   explicit Bert(const BertConfig& config, const BertOptions& options = {}) : config_(config), embeddings_(config) {
     detail::require(config.layers > 0, "Bert: needs at least one layer, but has ", config.layers);
-    for (Index i = 0; i < config.layers; ++i) layers_.emplace_back(config);
+    for (const bool wide : detail::wide_among<P, Wide>(config.wide_layers, config.layers))
+      layers_.emplace_back(wide, config);
     if (options.pooler && detail::family_of(config).pooler)
       pooler_.emplace(config.width, config.width, detail::dense_options(config, Nonlinearity::tanh));
   }
@@ -60,6 +63,7 @@ class Bert {
   }
 
  private:
+  using Layer = detail::EitherPolicy<detail::BertLayer, P, D, Wide>;
   using Relations = std::optional<detail::TokenRelations<P, D>>;
 
   bool relative() const { return detail::family_of(config_).relative; }
@@ -71,8 +75,7 @@ class Bert {
     return {{distance_encoding<P>(batch.context(), batch.longest(), config_.width, config_.dropout), batch.type_ids()}};
   }
 
-  Activation<P, D> through(const detail::BertLayer<P, D>& layer, const Activation<P, D>& x,
-                           const Relations& relations) const {
+  Activation<P, D> through(const Layer& layer, const Activation<P, D>& x, const Relations& relations) const {
     const auto block = [&layer](const Activation<P, D>& tokens, const Relations& known) {
       return layer(tokens, tokens, known);
     };
@@ -92,12 +95,12 @@ class Bert {
 
   BertConfig config_;
   detail::BertEmbeddings<P, D> embeddings_;
-  std::vector<detail::BertLayer<P, D>> layers_;
+  std::vector<Layer> layers_;
   std::optional<Linear<P, D>> pooler_;
 };
 
 /// The encoder under the sequence classification head of `transformers`, with an output for each of `config.labels`.
-template <class P, class D = Cpu>
+template <class P, class D = Cpu, class Wide = P>
 class BertClassifier {
  public:
   explicit BertClassifier(const BertConfig& config)
@@ -126,7 +129,7 @@ class BertClassifier {
     f(head().output, classifier_);
   }
 
-  Bert<P, D> encoder;
+  Bert<P, D, Wide> encoder;
 
  private:
   const detail::HeadLayout& head() const { return detail::family_of(config()).head; }
@@ -138,7 +141,7 @@ class BertClassifier {
 
 /// The encoder under the question answering head of `transformers`, and under a second one if `config.span_head` names
 /// answer types.
-template <class P, class D = Cpu>
+template <class P, class D = Cpu, class Wide = P>
 class BertAnswerer {
  public:
   struct Logits {
@@ -170,7 +173,7 @@ class BertAnswerer {
     f(detail::family_of(config()).prefix, encoder), f(detail::span_layer, span_), f(detail::answer_type_layer, type_);
   }
 
-  Bert<P, D> encoder;
+  Bert<P, D, Wide> encoder;
 
  private:
   Dropout dropout_;

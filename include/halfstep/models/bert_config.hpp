@@ -47,6 +47,8 @@ struct BertConfig {
   Problem problem = Problem::single_label;
   /// For a model that answers questions.
   std::optional<SpanHead> span_head{};
+  /// The layers, from 0, to keep in the model's second policy. This is not saved.
+  std::vector<Index> wide_layers{};
 
   /// The longest sequence that the model takes.
   Index max_tokens() const;

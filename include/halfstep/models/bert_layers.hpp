@@ -92,6 +92,12 @@ struct TokenRelations {
   Indices<D> segments;
 };
 
+template <class Q, class P, class D>
+std::optional<TokenRelations<Q, D>> in_policy(const std::optional<TokenRelations<P, D>>& relations) {
+  if (!relations) return std::nullopt;
+  return {{cast<Q>(relations->distances), relations->segments}};
+}
+
 template <class P, class D>
 class BertLayer {
  public:

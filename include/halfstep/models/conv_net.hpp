@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/autograd/recompute.hpp>
+#include <halfstep/models/either_policy.hpp>
 #include <halfstep/models/image_config.hpp>
 #include <halfstep/nn/dropout.hpp>
 #include <halfstep/nn/linear.hpp>
@@ -47,9 +48,10 @@ class ConvBlock {
 
   Activation<P, D> operator()(const Activation<P, D>& x) const {
     auto y = x;
-    for (std::size_t i = 0; i + 1 < units_.size(); ++i) y = units_[i](y);
+    for (std::size_t i = 0; i + 1 < units_.size(); ++i)
+      y = excite_ && i + 2 == units_.size() ? (*excite_)(units_[i].convolve(y), units_[i].norm) : units_[i](y);
     const ConvUnit<P, D>& last = units_.back();
-    y = last.convolve(excite_ ? (*excite_)(y) : y);
+    y = last.convolve(y);
     return plan_->residual ? last.norm(y, shortcut_ ? (*shortcut_)(x) : x, drop_rate_) : last.norm(y);
   }
 
@@ -70,14 +72,16 @@ class ConvBlock {
 }  // namespace detail
 
 /// An EfficientNet or a ResNet without its classifier, with the parameter names of the library that it came from.
-template <class P, class D = Cpu>
+/// The blocks in `config.wide_layers` work in the policy Wide.
+template <class P, class D = Cpu, class Wide = P>
 class ImageEncoder {
  public:
   explicit ImageEncoder(const ImageConfig& config) : config_(config), stem_(plan().stem, plan().norm) {
     detail::require(config.drop_connect >= 0 && config.drop_connect < 1,
                     "ImageEncoder: drop_connect must be in [0, 1), but is ", config.drop_connect);
-    for (const auto& block : plan().blocks)
-      blocks_.emplace_back(block, plan().norm, detail::drop_rate(config, std::ssize(blocks_)));
+    for (const bool wide : detail::wide_among<P, Wide>(config.wide_layers, std::ssize(plan().blocks)))
+      blocks_.emplace_back(wide, plan().blocks[blocks_.size()], plan().norm,
+                           detail::drop_rate(config, std::ssize(blocks_)));
     if (plan().top) top_.emplace(*plan().top, plan().norm);
   }
 
@@ -107,12 +111,12 @@ class ImageEncoder {
 
   ImageConfig config_;
   detail::ConvUnit<P, D> stem_;
-  std::vector<detail::ConvBlock<P, D>> blocks_;
+  std::vector<detail::EitherPolicy<detail::ConvBlock, P, D, Wide>> blocks_;
   std::optional<detail::ConvUnit<P, D>> top_;
 };
 
 /// The encoder under a linear layer, with an output for each of `config.labels`.
-template <class P, class D = Cpu>
+template <class P, class D = Cpu, class Wide = P>
 class ImageClassifier {
  public:
   explicit ImageClassifier(const ImageConfig& config)
@@ -132,7 +136,7 @@ class ImageClassifier {
     f(detail::plan_of(config()).prefix, encoder), f(detail::plan_of(config()).classifier, classifier_);
   }
 
-  ImageEncoder<P, D> encoder;
+  ImageEncoder<P, D, Wide> encoder;
 
  private:
   Dropout dropout_;

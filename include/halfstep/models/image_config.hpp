@@ -27,6 +27,8 @@ class ImageConfig {
   /// Block i of n drops its branch at i / n of this rate; in a ResNet, at i / (n - 1).
   double drop_connect = 0;
   ImagePreprocessing preprocessing{};
+  /// The blocks, from 0, to keep in the model's second policy. This is not saved.
+  std::vector<Index> wide_layers{};
 
   /// timm's name, such as "efficientnet_b3", or the model type in `transformers`.
   const std::string& architecture() const { return state_->plan.architecture; }

@@ -24,8 +24,8 @@ std::string rounding_notice(Problem problem) {
 
 /// Scores [texts, labels] in evaluation mode: the classes' probabilities, each label's own, or the predicted numbers,
 /// as the model's `problem` says.
-template <class P, class D>
-HostTensor<float> predict(const Context<D>& context, const BertClassifier<P, D>& model, const TextDataset& data,
+template <class P, class D, class Wide>
+HostTensor<float> predict(const Context<D>& context, const BertClassifier<P, D, Wide>& model, const TextDataset& data,
                           Index batch = 32) {
   detail::require(batch > 0, "predict: the batch must be positive, but is ", batch);
   const auto mode = context.evaluation();

@@ -25,10 +25,10 @@ inline std::vector<std::string> stored_names(const std::string& path, const std:
 
 template <class Model>
 inline constexpr HeadKind head_of = HeadKind::none;
-template <class P, class D>
-inline constexpr HeadKind head_of<BertClassifier<P, D>> = HeadKind::classifier;
-template <class P, class D>
-inline constexpr HeadKind head_of<BertAnswerer<P, D>> = HeadKind::span;
+template <class P, class D, class Wide>
+inline constexpr HeadKind head_of<BertClassifier<P, D, Wide>> = HeadKind::classifier;
+template <class P, class D, class Wide>
+inline constexpr HeadKind head_of<BertAnswerer<P, D, Wide>> = HeadKind::span;
 
 inline bool lies_in(const std::string& path, const char* layer) {
   return layer != nullptr && path.starts_with(message(layer, "."));

@@ -71,23 +71,24 @@ void save_image_model(Model& model, const std::vector<std::string>& labels, cons
 
 /// A missing tensor is an error, but a classifier that the folder has for other labels gets new values. The report and
 /// the context's log say so.
-template <class P, class D>
-LoadReport load_pretrained(const Context<D>& context, ImageClassifier<P, D>& model,
+template <class P, class D, class Wide>
+LoadReport load_pretrained(const Context<D>& context, ImageClassifier<P, D, Wide>& model,
                            const std::filesystem::path& folder) {
   return detail::load_image_model(context, model, folder);
 }
-template <class P, class D>
-LoadReport load_pretrained(const Context<D>& context, ImageEncoder<P, D>& model, const std::filesystem::path& folder) {
+template <class P, class D, class Wide>
+LoadReport load_pretrained(const Context<D>& context, ImageEncoder<P, D, Wide>& model,
+                           const std::filesystem::path& folder) {
   return detail::load_image_model(context, model, folder);
 }
 
 /// Writes a folder, with the preprocessing, that load_pretrained and the library that the model came from open.
-template <class P, class D>
-void save_pretrained(ImageClassifier<P, D>& model, const std::filesystem::path& folder) {
+template <class P, class D, class Wide>
+void save_pretrained(ImageClassifier<P, D, Wide>& model, const std::filesystem::path& folder) {
   detail::save_image_model(model, model.config().labels, folder);
 }
-template <class P, class D>
-void save_pretrained(ImageEncoder<P, D>& model, const std::filesystem::path& folder) {
+template <class P, class D, class Wide>
+void save_pretrained(ImageEncoder<P, D, Wide>& model, const std::filesystem::path& folder) {
   detail::save_image_model(model, {}, folder);
 }
 

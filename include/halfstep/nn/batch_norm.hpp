@@ -25,7 +25,7 @@ class BatchNorm {
         bias({channels}),
         running_mean({channels}),
         running_variance({channels}, init::constant(1)),
-        options_(options) {
+        state_{options} {
     detail::require(options.epsilon >= 0 && options.momentum >= 0 && options.momentum <= 1,
                     "BatchNorm: needs an epsilon of 0 or more and a momentum in [0, 1], but got ", options.epsilon,
                     " and ", options.momentum);
@@ -47,19 +47,25 @@ class BatchNorm {
  private:
   Activation<P, D> apply(const Activation<P, D>& x, const Activation<P, D>* shortcut, double drop_rate) const {
     using detail::kernel::Function;
-    const bool frozen = (weight.frozen() && bias.frozen()) || running_mean.frozen() || running_variance.frozen();
-    const bool training = x.context().training(), drops = drop_rate != 0 && training;
-    const auto function = static_cast<Function>(options_.activation);
+    detail::NormSettings settings = state_.settings(*this, x);
+    const bool drops = drop_rate != 0 && x.context().training();
+    const Function function = settings.function;
     // With a shortcut, the backward pass takes the slope from the output, which only relu allows.
     const bool fused = !drops && (function == Function::relu || (function == Function::silu && !shortcut));
-    auto y = detail::batch_norm(
-        x, drops ? nullptr : shortcut, *this,
-        {training && !frozen, options_.momentum, options_.epsilon, fused ? function : Function::identity});
+    if (!fused) settings.function = Function::identity;
+    auto y = detail::batch_norm(x, drops ? nullptr : shortcut, *this, settings);
     if (drops) y = drop_connect(y, drop_rate) + *shortcut;
     return fused || function == Function::identity ? y : detail::unary("batch_norm", function, y);
   }
 
-  BatchNormOptions options_;
+  friend detail::Access;
+  struct Options : BatchNormOptions {
+    detail::NormSettings settings(const BatchNorm& layer, const Activation<P, D>& x) const {
+      const bool frozen = (layer.weight.frozen() && layer.bias.frozen()) || layer.running_mean.frozen() ||
+                          layer.running_variance.frozen();
+      return {x.context().training() && !frozen, momentum, epsilon, static_cast<detail::kernel::Function>(activation)};
+    }
+  } state_;
 };
 
 }  // namespace halfstep

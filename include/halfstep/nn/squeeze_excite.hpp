@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/nn/batch_norm.hpp>
 #include <halfstep/nn/convolution.hpp>
 #include <halfstep/ops/pooling.hpp>
 
@@ -24,10 +25,14 @@ class SqueezeExcite {
     return detail::scale_channels(x, gate(global_average_pool(x)));
   }
 
-  /// From the channels' means.
-  Activation<P, D> gate(const Activation<P, D>& means) const {
-    const auto hidden = detail::linear(means, reduce.weight, &*reduce.bias, activation_);
-    return detail::linear(hidden, expand.weight, &*expand.bias, Nonlinearity::sigmoid);
+  /// The same as (*this)(norm(x)), in fewer passes.
+  Activation<P, D> operator()(const Activation<P, D>& x, const BatchNorm<P, D>& norm) const {
+    using enum detail::kernel::Function;
+    const detail::NormSettings settings = detail::Access::state(norm).settings(norm, x);
+    if (settings.function != identity && settings.function != relu && settings.function != silu)
+      return (*this)(norm(x));
+    return detail::batch_norm_and_excite(x, norm, settings,
+                                         [this](const Activation<P, D>& means) { return gate(means); });
   }
 
   void visit(auto&& f) { f("reduce", reduce), f("expand", expand); }
@@ -35,6 +40,12 @@ class SqueezeExcite {
   Conv2d<P, D> reduce, expand;
 
  private:
+  /// From the channels' means.
+  Activation<P, D> gate(const Activation<P, D>& means) const {
+    const auto hidden = detail::linear(means, reduce.weight, &*reduce.bias, activation_);
+    return detail::linear(hidden, expand.weight, &*expand.bias, Nonlinearity::sigmoid);
+  }
+
   Nonlinearity activation_;
 };
 

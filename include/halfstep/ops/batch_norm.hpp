@@ -2,7 +2,7 @@
 
 #include <halfstep/autograd/parameter.hpp>
 #include <halfstep/backend/kernels/batch_norm.hpp>
-#include <halfstep/ops/summation.hpp>
+#include <halfstep/ops/pooling.hpp>
 
 namespace halfstep::detail {
 
@@ -43,67 +43,133 @@ struct NormSettings {
   kernel::Function function;
 };
 
-/// function(norm(x) + shortcut), where each channel of the last axis is normalised by the batch's statistics or else by
-/// the running ones. The shortcut is optional, and rules out silu.
+/// One use of a BatchNorm layer, whose channels are the last axis: by the batch's statistics, or else the running ones.
+template <class P, class D>
+class Normalization {
+  using T = typename P::compute;
+  using A = typename P::accumulator;
+
+ public:
+  /// The rows are `groups` images, if that matters.
+  template <class Layer>
+  Normalization(Op<P, D>& op, const Activation<P, D>& x, const Layer& layer, const NormSettings& settings,
+                Index groups = 1)
+      : weight_(op.use(layer.weight)), bias_(op.use(layer.bias)), input_(Access::buffer(x)), settings_(settings) {
+    Op<Running<A>, D> reader(op.name(), op.runtime);
+    mean_ = reader.use(layer.running_mean), variance_ = reader.use(layer.running_variance);
+    const Shape shape = x.shape();
+    op.check(shape.rank() > 1 && Shape{shape[-1]} == layer.weight.shape(), "'", weight_.state->path,
+             "' needs [examples, ..., ", layer.weight.shape().elements(), "], but got the shape ", shape);
+    const kernel::ColumnBlocks all{shape.without(-1).elements(), shape[-1]};
+    op.check(!settings.by_batch || all.rows > 1, "'", weight_.state->path,
+             "' needs more than one value for each channel to train, ", "but got the shape ", shape);
+    blocks_ = {all.rows / most(1, groups), all.width, groups};
+    statistics_ = {op.runtime, 3 * all.width};
+    op.launch(
+        kernel::ChannelStatistics<A>{{all.width},
+                                     static_cast<double>(all.rows),
+                                     (settings.by_batch ? moments_of(op, all, input_.data()) : Buffer<A>{}).data(),
+                                     mean_.data(),
+                                     variance_.data(),
+                                     settings.epsilon,
+                                     statistics_.data()});
+  }
+
+  kernel::Normalized<T> with(kernel::Function function) const {
+    return {blocks_, input_.data(), statistics_.data(), weight_.data(), bias_.data(), function};
+  }
+
+  /// Gives the layer and input 0 their gradients. `first` comes with its pointers, but for `partial` and `inner`;
+  /// `dx` may be its gradient, and is null if that is not wanted.
+  void backward(const Backward<P, D>& back, kernel::BlockGradients<T> first, const Buffer<T>& dx) const {
+    const Index parts = blocks_.groups * blocks_.blocks(), width = blocks_.width;
+    const Buffer<A> sums(back.runtime, 2 * width), partial(back.runtime, parts * sums.size(), Purpose::workspace);
+    first.partial = partial.data();
+    first.inner = first.function != kernel::Function::identity || first.gate ? dx.data() : nullptr;
+    back.launch(first);
+    sum_along<D>(back.runtime, {1, parts, sums.size()}, partial.data(), nullptr, sums.data());
+    give_to_parameter(back, bias_, sums.data());
+    give_to_parameter(back, weight_, sums.data() + width);
+    if (settings_.by_batch) {
+      stage_statistic(back, mean_, statistics_.data(), settings_.momentum);
+      stage_statistic(back, variance_, statistics_.data() + width, settings_.momentum);
+    }
+    if (!dx) return;
+    back.launch(kernel::BatchNormBackward<T>{first, first.inner ? first.inner : first.gradient,
+                                             settings_.by_batch ? sums.data() : nullptr, dx.data()});
+    back.give(0, dx);
+  }
+
+ private:
+  ParameterUse<P> weight_, bias_;
+  ParameterUse<Running<A>> mean_, variance_;
+  Buffer<T> input_;
+  Buffer<A> statistics_;
+  NormSettings settings_;
+  kernel::ColumnBlocks blocks_{};
+};
+
+/// function(norm(x) + shortcut). The shortcut is optional, and rules out silu.
 template <class P, class D, class Layer>
 Activation<P, D> batch_norm(const Activation<P, D>& x, const Matching<P, D>* shortcut, const Layer& layer,
                             const NormSettings& settings) {
   using T = typename P::compute;
-  using A = typename P::accumulator;
-  using kernel::Function;
-  const Function function = settings.function;
+  const kernel::Function function = settings.function;
+  const bool adds = shortcut != nullptr;
   Op<P, D> op("batch_norm", x);
-  if (shortcut) op.add_input(*shortcut);
-  const auto weight = op.use(layer.weight), bias = op.use(layer.bias);
-  Op<Running<A>, D> reader(op.name(), op.runtime);
-  const auto mean = reader.use(layer.running_mean), variance = reader.use(layer.running_variance);
-  const Shape shape = x.shape();
-  op.check(shape.rank() > 1 && Shape{shape[-1]} == layer.weight.shape(), "'", weight.state->path,
-           "' needs [examples, ..., ", layer.weight.shape().elements(), "], but got the shape ", shape);
-  if (shortcut) op.check(shortcut->shape() == shape, "needs a shortcut of ", shape, ", but got ", shortcut->shape());
-  const kernel::ColumnBlocks blocks{shape.without(-1).elements(), shape[-1]};
-  const bool by_batch = settings.by_batch, adds = shortcut != nullptr;
-  op.check(!by_batch || blocks.rows > 1, "'", weight.state->path,
-           "' needs more than one value for each channel to train, ", "but got the shape ", shape);
+  if (adds) {
+    op.add_input(*shortcut);
+    op.check(shortcut->shape() == x.shape(), "needs a shortcut of ", x.shape(), ", but got ", shortcut->shape());
+  }
+  const Normalization<P, D> norm(op, x, layer, settings);
+  const auto out = op.allocate(x.shape().elements());
+  op.launch(kernel::BatchNorm<T>{norm.with(function), adds ? shortcut->tensor().data() : nullptr, out.data()});
+  const Buffer<T> rectified = adds && function == kernel::Function::relu ? out : Buffer<T>{};
+  return op.result(out, x.shape(), layout_of(x), [=](auto& back) {
+    const Buffer<T> dy = rectified ? back.reuse_gradient() : Buffer<T>{};
+    if (dy) back.launch(kernel::Unary<T>{{dy.size()}, function, rectified.data(), back.gradient.data(), dy.data()});
+    const Buffer<T> dx = !back.wants(0) ? Buffer<T>{}
+                         : adds         ? back.allocate(back.gradient.size())
+                                        : back.reuse_gradient();
+    norm.backward(
+        back,
+        {norm.with(adds ? kernel::Function::identity : function), (dy ? dy : back.gradient).data(), nullptr, nullptr},
+        dx);
+    if (adds) back.give(1, dy ? dy : back.gradient);
+  });
+}
 
-  const Buffer<T> input = Access::buffer(x), out = op.allocate(shape.elements());
-  const Buffer<A> statistics(op.runtime, 3 * blocks.width);
-  op.launch(kernel::ChannelStatistics<A>{{blocks.width},
-                                         static_cast<double>(blocks.rows),
-                                         (by_batch ? moments_of(op, blocks, input.data()) : Buffer<A>{}).data(),
-                                         mean.data(),
-                                         variance.data(),
-                                         settings.epsilon,
-                                         statistics.data()});
-  const auto normalized = [=](Function applied) {
-    return kernel::Normalized<T>{blocks, input.data(), statistics.data(), weight.data(), bias.data(), applied};
-  };
-  op.launch(kernel::BatchNorm<T>{normalized(function), adds ? shortcut->tensor().data() : nullptr, out.data()});
-  const Buffer<T> rectified = adds && function == Function::relu ? out : Buffer<T>{};
-  return op.result(out, shape, layout_of(x), [=](auto& back) {
-    const Buffer<T> spare = adds && !rectified ? Buffer<T>{} : back.reuse_gradient(),
-                    dy = rectified ? spare : back.gradient;
-    if (rectified)
-      back.launch(kernel::Unary<T>{{dy.size()}, function, rectified.data(), back.gradient.data(), dy.data()});
-    const auto norm = normalized(adds ? Function::identity : function);
-    const Buffer<A> sums(back.runtime, 2 * blocks.width);
-    if (weight.trained || bias.trained || by_batch) {
-      const Buffer<A> partial(back.runtime, blocks.blocks() * sums.size(), Purpose::workspace);
-      back.launch(kernel::BlockGradients<T>{norm, dy.data(), partial.data()});
-      sum_along<D>(back.runtime, {1, blocks.blocks(), sums.size()}, partial.data(), nullptr, sums.data());
-    }
-    give_to_parameter(back, bias, sums.data());
-    give_to_parameter(back, weight, sums.data() + blocks.width);
-    if (by_batch) {
-      stage_statistic(back, mean, statistics.data(), settings.momentum);
-      stage_statistic(back, variance, statistics.data() + blocks.width, settings.momentum);
-    }
-    if (back.wants(0)) {
-      const auto dx = adds ? back.allocate(dy.size()) : spare;
-      back.launch(kernel::BatchNormBackward<T>{norm, dy.data(), by_batch ? sums.data() : nullptr, dx.data()});
-      back.give(0, dx);
-    }
-    if (adds) back.give(1, dy);
+/// Squeeze-excitation of function(norm(x)), where `gate_of` takes the channels' means. BatchNorm's own passes take
+/// those means and apply the gate to the gradient, which saves three passes over the images.
+template <class P, class D, class Layer, class Gate>
+Activation<P, D> batch_norm_and_excite(const Activation<P, D>& x, const Layer& layer, const NormSettings& settings,
+                                       const Gate& gate_of) {
+  using T = typename P::compute;
+  Op<P, D> squeeze("batch_norm", x);
+  const kernel::ColumnBlocks pixels = pixels_of(x.shape(), "squeeze_excite");
+  const Normalization<P, D> norm(squeeze, x, layer, settings, pixels.groups);
+  const auto normal = squeeze.allocate(x.shape().elements());
+  const auto averages = add_up_blocks(squeeze, pixels, 1 / static_cast<double>(pixels.rows), [&](Wide<T>* partial) {
+    squeeze.launch(kernel::BatchNorm<T>{norm.with(settings.function), nullptr, normal.data(), partial});
+  });
+  // The second op hands its gradient and its gate to the first, which only it can reach.
+  const auto handed = std::make_shared<std::pair<Buffer<T>, Buffer<T>>>();
+  const auto means = squeeze.result(averages, {pixels.groups, pixels.width}, nullptr, [=](auto& back) {
+    const auto [dy, factors] = std::exchange(*handed, {});
+    const Buffer<T> dx = !back.wants(0)                     ? Buffer<T>{}
+                         : dy.allocation().use_count() == 1 ? dy
+                                                            : back.allocate(dy.size());
+    norm.backward(
+        back, {norm.with(settings.function), dy.data(), nullptr, nullptr, factors.data(), back.gradient.data()}, dx);
+  });
+
+  const Activation<P, D> gate = gate_of(means);
+  Op<P, D> op("scale_channels", gate);
+  const auto factors = Access::buffer(gate), out = op.allocate(normal.size());
+  op.launch(kernel::ChannelAffine<T>{pixels, normal.data(), factors.data(), nullptr, 0, out.data()});
+  return op.result(out, x.shape(), nullptr, [=](auto& back) {
+    back.give(0, sum_pixels(back, pixels, normal.data(), back.gradient.data(), 1));
+    *handed = {back.gradient, factors};
   });
 }
 

@@ -49,6 +49,11 @@ Loss<D> element_loss(const char* name, kernel::Distance distance, const Activati
     op.check(probabilities ? values[i] >= 0 && values[i] <= 1 : math::is_finite(values[i]), "target ", i, " is ",
              values[i], probabilities ? ", outside [0, 1]" : "");
   }
+  if (probabilities && op.recorded() && !op.runtime.trace && size > 0 && x.shape().rank() > 0 && x.shape()[0] == size) {
+    std::vector<std::int32_t> classes(size);
+    for (Index i = 0; i < size; ++i) classes[i] = values[i] >= A(0.5) ? 1 : 0;
+    op.runtime.labels.add(op.runtime.random.step, classes, 2);
+  }
   const auto device = Buffer<A>::copy_of(op.runtime, values);
   return make_loss(op, x, kernel::ElementLoss<typename P::compute>{{size}, distance, x.tensor().data(), device.data()},
                    static_cast<double>(size), device);
@@ -81,6 +86,7 @@ Loss<D> cross_entropy(const Activation<P, D>& logits, const Range& labels, const
     op.check(label >= 0 && label < count, "row ", row, " has the label ", label, ", but there are ", count, " classes");
     weight += weights.empty() ? 1 : weights[label];
   }
+  if (op.recorded() && !op.runtime.trace) op.runtime.labels.add(op.runtime.random.step, classes, count);
   const auto device_labels = detail::Buffer<std::int32_t>::copy_of(op.runtime, classes);
   const auto device_weights = detail::Buffer<A>::copy_of(op.runtime, detail::convert_all<A>(weights));
   const double weight_sum =

@@ -44,15 +44,23 @@ inline kernel::ColumnBlocks pixels_of(const Shape& shape, const char* op) {
   return {shape[1] * shape[2], shape[3], shape[0]};
 }
 
-template <class P, class D, class T = typename P::compute>
-Buffer<T> sum_pixels(const Launcher<P, D>& on, const kernel::ColumnBlocks& pixels, const T* x,
-                     const std::type_identity_t<T>* other, double scale) {
+/// [groups, width], from the sums of each block that `fill` writes.
+template <class P, class D, class Fill, class T = typename P::compute>
+Buffer<T> add_up_blocks(const Launcher<P, D>& on, const kernel::ColumnBlocks& pixels, double scale, const Fill& fill) {
   const Buffer<Wide<T>> partial(on.runtime, pixels.groups * pixels.blocks() * pixels.width, Purpose::workspace);
-  on.launch(kernel::ChannelSums<T>{pixels, x, other, partial.data()});
-  const auto sums = on.allocate(pixels.groups * pixels.width);
+  fill(partial.data());
+  auto sums = on.allocate(pixels.groups * pixels.width);
   sum_along<D>(on.runtime, {pixels.groups, pixels.blocks(), pixels.width}, partial.data(), nullptr, sums.data(), false,
                scale);
   return sums;
+}
+
+template <class P, class D, class T = typename P::compute>
+Buffer<T> sum_pixels(const Launcher<P, D>& on, const kernel::ColumnBlocks& pixels, const T* x,
+                     const std::type_identity_t<T>* other, double scale) {
+  return add_up_blocks(on, pixels, scale, [&](Wide<T>* partial) {
+    on.launch(kernel::ChannelSums<T>{pixels, x, other, partial});
+  });
 }
 
 /// Images times a factor for each of their channels, [images, channels].

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/optim/optimizer.hpp>
+#include <halfstep/optim/scale_search.hpp>
 
 #include <array>
 #include <concepts>
@@ -55,7 +56,7 @@ class Scaler {
   }
 
   /// The scale of the next backward pass. Waits for the device.
-  double scale() const { return state_ ? state_.read()[0].scale : initial_; }
+  double scale() const { return state_ ? state_.read()[0].scale : initial_.scale; }
 
   /// Forgets the losses since the last step, and with them their gradients; for going on after an exception.
   void discard() {
@@ -63,8 +64,44 @@ class Scaler {
     if (recorded_) detail::drop_gradients(*recorded_);
   }
 
+  /// Finds the scale to start from, so that no batch is skipped for it, by a few calls of `backward_passes()`, which
+  /// runs the first batch through `backward`. Only a DynamicScaler with no `scale` given does so, and only before its
+  /// first step. The Trainer calls this.
+  [[gnu::cold]] void find_scale(Optimizer& optimizer, const std::function<void()>& backward_passes) {
+    if (!searches_) return;
+    detail::OptimizerState* state = &detail::Access::state(optimizer);
+    detail::Runtime& runtime = state->runtime();
+    const auto attempt = [&, random = runtime.random, labels = runtime.labels](double scale) {
+      set({scale, 0, 0});
+      backward_passes();
+      join({state});
+      state->measure(*window_, false);
+      const detail::kernel::WindowState seen = window_->state.read()[0];
+      discard();
+      runtime.random = random, runtime.labels = labels;
+      using enum detail::Trial;
+      return !detail::math::is_finite(seen.loss_sum) ? loss_not_finite : seen.overflow ? gradients_overflow : finite;
+    };
+    const double usual = initial_.scale;
+    set({detail::search_scale(rule_, attempt).value_or(usual), 0, 0});
+    searches_ = false;
+  }
+
+  /// For Checkpoints. A scale that is fixed, here or there, is not taken over.
+  [[gnu::cold]] void visit_state(const State& state) {
+    detail::kernel::ScalerState now = state_ ? state_.read()[0] : initial_;
+    bool moves = rule_.lowest < rule_.highest, searches = searches_;
+    const bool moves_here = moves;
+    state("dynamic", moves), state("searches", searches);
+    state("scale", now.scale), state("good_steps", now.good_steps), state("hopeless_skips", now.hopeless_skips);
+    if (!state.restoring() || moves != moves_here) return;
+    set({std::clamp(now.scale, rule_.lowest, rule_.highest), now.good_steps, now.hopeless_skips});
+    searches_ = searches;
+  }
+
  protected:
-  Scaler(double initial, const detail::kernel::ScaleRule& rule) : initial_(initial), rule_(rule) {
+  Scaler(double initial, const detail::kernel::ScaleRule& rule, bool searches = false)
+      : initial_{initial, 0, 0}, rule_(rule), searches_(searches) {
     // The limits keep the scale and its inverse normal floats.
     detail::require(
         0x1p-100 <= rule.lowest && rule.lowest <= initial && initial <= rule.highest && rule.highest <= 0x1p100,
@@ -79,11 +116,15 @@ class Scaler {
     detail::require(&detail::runtime_of(state_) == &runtime, "a loss scaler serves one context only");
   }
 
+  void set(const detail::kernel::ScalerState& state) {
+    initial_ = state;
+    if (state_) state_.write(0, {&initial_, 1});
+  }
+
   void open(detail::Runtime& runtime, detail::AddLossKernel add_loss) {
     if (!state_) {
-      const detail::kernel::ScalerState first[] = {{initial_, 0, 0}};
       state_ = {runtime, 1, detail::Purpose::optimizer_state};
-      state_.write(0, first);
+      set(initial_);
     }
     require_same(runtime);
     window_ = detail::open_window(state_, unused_place(runtime), add_loss);
@@ -110,6 +151,7 @@ class Scaler {
 
   std::vector<StepResult> step_all(const Optimizers& optimizers) {
     join(optimizers);
+    searches_ = false;
     detail::Runtime& runtime = detail::runtime_of(state_);
     std::vector<detail::GradientTable> tables;
     detail::Diagnosis diagnosis;
@@ -131,8 +173,9 @@ class Scaler {
     return results;
   }
 
-  double initial_;
+  detail::kernel::ScalerState initial_;
   detail::kernel::ScaleRule rule_;
+  bool searches_;
   detail::Buffer<detail::kernel::ScalerState> state_;
   std::vector<detail::Buffer<detail::kernel::WindowState>> places_;
   std::shared_ptr<detail::Window> window_;
@@ -152,7 +195,8 @@ class NoScaler : public StaticScaler {
 };
 
 struct DynamicScalerOptions {
-  double scale = 65536;
+  /// To start from. By default `find_scale` finds it, and without that it is 65536.
+  std::optional<double> scale{};
   double growth = 2;
   double backoff = 0.5;
   /// The scale grows after this many updates without an overflow.
@@ -166,8 +210,9 @@ class DynamicScaler : public Scaler {
  public:
   DynamicScaler() : DynamicScaler(DynamicScalerOptions{}) {}
   explicit DynamicScaler(const DynamicScalerOptions& options)
-      : Scaler(options.scale,
-               {options.growth, options.backoff, options.min_scale, options.max_scale, options.growth_interval}) {
+      : Scaler(options.scale.value_or(std::max(options.min_scale, std::min(65536.0, options.max_scale))),
+               {options.growth, options.backoff, options.min_scale, options.max_scale, options.growth_interval},
+               !options.scale) {
     detail::require(options.growth >= 1 && options.backoff > 0 && options.backoff < 1 && options.growth_interval > 0,
                     "DynamicScaler: needs growth >= 1, 0 < backoff < 1 and growth_interval > 0, but got ",
                     options.growth, ", ", options.backoff, " and ", options.growth_interval);

@@ -3,6 +3,7 @@
 #include <halfstep/autograd/walk.hpp>
 #include <halfstep/optim/diagnosis.hpp>
 #include <halfstep/optim/step_result.hpp>
+#include <halfstep/optim/tensor_state.hpp>
 
 #include <algorithm>
 #include <map>
@@ -142,7 +143,7 @@ class OptimizerState {
       parameter.by_rows->kernels->log_update(parameter, table.slots.data() + slot, table.record.data());
     }
     for (TrainedTensor& tensor : tensors_) {
-      if (tensor.parameter->has_gradient) ++tensor.parameter->version;
+      if (tensor.parameter->has_gradient) ++tensor.parameter->version, tensor.reached = true;
       tensor.parameter->clear_gradient();
     }
     return Access::make<StepResult>(table.record, rate_);
@@ -170,6 +171,39 @@ class OptimizerState {
 
   void add_suspects(Diagnosis& diagnosis) const {
     for (const TrainedTensor& tensor : tensors_) diagnosis.suspects.push_back({tensor.parameter, tensor.kernels});
+  }
+
+  /// The paths of the trainable tensors that have had no gradient.
+  std::vector<std::string> never_reached() const {
+    std::vector<std::string> paths;
+    for (const TrainedTensor& tensor : tensors_) {
+      if (!tensor.reached && !tensor.parameter->frozen && !tensor.parameter->statistic) paths.push_back(tensor.path);
+    }
+    return paths;
+  }
+
+  [[gnu::cold]] void visit_state(const State& state) {
+    state.setting("kind", message(name_, rule_.nesterov ? " with Nesterov's momentum" : "",
+                                  rule_.adapts_vectors ? " adapting vectors" : ""));
+    state.setting("betas", message(rule_.betas[0], " and ", rule_.betas[1]));
+    state.setting("epsilon", rule_.epsilon), state.setting("clip_norm", max_norm_);
+    state.setting("decay", schedule_.decay == Decay::none     ? "none"
+                           : schedule_.decay == Decay::linear ? "linear"
+                                                              : "cosine");
+    StateOf{state}.circumstance("warmup_steps", schedule_.warmup_steps);
+    state("lr_factor", rate_factor);
+    std::vector<Index> counts = counts_ ? counts_.read() : std::vector<Index>(tensors_.size() + 1);
+    state("updates", counts.back());
+    for (TrainedTensor& tensor : tensors_) {
+      if (!tensor.parameter->statistic)
+        state.setting("tensors." + tensor.path, message("lr ", tensor.rate, ", weight decay ", tensor.weight_decay));
+      Index& count = counts[&tensor - tensors_.data()];
+      state("updates." + tensor.path, count);
+      tensor.reached |= count > 0;
+      visit_moments(state, tensor);
+      visit_backlog(state, tensor, rule_);
+    }
+    if (state.restoring()) make_counts(), counts_.write(0, counts);
   }
 
   double rate_factor = 1;
@@ -214,10 +248,14 @@ class OptimizerState {
 
   int moment_count() const { return rule_.kind == kernel::UpdateRule::Kind::adam ? 2 : rule_.betas[0] > 0 ? 1 : 0; }
 
+  /// One for each tensor, since one that is thawed late needs its own bias correction, then the optimizer's.
+  void make_counts() {
+    if (!counts_) counts_ = Buffer<Index>::zeros(runtime(), std::ssize(tensors_) + 1, Purpose::optimizer_state);
+  }
+
   GradientTable make_table() {
     Runtime& device = runtime();
-    // One count for each tensor, since one that is thawed late needs its own bias correction, then the optimizer's.
-    if (!counts_) counts_ = Buffer<Index>::zeros(device, std::ssize(tensors_) + 1, Purpose::optimizer_state);
+    make_counts();
     GradientTable table;
     std::vector<kernel::Slot> slots;
     Index tasks = 0;
@@ -310,6 +348,9 @@ class Optimizer {
 
   /// Whether its steps also move running statistics, such as BatchNorm's.
   bool updates_statistics() const { return state_.has_statistics(); }
+
+  /// For Checkpoints, which restores the model first.
+  void visit_state(const State& state) { state_.visit_state(state); }
 
  protected:
   explicit Optimizer(detail::OptimizerState state) : state_(std::move(state)) {}

@@ -27,15 +27,7 @@ class RowUpdate {
     ParameterState& table = *table_.lock();
     Runtime& runtime = table.runtime();
     TableRows& state = *table.by_rows;
-    if (!owns(table)) {
-      table.end_backlog();
-      state.backlog = {this,
-                       moments,
-                       rule,
-                       seeded(runtime.options.seed, "catching up").fork(table.path).fork(table.version),
-                       {runtime, Backlog::capacity * state.kernels->log_entry_bytes, Purpose::optimizer_state},
-                       Buffer<std::int32_t>::zeros(runtime, table.shape[0] + 1, Purpose::optimizer_state)};
-    }
+    if (!owns(table)) begin(moments, rule);
     Backlog& backlog = *state.backlog;
     if (backlog.steps == Backlog::capacity) {
       state.kernels->catch_up(runtime, table, {table.shape[0]});
@@ -47,9 +39,23 @@ class RowUpdate {
     state.kernels->catch_up(runtime, table, rows);
   }
 
- private:
+  /// Gives the table an empty backlog.
+  void begin(const Moments& moments, const kernel::UpdateRule& rule) const {
+    ParameterState& table = *table_.lock();
+    Runtime& runtime = table.runtime();
+    table.end_backlog();
+    table.by_rows->backlog = {
+        this,
+        moments,
+        rule,
+        seeded(runtime.options.seed, "catching up").fork(table.path).fork(runtime.random.step),
+        {runtime, Backlog::capacity * table.by_rows->kernels->log_entry_bytes, Purpose::optimizer_state},
+        Buffer<std::int32_t>::zeros(runtime, table.shape[0] + 1, Purpose::optimizer_state)};
+  }
+
   bool owns(const ParameterState& table) const { return table.backlog() && table.backlog()->owner == this; }
 
+ private:
   std::weak_ptr<ParameterState> table_;
 };
 

@@ -81,7 +81,8 @@ struct TrainedTensor {
   std::shared_ptr<ParameterState> parameter;
   const StepKernels* kernels;
   double rate, weight_decay;
-  Moments moments{};  ///< Allocated by the first gradient.
+  Moments moments{};     ///< Allocated by the first gradient.
+  bool reached = false;  ///< By any gradient so far.
 };
 
 }  // namespace halfstep::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/autograd/walk.hpp>
+#include <halfstep/train/callbacks.hpp>
 #include <halfstep/train/goal.hpp>
 
 #include <functional>
@@ -22,30 +23,28 @@ class EarlyStopping {
   EarlyStopping(Model& model, Goal goal, const EarlyStoppingOptions& options = {})
       : record_("EarlyStopping", std::move(goal), options.min_change), patience_(options.patience) {
     detail::require(patience_ > 0, "EarlyStopping: the patience must be positive, but is ", patience_);
-    for_each_parameter(model, [&]<class P, class D>(const std::string& /*path*/, Parameter<P, D>& parameter) {
-      copies_.push_back({detail::Access::state(parameter), &copy_of<P, D>, sizeof(typename P::accumulator)});
+    for_each_parameter(model, [&]<class P, class D>(const std::string& path, Parameter<P, D>& parameter) {
+      copies_.push_back(
+          {path, detail::Access::state(parameter), &copy_of<P>, &write<P, D>, sizeof(typename P::accumulator)});
     });
   }
 
-  void on_epoch(const Progress& progress) {
-    if (observe(record_.value_in(progress))) best_ = progress;
+  void on_evaluation(const Progress& progress) {
+    if (observe(record_.value_in(progress))) best_epoch_ = progress.epoch, best_metrics_ = progress.metrics;
   }
 
   /// The run's result then has the metrics of the weights that it leaves. A further run has all its patience.
   void on_end(Progress& progress) {
     restore();
     record_.stale = 0;
-    if (best_.epoch > 0) progress.metrics = best_.metrics;
+    if (best_epoch_ > 0) progress.metrics = best_metrics_;
   }
 
   /// For a loop of your own. Returns whether the value is a new best, in which case the weights are kept.
   bool observe(double value) {
     if (!record_.improved_by(value)) return false;
     for (Copy& copy : copies_) {
-      if (copy.restore && copy.version == copy.parameter->version) continue;  // Frozen weights are copied once.
-      copy.restore = nullptr;
-      copy.restore = copy.make(copy.parameter);
-      copy.version = copy.parameter->version;
+      if (!copy.values || copy.version != copy.parameter->version) copy.take();  // Frozen weights are copied once.
     }
     return true;
   }
@@ -55,7 +54,7 @@ class EarlyStopping {
     Index bytes = 0;
     for (const Copy& copy : copies_) {
       const detail::ParameterState& state = *copy.parameter;
-      if (!copy.restore && (state.master || !state.has_source())) bytes += state.size() * copy.value_bytes;
+      if (!copy.values && (state.master || !state.has_source())) bytes += state.size() * copy.value_bytes;
     }
     return bytes;
   }
@@ -63,44 +62,74 @@ class EarlyStopping {
   bool finished() const { return record_.stale >= patience_; }
   std::optional<double> best() const { return record_.best; }
   /// From 1; 0 if the Trainer has not yet reported a best value.
-  Index best_epoch() const { return best_.epoch; }
+  Index best_epoch() const { return best_epoch_; }
 
   /// Does nothing before the first best value. An optimizer's moments stay as they are.
   void restore() const {
     for (const Copy& copy : copies_) {
-      if (copy.restore && copy.version != copy.parameter->version) copy.restore();
+      if (copy.values && copy.version != copy.parameter->version) copy.put(*copy.parameter, copy.values);
+    }
+  }
+
+  /// A checkpoint has the best weights too, where they are not the present ones.
+  void visit_state(const State& state) {
+    record_.visit_state(state);
+    state("best_epoch", best_epoch_);
+    detail::visit_metrics(state.part("metrics"), best_metrics_);
+    for (Copy& copy : copies_) {
+      const Shape& shape = copy.parameter->shape;
+      const auto stored = detail::StateOf{state}.tensor(
+          "best." + copy.path, {{shape.begin(), shape.end()},
+                                copy.value_bytes,
+                                copy.version != copy.parameter->version ? copy.values : nullptr});
+      if (!state.restoring()) continue;
+      if (stored.read) detail::require_shape(stored, shape, copy.path);
+      copy.values = stored.read, copy.version = 0;
+      if (!stored.read && record_.best) copy.take();
     }
   }
 
  private:
-  using State = std::shared_ptr<detail::ParameterState>;
+  using Values = std::function<void(Index first, std::span<double> piece)>;
 
   struct Copy {
-    State parameter;
-    std::function<void()> (*make)(const State&);
+    std::string path;
+    std::shared_ptr<detail::ParameterState> parameter;
+    Values (*get)(const detail::ParameterState&);
+    void (*put)(detail::ParameterState&, const Values&);
     Index value_bytes;
-    std::function<void()> restore{};
+    Values values{};
     std::uint64_t version = 0;
+
+    void take() { values = nullptr, values = get(*parameter), version = parameter->version; }
   };
 
-  template <class P, class D>
-  static std::function<void()> copy_of(const State& state) {
-    if constexpr (std::is_same_v<typename P::accumulator, float>) {
-      if (!state->master && state->has_source()) {
-        return [state, source = state->source] {
-          detail::write_values<P, D>(*state, state->runtime(), source, detail::Repeatable::yes);
-        };
-      }
+  template <class P>
+  static Values copy_of(const detail::ParameterState& state) {
+    if (!state.master && state.has_source()) {
+      return [source = state.source](Index first, std::span<double> piece) {
+        std::vector<float> values(piece.size());
+        source(first, values);
+        std::copy(values.begin(), values.end(), piece.begin());
+      };
     }
-    return [state, values = detail::read_values<typename P::accumulator, P>(*state)] {
-      detail::assign_values<P, D>(*state, values);
+    using A = typename P::accumulator;
+    return [values = std::make_shared<std::vector<A>>(detail::read_values<A, P>(state))](Index first,
+                                                                                         std::span<double> piece) {
+      std::copy_n(values->begin() + first, piece.size(), piece.begin());
     };
+  }
+
+  template <class P, class D>
+  static void write(detail::ParameterState& state, const Values& values) {
+    detail::write_doubles<P, D>(state, state.runtime(), values);
   }
 
   detail::Record record_;
   Index patience_;
   std::vector<Copy> copies_;
-  Progress best_;
+  Index best_epoch_ = 0;
+  Metrics best_metrics_;
 };
 
 }  // namespace halfstep

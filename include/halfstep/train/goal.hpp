@@ -1,7 +1,7 @@
 #pragma once
 
 #include <halfstep/numeric/scalar_math.hpp>
-#include <halfstep/tensor/error.hpp>
+#include <halfstep/tensor/state.hpp>
 #include <halfstep/train/progress.hpp>
 
 #include <optional>
@@ -46,6 +46,11 @@ class Record {
     stale = better ? 0 : stale + 1;
     if (better) best = value;
     return better;
+  }
+
+  void visit_state(const State& state) {
+    state.setting("kind", owner_), state.setting("metric", goal_.metric);
+    state("best", best), state("stale", stale);
   }
 
   std::optional<double> best;

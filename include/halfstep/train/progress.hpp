@@ -13,6 +13,13 @@ namespace halfstep {
 /// Named figures, such as {"accuracy", 0.91}.
 using Metrics = std::vector<std::pair<std::string, double>>;
 
+/// What a StepResult said.
+struct StepSummary {
+  Index step;  ///< From 1.
+  double loss, lr, scale, norm;
+  bool skipped;
+};
+
 /// Where a run stands.
 struct Progress {
   Index epoch = 0;  ///< From 1.
@@ -28,7 +35,11 @@ struct Progress {
   Metrics metrics{};   ///< From the latest evaluation.
   bool stopped = false;
   MemoryPlan plan{};
-  double waiting_seconds = 0;  ///< The part of `seconds` that went to getting batches.
+  double waiting_seconds = 0;           ///< The part of `seconds` that went to getting batches.
+  bool ends_epoch = false;              ///< Whether the latest step was an epoch's last, or the run's.
+  Index evaluated_step = 0;             ///< The one that `metrics` followed.
+  std::vector<StepSummary> recent{};    ///< The steps since the report before this one.
+  std::vector<std::string> warnings{};  ///< All so far. The log has had them too.
 
   double examples_per_second() const { return seconds > 0 ? static_cast<double>(examples) / seconds : 0; }
   double seconds_left() const {

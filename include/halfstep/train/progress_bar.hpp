@@ -33,17 +33,25 @@ class ProgressBar {
     std::fflush(options_.file);
   }
 
-  void on_epoch(const Progress& p) {
-    std::fprintf(options_.file, "%sepoch %s  loss %.4f", terminal_ ? "\r\033[K" : "",
-                 fraction(p.epoch, p.epochs).c_str(), p.epoch_loss);
-    for (const auto& [name, value] : p.metrics) std::fprintf(options_.file, "  %s %.4f", name.c_str(), value);
+  void on_start(const Progress& p) { last_line_ = p.seconds; }
+
+  void on_evaluation(const Progress& p) {
+    if (!p.ends_epoch && !p.stopped) summarize(p, "step " + fraction(p.steps, p.total_steps));
+  }
+
+  void on_epoch(const Progress& p) { summarize(p, "epoch " + fraction(p.epoch, p.epochs)); }
+
+ private:
+  void summarize(const Progress& p, const std::string& title) {
+    std::fprintf(options_.file, "%s%s  loss %.4f", terminal_ ? "\r\033[K" : "", title.c_str(), p.epoch_loss);
+    for (const auto& [name, value] : p.evaluated_step == p.steps ? p.metrics : Metrics{})
+      std::fprintf(options_.file, "  %s %.4f", name.c_str(), value);
     if (p.skipped_steps > 0)
       std::fprintf(options_.file, "  skipped steps %s", fraction(p.skipped_steps, p.steps).c_str());
     std::fprintf(options_.file, "  time %s%s\n", clock(p.seconds).c_str(), p.stopped ? "  (stopped)" : "");
     std::fflush(options_.file);
   }
 
- private:
   static std::string fraction(Index part, Index whole) { return std::to_string(part) + "/" + std::to_string(whole); }
 
   static std::string clock(double seconds) {

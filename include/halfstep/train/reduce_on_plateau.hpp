@@ -31,7 +31,8 @@ class ReduceOnPlateau {
                     options.factor, ", ", options.min_factor, ", ", options.patience, " and ", options.cooldown);
   }
 
-  void on_epoch(const Progress& progress) { observe(record_.value_in(progress)); }
+  void visit_state(const State& state) { record_.visit_state(state), state("cooldown", cooldown_); }
+  void on_evaluation(const Progress& progress) { observe(record_.value_in(progress)); }
 
   /// For a loop of your own.
   void observe(double value) {

@@ -11,10 +11,9 @@ namespace halfstep::detail {
 template <class D>
 using RowsLoss = std::function<Loss<D>(std::span<const Index> rows)>;
 
-/// One update, from `part` examples at a time. The Trainer runs it, and its planner traces it.
 template <class D>
-StepResult train_step(const Context<D>& context, Optimizer& optimizer, Scaler& scaler, const RowsLoss<D>& loss,
-                      std::span<const Index> rows, Index part) {
+void backward_in_parts(const Context<D>& context, Scaler& scaler, const RowsLoss<D>& loss, std::span<const Index> rows,
+                       Index part) {
   try {
     for (Index first = 0; first < std::ssize(rows); first += part) {
       context.begin_micro_batch(first);
@@ -24,6 +23,13 @@ StepResult train_step(const Context<D>& context, Optimizer& optimizer, Scaler& s
     scaler.discard();
     throw;
   }
+}
+
+/// One update, from `part` examples at a time. The Trainer runs it, and its planner traces it.
+template <class D>
+StepResult train_step(const Context<D>& context, Optimizer& optimizer, Scaler& scaler, const RowsLoss<D>& loss,
+                      std::span<const Index> rows, Index part) {
+  backward_in_parts(context, scaler, loss, rows, part);
   return scaler.step(optimizer);
 }
 

@@ -19,7 +19,7 @@ struct TrainerOptions {
   bool shuffle = true;
   /// A report waits for the device, so by default they come five times a second. If positive, every so many steps.
   Index report_every = 0;
-  /// Called after each epoch, in evaluation mode.
+  /// Called after each epoch and after the last step, in evaluation mode.
   std::function<Metrics()> evaluate{};
   StopToken stop{};
   /// Leave out each epoch's last batch if it is short.
@@ -36,6 +36,8 @@ struct TrainerOptions {
   bool group_by_size = false;
   /// Threads that call `data.batch` ahead of the step. It must then be safe for that, and leave the context alone.
   int readers = 0;
+  /// If positive, evaluations come every so many steps, and not after each epoch.
+  Index evaluate_every = 0;
 };
 
 namespace detail {

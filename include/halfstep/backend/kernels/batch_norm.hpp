@@ -123,46 +123,59 @@ template <class T>
 struct BatchNorm : Normalized<T> {
   const T* shortcut;
   T* out;
+  Wide<T>* partial = nullptr;  ///< Optional: each block's sums of the result, as [groups, blocks, width].
 
   HALFSTEP_ANY_LANES
   template <class L>
   HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
     const auto c = this->template channels<L>(s);
+    typename L::V sum(0);
     for (Index at = s.first, next = s.next; at < s.end; at += this->width, next += s.next_step) {
       L::prefetch(this->x, next), L::prefetch(out, next);
       auto z = multiply_add(L::load(this->x + at, s.left) - c.mean, c.scale, c.shift);
       if (shortcut) L::prefetch(shortcut, next), z = z + L::load(shortcut + at, s.left);
-      L::store(out + at, this->activate(z).value, s.left);
+      const auto value = this->activate(z).value;
+      L::store(out + at, value, s.left);
+      sum = sum + value;
     }
+    if (partial) L::store(partial + s.index * this->width + s.column, sum, s.left);
   }
 };
 
-/// Each block's part of the bias's and the scale's gradients.
+/// Each block's part of the bias's and the scale's gradients, and on request the gradient ahead of the function.
 template <class T>
 struct BlockGradients : Normalized<T> {
+  using Acc = Wide<T>;
   const T* gradient;
-  Wide<T>* partial;
+  Acc* partial;
+  T* inner;  ///< May be `gradient`.
+  /// If given, [groups, width] each: the result was scaled by a gate, and its means have a gradient too.
+  const T *gate = nullptr, *mean_gradient = nullptr;
 
   HALFSTEP_ANY_LANES
   template <class L>
   HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
     using V = typename L::V;
-    const Index stride = this->width;
+    const Index stride = this->width, channel = s.group * stride + s.column;
     const auto c = this->template channels<L>(s);
+    const V factor = gate ? L::load(gate + channel, s.left) : V(1);
+    const V term = gate ? L::load(mean_gradient + channel, s.left) / V(static_cast<Acc>(this->rows)) : V(0);
     V plain(0), weighted(0);
     for (Index at = s.first, next = s.next; at < s.end; at += stride, next += s.next_step) {
       L::prefetch(this->x, next), L::prefetch(gradient, next);
       const V distance = L::load(this->x + at, s.left) - c.mean;
-      const V g = L::load(gradient + at, s.left) * this->activate(multiply_add(distance, c.scale, c.shift)).slope;
+      const V g = multiply_add(L::load(gradient + at, s.left), factor, term) *
+                  this->activate(multiply_add(distance, c.scale, c.shift)).slope;
       plain = plain + g;
       weighted = multiply_add(g, distance, weighted);
+      if (inner) L::store(inner + at, g, s.left);
     }
     L::store(partial + 2 * s.index * stride + s.column, plain, s.left);
     L::store(partial + (2 * s.index + 1) * stride + s.column, weighted * c.inverse, s.left);
   }
 };
 
-/// The input's gradient. `out` may be `gradient`.
+/// The input's gradient, from that ahead of the function. `out` may be `gradient`.
 template <class T>
 struct BatchNormBackward : Normalized<T> {
   const T* gradient;
@@ -180,8 +193,7 @@ struct BatchNormBackward : Normalized<T> {
     for (Index at = s.first, next = s.next; at < s.end; at += this->width, next += s.next_step) {
       L::prefetch(this->x, next), L::prefetch(gradient, next);
       const V distance = L::load(this->x + at, s.left) - c.mean;
-      const V g = L::load(gradient + at, s.left) * this->activate(multiply_add(distance, c.scale, c.shift)).slope;
-      L::store(out + at, (g - multiply_add(distance, tilt, level)) * c.scale, s.left);
+      L::store(out + at, (L::load(gradient + at, s.left) - multiply_add(distance, tilt, level)) * c.scale, s.left);
     }
   }
 };

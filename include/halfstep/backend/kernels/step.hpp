@@ -109,7 +109,6 @@ struct CheckNorm : SingleTask {
 /// Decides between update and skip for one optimizer, and moves the scale. The new scale is derived from the
 /// window's start, so any number of optimizers move it once.
 struct Decide : SingleTask {
-  static constexpr Index most_hopeless_skips = 8;
   const WindowState* window;
   double window_weight;
   ScalerState* scaler;
@@ -149,7 +148,7 @@ struct Decide : SingleTask {
       next.hopeless_skips = next.scale <= rule.lowest ? next.hopeless_skips + 1 : 0;
       next.scale = larger(next.scale * rule.backoff, rule.lowest);
       next.good_steps = 0;
-      if (next.hopeless_skips >= most_hopeless_skips) *fault = Fault::gradients_not_finite;
+      if (next.hopeless_skips >= TrainingFault::most_hopeless_skips) *fault = Fault::gradients_not_finite;
     } else {
       next.hopeless_skips = 0;
       if (++next.good_steps >= rule.interval) {

@@ -1,0 +1,113 @@
+#pragma once
+
+#include "../support/classes.hpp"
+#include "image_set.hpp"
+
+namespace classify_images {
+
+/// Everything that does not depend on the precision or the device. It is all read and checked before any training.
+struct Task {
+  std::filesystem::path folder;  ///< Empty for a new model.
+  hs::ImageConfig config;
+  ImageSet train, valid, unlabelled;
+  std::vector<std::int32_t> train_labels, valid_labels;  ///< -1 is none of the classes.
+};
+
+inline std::vector<std::int32_t> class_numbers(const ImageSet& images, const Classes& classes) {
+  std::vector<std::int32_t> numbers(images.size(), -1);
+  for (hs::Index row = 0; row < images.size(); ++row) {
+    if (!images.label(row).empty()) numbers[row] = classes.of(images.label(row), [&] { return images[row].name(); });
+  }
+  return numbers;
+}
+
+inline Task read_task(const Flags& flags) {
+  ImageSet train(flags.train, flags, Purpose::training), valid(flags.valid, flags, Purpose::validation);
+  ImageSet unlabelled(flags.predict.empty() ? std::vector<std::string>{} : std::vector{flags.predict}, flags,
+                      Purpose::prediction);
+
+  const bool by_name =
+      flags.from_scratch && flags.model.find('/') == std::string::npos && !hs::detail::is_folder(flags.model);
+  const std::filesystem::path folder = by_name ? "" : hs::fetch_model(flags.model, {.log = say});
+  hs::ImageConfig config = by_name ? hs::image_config(flags.model) : hs::read_image_config(folder);
+  config.preprocessing.size = flags.image_size.value_or(config.preprocessing.size);
+  config.wide_layers = flags.fp32_layers;
+  config.dropout = flags.dropout.value_or(config.dropout);
+  config.drop_connect = flags.drop_connect.value_or(config.drop_connect);
+  if (!hs::detail::plan_of(config).from_timm)
+    hs::detail::transformers_json(config, {});  // What cannot be saved shows now.
+  if (flags.from_scratch) config.labels.clear();
+  if (train.size() > 0) config.labels = classes_for(config.labels, train.spellings(), {}, flags.exact_labels);
+  if (config.labels.empty()) throw hs::Error(flags.model + " has no classifier: give --train");
+
+  if (flags.valid_fraction > 0) valid = train.hold_out(flags.valid_fraction, flags.seed);
+  const Classes classes(config.labels, flags.exact_labels);
+  Task task{flags.from_scratch ? "" : folder, config, train, valid, unlabelled, class_numbers(train, classes),
+            class_numbers(valid, classes)};
+  if (const auto none = std::count(task.valid_labels.begin(), task.valid_labels.end(), -1); none > 0) {
+    hs::detail::require(none < valid.size(), "every validation label is empty");
+    say(hs::detail::message(none,
+                            " validation images have an empty label. They are of no class, and count only in `gap`."));
+  }
+  return task;
+}
+
+/// The block that holds a layer.
+inline std::optional<hs::Index> block_number(const hs::ImageConfig& config, const std::string& path) {
+  const hs::detail::ConvNetPlan& plan = hs::detail::plan_of(config);
+  for (hs::Index i = 0; i < std::ssize(plan.blocks); ++i) {
+    std::vector<hs::detail::UnitPlan> units = plan.blocks[i].units;
+    if (plan.blocks[i].shortcut) units.push_back(*plan.blocks[i].shortcut);
+    std::vector<std::string> names{plan.blocks[i].reduce, plan.blocks[i].expand};
+    for (const auto& unit : units) names.insert(names.end(), {unit.conv, unit.norm});
+    if (std::any_of(names.begin(), names.end(),
+                    [&](const auto& name) { return path == hs::detail::join_path(plan.prefix, name); }))
+      return i;
+  }
+  return std::nullopt;
+}
+
+/// The training images as the Trainer takes them, decoded and converted to T on its readers' threads.
+template <class T>
+class TrainingSet {
+ public:
+  struct Batch {
+    hs::HostTensor<T> images;
+    std::vector<std::int32_t> labels;
+  };
+
+  TrainingSet(const Task& task, const Flags& flags) : task_(task), flags_(flags) {
+    if (flags.balance_classes) sampler_.emplace(task.train_labels, flags.seed);
+  }
+
+  hs::Index size() const { return task_.train.size(); }
+
+  /// For planning, which needs only the shapes.
+  Batch batch(std::span<const hs::Index> rows) const {
+    const hs::Index side = task_.config.preprocessing.size;
+    const hs::Shape shape{std::ssize(rows), side, side, 3};
+    return {{shape, std::vector<T>(shape.elements())}, std::vector<std::int32_t>(rows.size())};
+  }
+
+  Batch batch(std::span<const hs::Index> rows, hs::Index epoch) const {
+    const hs::ImagePreprocessing& input = task_.config.preprocessing;
+    const hs::Augmentation augmentation{.min_area = flags_.min_crop, .flip = !flags_.no_flip};
+    std::vector<hs::Image> views;
+    std::vector<std::int32_t> labels;
+    for (const hs::Index row : rows) {
+      const hs::Index example = sampler_ ? (*sampler_)(row, epoch) : row;
+      const hs::Image image = task_.train[example].decode();
+      views.push_back(flags_.no_augment ? input.centre_view(image)
+                                        : input.random_view(image, flags_.seed, epoch, row, augmentation));
+      labels.push_back(task_.train_labels[example]);
+    }
+    return {input.normalize<T>(views), labels};
+  }
+
+ private:
+  const Task& task_;
+  const Flags& flags_;
+  std::optional<hs::BalancedSampler> sampler_;
+};
+
+}  // namespace classify_images

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <halfstep/files.hpp>
+
+#include "recipe.hpp"
+
+namespace examples {
+
+/// The callbacks that the flags ask for.
+struct Supervisor {
+  std::optional<hs::Goal> goal;
+  std::optional<hs::EarlyStopping> best_weights;
+  std::optional<hs::Checkpoints> checkpoints;
+  std::optional<hs::RunLog> log;
+
+  /// A dry run leaves the output folder alone.
+  template <class Model>
+  Supervisor(Model& model, const SharedFlags& flags, const Recipe& recipe, bool dry) : goal(goal_of(flags, recipe)) {
+    if (flags.patience > 0 || !flags.best_metric.empty())
+      best_weights.emplace(
+          model, *goal,
+          hs::EarlyStoppingOptions{flags.patience > 0 ? flags.patience : std::numeric_limits<hs::Index>::max()});
+    if (flags.output.empty() || dry) return;
+    log.emplace(flags.output);
+    hs::CheckpointOptions options{.every = flags.checkpoint_every,
+                                  .keep = flags.keep_checkpoints,
+                                  .best = flags.checkpoint_every > 0 ? goal : std::nullopt,
+                                  .settings = flags.settings};
+    options.settings["the training data"] = recipe.data;
+    if (best_weights) options.settings["the validation data"] = recipe.validation_data;
+    checkpoints.emplace(model, checkpoint_folder(flags), options);
+  }
+
+  static std::filesystem::path checkpoint_folder(const SharedFlags& flags) {
+    return std::filesystem::path(flags.output) / "checkpoints";
+  }
+
+  /// A metric that has no value this time is no new best.
+  hs::Metrics completed(hs::Metrics metrics) const {
+    const auto is_goal = [&](const auto& metric) { return metric.first == goal->metric; };
+    if (goal && goal->metric != "train_loss" && std::none_of(metrics.begin(), metrics.end(), is_goal))
+      metrics.emplace_back(goal->metric, std::numeric_limits<double>::quiet_NaN());
+    return metrics;
+  }
+
+ private:
+  static std::optional<hs::Goal> goal_of(const SharedFlags& flags, const Recipe& recipe) {
+    std::vector<std::string> names = recipe.metrics;
+    if (flags.best_metric.empty() && names.empty()) {
+      if (flags.patience > 0)
+        throw hs::Error("--patience needs --valid or --valid-fraction, or --best-metric train_loss");
+      return std::nullopt;
+    }
+    names.emplace_back("train_loss");
+    const std::string name = flags.best_metric.empty() ? names[0] : flags.best_metric;
+    if (std::count(names.begin(), names.end(), name) == 0)
+      throw hs::Error("--best-metric: this run has no '" + name + "', only " + hs::detail::quoted_list(names));
+    return hs::Goal{name, name != "train_loss" && name != "rmse"};
+  }
+};
+
+/// Before any file is read.
+inline void check_resume(const SharedFlags& flags) {
+  if (flags.train.empty() || flags.output.empty() || flags.plan) return;
+  const hs::detail::CheckpointFolder folder(Supervisor::checkpoint_folder(flags));
+  const bool any = !folder.steps().empty();
+  if (any && !flags.resume)
+    throw hs::Error(folder.path().string() + " holds checkpoints; give --resume to go on from them, or remove it");
+  if (!any && flags.resume)
+    say("There is no checkpoint in " + folder.path().string() + " yet, so the run starts from the beginning.");
+}
+
+}  // namespace examples

@@ -1,0 +1,11 @@
+#pragma once
+
+// The files component: weights, checkpoints, logs, data files and the hub. Needs nlohmann/json, zlib, protozero and
+// libcurl.
+#include <halfstep/halfstep.hpp>
+#include <halfstep/io/hub.hpp>
+#include <halfstep/io/table.hpp>
+#include <halfstep/io/tfrecord.hpp>
+#include <halfstep/io/weights.hpp>
+#include <halfstep/train/checkpoints.hpp>
+#include <halfstep/train/run_log.hpp>

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <halfstep/tensor/tensor.hpp>
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+namespace halfstep {
+namespace detail {
+
+/// An array that is read a piece at a time, from a device or from a file. Doubles hold each type exactly.
+struct LazyTensor {
+  std::vector<Index> shape{};
+  Index element_bytes = 0;  ///< Of bfloat16, float or double.
+  std::function<void(Index first, std::span<double> piece)> read{};
+};
+
+struct StateOf;
+
+struct StateContents {
+  std::map<std::string, std::vector<double>> numbers;
+  std::map<std::string, std::string> texts;
+  std::map<std::string, LazyTensor> tensors;
+  /// A run cannot go on with other settings. Other circumstances are only reported.
+  std::map<std::string, std::string> settings, circumstances;
+};
+
+}  // namespace detail
+
+/// What a checkpoint saves or restores. Give a class of your own `void visit_state(State state)`, and pass each member
+/// that changes during a run to `state(name, member)`.
+class State {
+ public:
+  /// Takes a number that a double holds exactly, a vector or optional of those, or a string.
+  template <class T>
+  void operator()(const std::string& name, T& value) const {
+    if constexpr (std::is_same_v<T, std::string>) {
+      exchange(state_->texts, name, value);
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      std::optional<T> one = value;
+      (*this)(name, one);
+      value = one.value_or(value);
+    } else if constexpr (requires { value.has_value(); }) {
+      std::vector<typename T::value_type> all(value.has_value() ? 1 : 0, value.value_or(0));
+      (*this)(name, all);
+      value = all.empty() ? T{} : T{all[0]};
+    } else {
+      std::vector<double> numbers(value.begin(), value.end());
+      exchange(state_->numbers, name, numbers);
+      if (restoring_) value = detail::convert_all<typename T::value_type>(numbers);
+    }
+  }
+
+  /// Something printable that must be the same when the run resumes.
+  void setting(const std::string& name, const auto& value) const {
+    if (!restoring_) state_->settings[prefix_ + name] = detail::message(value);
+  }
+
+  /// The same state, with `name.` ahead of all names.
+  State part(const std::string& name) const { return {*state_, restoring_, prefix_ + name + "."}; }
+  bool restoring() const { return restoring_; }
+
+ private:
+  friend detail::Access;
+  friend detail::StateOf;
+  State(detail::StateContents& contents, bool restoring, std::string prefix = "")
+      : state_(&contents), restoring_(restoring), prefix_(std::move(prefix)) {}
+
+  /// What a checkpoint lacks stays as it is, so that older ones open after a class gains a member.
+  template <class T>
+  void exchange(std::map<std::string, T>& stored, const std::string& name, T& value) const {
+    if (!restoring_) {
+      detail::require(stored.emplace(prefix_ + name, value).second, "visit_state gives the name '", prefix_, name,
+                      "' twice");
+    } else if (const auto found = stored.find(prefix_ + name); found != stored.end()) {
+      value = found->second;
+    }
+  }
+
+  detail::StateContents* state_;
+  bool restoring_;
+  std::string prefix_;
+};
+
+namespace detail {
+
+/// What only the library's own classes store.
+struct StateOf {
+  const State& state;
+
+  void circumstance(const std::string& name, const auto& value) const {
+    if (!state.restoring_) state.state_->circumstances[state.prefix_ + name] = message(value);
+  }
+
+  /// Saves a tensor unless it has no reader, or returns the stored one, if any.
+  LazyTensor tensor(const std::string& name, LazyTensor own = {}) const {
+    if (state.restoring_ || own.read)
+      state.exchange(state.state_->tensors, name, own = state.restoring_ ? LazyTensor{} : own);
+    return state.restoring_ ? own : LazyTensor{};
+  }
+};
+
+template <class F>
+void with_float_of(Index bytes, const F& f) {
+  bytes == 2 ? f(bfloat16{}) : bytes == 4 ? f(float{}) : f(double{});
+}
+
+inline LazyTensor lazy_copy(const std::shared_ptr<Allocation>& array, const Shape& shape, Index element_bytes) {
+  if (!array) return {};
+  return {{shape.begin(), shape.end()}, element_bytes, [=](Index first, std::span<double> piece) {
+            with_float_of(element_bytes, [&]<class T>(T /*type*/) {
+              const std::vector<T> values = Buffer<T>(array, shape.elements()).read(first, std::ssize(piece));
+              for (std::size_t i = 0; i < piece.size(); ++i) piece[i] = convert<double>(values[i]);
+            });
+          }};
+}
+
+/// Calls take(first, values) for each piece in turn.
+template <class T, class Take>
+void for_each_piece_of(const LazyTensor& tensor, const Take& take) {
+  Index size = 1;
+  for (const Index extent : tensor.shape) size *= extent;
+  std::vector<double> piece;
+  std::vector<T> values;
+  for (Index first = 0; first < size; first += std::ssize(piece)) {
+    piece.resize(least(Index{1} << 15, size - first)), values.resize(piece.size());
+    tensor.read(first, piece);
+    for (std::size_t i = 0; i < piece.size(); ++i) values[i] = convert<T>(piece[i]);
+    take(first, std::span<const T>(values));
+  }
+}
+
+inline void require_shape(const LazyTensor& tensor, const Shape& shape, const std::string& name) {
+  require(tensor.read && std::equal(shape.begin(), shape.end(), tensor.shape.begin(), tensor.shape.end()),
+          "the checkpoint has no tensor of the shape ", shape, " for '", name, "'");
+}
+
+}  // namespace detail
+
+}  // namespace halfstep

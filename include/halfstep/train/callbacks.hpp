@@ -1,0 +1,85 @@
+#pragma once
+
+#include <halfstep/backend/runtime.hpp>
+#include <halfstep/tensor/state.hpp>
+#include <halfstep/train/progress.hpp>
+
+namespace halfstep::detail {
+
+using VisitState = std::function<void(State)>;
+
+/// A callback that saves and restores a whole run.
+class RunKeeper {
+ public:
+  virtual ~RunKeeper() = default;
+  virtual bool resume(Runtime& runtime, const VisitState& run) = 0;
+  /// Asked after each step, and after any evaluation that follows it.
+  virtual bool is_due(const Progress& progress, bool last) = 0;
+  virtual void keep(Index step, Runtime& runtime, const VisitState& run) = 0;
+};
+
+/// A run's callbacks without their types, so that the loop is compiled once.
+struct Callbacks {
+  using Hooks = std::vector<std::function<void(const Progress&)>>;
+  Hooks on_start, on_report, on_evaluation, on_epoch;
+  std::vector<std::function<void(Progress&)>> on_end;
+  std::vector<std::function<bool()>> finished;
+  std::vector<VisitState> states;
+  RunKeeper* keeper = nullptr;
+  Index host_bytes = 0;
+
+  template <class... All>
+  explicit Callbacks(All&... all) {
+    (add(all), ...);
+  }
+
+  static void call(const Hooks& hooks, const Progress& progress) {
+    for (const auto& hook : hooks) hook(progress);
+  }
+
+  bool end_run() const {
+    return std::any_of(finished.begin(), finished.end(), [](const auto& asks) { return asks(); });
+  }
+
+ private:
+  template <class C>
+  void add(C& c) {
+    static_assert(
+        requires { c.host_bytes(); } || requires(const Progress& p) { c.on_report(p); } ||
+            requires(const Progress& p) { c.on_evaluation(p); } || requires(const Progress& p) { c.on_epoch(p); },
+        "halfstep: a callback needs on_report, on_evaluation or on_epoch, each of which takes a const Progress&.");
+    if constexpr (requires(const Progress& p) { c.on_start(p); })
+      on_start.push_back([&c](const Progress& p) { c.on_start(p); });
+    if constexpr (requires(const Progress& p) { c.on_report(p); })
+      on_report.push_back([&c](const Progress& p) { c.on_report(p); });
+    if constexpr (requires(const Progress& p) { c.on_evaluation(p); })
+      on_evaluation.push_back([&c](const Progress& p) { c.on_evaluation(p); });
+    if constexpr (requires(const Progress& p) { c.on_epoch(p); })
+      on_epoch.push_back([&c](const Progress& p) { c.on_epoch(p); });
+    if constexpr (requires(Progress & p) { c.on_end(p); }) on_end.push_back([&c](Progress& p) { c.on_end(p); });
+    if constexpr (requires { c.finished(); }) finished.push_back([&c] { return c.finished(); });
+    if constexpr (requires(State state) { c.visit_state(state); })
+      states.push_back([&c](State state) { c.visit_state(std::move(state)); });
+    if constexpr (requires { c.host_bytes(); }) host_bytes += c.host_bytes();
+    if constexpr (std::is_base_of_v<RunKeeper, C>) {
+      require(keeper == nullptr, "Trainer: a run takes only one Checkpoints");
+      keeper = &c;
+    }
+  }
+
+  /// For a callback that a program uses only at times.
+  template <class C>
+  void add(std::optional<C>& c) {
+    if (c) add(*c);
+  }
+};
+
+inline void visit_metrics(const State& state, Metrics& metrics) {
+  auto count = std::ssize(metrics);
+  state("count", count);
+  metrics.resize(count);
+  for (Index i = 0; i < count; ++i)
+    state(message(i, ".name"), metrics[i].first), state(message(i, ".value"), metrics[i].second);
+}
+
+}  // namespace halfstep::detail

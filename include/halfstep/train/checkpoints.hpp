@@ -1,0 +1,188 @@
+#pragma once
+
+#include <halfstep/autograd/walk.hpp>
+#include <halfstep/io/checkpoint_folder.hpp>
+#include <halfstep/train/callbacks.hpp>
+#include <halfstep/train/goal.hpp>
+#include <halfstep/train/parameter_checkpoint.hpp>
+
+#include <chrono>
+
+namespace halfstep {
+
+struct CheckpointOptions {
+  /// Steps between checkpoints. With 0 they come by time.
+  Index every = 0;
+  double every_seconds = 1800;
+  /// How many of the latest stay.
+  Index keep = 2;
+  /// If given, each evaluation that is a new best is saved, and the best one stays too.
+  std::optional<Goal> best{};
+  /// If false, a folder that has checkpoints is an error.
+  bool resume = true;
+  /// Anything else that must not change, such as a hash of the data.
+  std::map<std::string, std::string> settings{};
+};
+
+namespace detail {
+
+/// A line for each name whose text differs.
+inline std::vector<std::string> differences(std::map<std::string, std::string> then,
+                                            std::map<std::string, std::string> now) {
+  for (const auto& entry : then) now.try_emplace(entry.first, "absent");
+  std::vector<std::string> lines;
+  for (const auto& [name, text] : now) {
+    if (const std::string& before = then.try_emplace(name, "absent").first->second; before != text)
+      lines.push_back(message(name, " was ", before, ", and is now ", text));
+  }
+  return lines;
+}
+
+}  // namespace detail
+
+/// Saves all that a run needs to go on bit for bit. As a Trainer's callback, it resumes from the newest sound
+/// checkpoint, and saves at intervals and when the run is stopped. The model must outlive it.
+class Checkpoints : public detail::RunKeeper {
+ public:
+  template <class Model>
+  Checkpoints(Model& model, const std::filesystem::path& folder, const CheckpointOptions& options = {})
+      : folder_(folder), options_(options) {
+    detail::require(options.every >= 0 && options.every_seconds > 0 && options.keep > 0,
+                    "Checkpoints: `every` must not be negative, and every_seconds and keep must be positive");
+    detail::require(options.resume || folder_.steps().empty(), folder.string(),
+                    " holds checkpoints; resume from them, or remove it");
+    if (options.best) record_.emplace("Checkpoints", *options.best, 0);
+    visit_model_ = [&model](const State& state) {
+      std::set<std::string> precisions;
+      for_each_parameter(model, [&]<class P, class D>(const std::string& path, Parameter<P, D>& parameter) {
+        detail::visit_parameter<P, D>(state, path, detail::Access::state(parameter));
+        if (!detail::is_running<P>) precisions.insert(precision_name<P>());
+      });
+      detail::StateOf{state}.circumstance("precision", detail::joined({precisions.begin(), precisions.end()}, " and "));
+    };
+  }
+
+  /// For a loop of your own, between steps. The parts are the optimizer, the scaler and anything else with visit_state.
+  template <class D, class... Parts>
+  void save(const Context<D>& context, Index step, Parts&... parts) {
+    keep(step, detail::runtime_of(context), visitor_of(parts...));
+  }
+
+  /// Takes the same parts, and returns the step, or nothing if there is no checkpoint.
+  template <class D, class... Parts>
+  std::optional<Index> restore(const Context<D>& context, Parts&... parts) {
+    return resume(detail::runtime_of(context), visitor_of(parts...)) ? std::optional(step_) : std::nullopt;
+  }
+
+  void on_evaluation(const Progress& progress) {
+    improved_ = record_ && record_->improved_by(record_->value_in(progress));
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  template <class... Parts>
+  static detail::VisitState visitor_of(Parts&... parts) {
+    return [&](const State& state) {
+      [[maybe_unused]] int number = 0;
+      (parts.visit_state(state.part(detail::message("parts.", number++))), ...);
+    };
+  }
+
+  bool is_due(const Progress& progress, bool last) override {
+    const bool by_time = std::chrono::duration<double>(Clock::now() - last_saved_).count() >= options_.every_seconds;
+    // A short run that nobody asked to save leaves nothing behind.
+    return progress.stopped || improved_ ||
+           (options_.every > 0 ? last || progress.steps % options_.every == 0
+            : last             ? step_ > 0
+                               : by_time);
+  }
+
+  [[gnu::cold]] void keep(Index step, detail::Runtime& runtime, const detail::VisitState& run) override {
+    runtime.refuse_while_planning("save a checkpoint");
+    const std::vector<Index> earlier = folder_.steps();
+    if (!earlier.empty() && earlier[0] > step)
+      detail::fail(folder_.path_of(earlier[0]).string(), " is later than step ", step, ", so it is another run's");
+    if (std::exchange(improved_, false)) best_step_ = step;
+    folder_.add(step, contents_of(runtime, run));
+    for (std::size_t i = options_.keep - 1; i < earlier.size(); ++i) {
+      if (earlier[i] != best_step_) folder_.remove(earlier[i]);
+    }
+    step_ = step, last_saved_ = Clock::now();
+  }
+
+  [[gnu::cold]] bool resume(detail::Runtime& runtime, const detail::VisitState& run) override {
+    last_saved_ = Clock::now();
+    const std::vector<Index> steps = folder_.steps();
+    std::vector<std::string> faults;
+    for (const Index step : steps) {
+      try {
+        detail::verify_checkpoint(folder_.path_of(step));
+        break;
+      } catch (const Error& error) {
+        faults.emplace_back(error.what());
+      }
+    }
+    if (steps.empty()) return false;
+    detail::require(faults.size() < steps.size(), "every checkpoint is damaged: ", detail::joined(faults, "; "));
+    const std::filesystem::path path = folder_.path_of(steps[faults.size()]);
+    detail::StateContents stored = detail::read_checkpoint(path);
+    const detail::StateContents own = contents_of(runtime, run);
+    refuse_other_settings(path, detail::differences(stored.settings, own.settings));
+    for (std::size_t i = 0; i < faults.size(); ++i) {
+      runtime.warn("damaged" + std::to_string(i),
+                   detail::message("the checkpoint of step ", steps[i], " is damaged: ", faults[i], ". It is now ",
+                                   folder_.set_aside(steps[i]).string(), "."));
+    }
+    visit(detail::Access::make<State>(stored, true), runtime, run);
+    step_ = steps[faults.size()];
+    runtime.log(detail::message("Resuming after step ", step_, ", from ", path.string()));
+    for (const std::string& change : detail::differences(stored.circumstances, own.circumstances))
+      runtime.log("Changed since the checkpoint: " + change);
+    return true;
+  }
+
+  static void refuse_other_settings(const std::filesystem::path& path, std::vector<std::string> lines) {
+    constexpr std::size_t shown = 8;
+    if (lines.empty()) return;
+    // One change, such as of the rate, may show in every tensor.
+    std::stable_partition(lines.begin(), lines.end(), [](const std::string& line) {
+      return !line.starts_with("model.") && line.find(".tensors.") == std::string::npos;
+    });
+    if (const std::size_t all = lines.size(); all > shown)
+      lines.resize(shown), lines.push_back(detail::message("and ", all - shown, " more"));
+    detail::fail("cannot resume from ", path.string(), ", because this run differs:\n  ",
+                 detail::joined(lines, "\n  "));
+  }
+
+  detail::StateContents contents_of(detail::Runtime& runtime, const detail::VisitState& run) {
+    detail::StateContents contents;
+    visit(detail::Access::make<State>(contents, false), runtime, run);
+    return contents;
+  }
+
+  void visit(const State& state, detail::Runtime& runtime, const detail::VisitState& run) {
+    for (const auto& [name, text] : options_.settings) state.setting(name, text);
+    state.setting("context.seed", runtime.options.seed);
+    const std::string device = runtime.description();
+    detail::StateOf{state}.circumstance("device",
+                                        device.starts_with("cpu") ? device.substr(0, device.rfind(',')) : device);
+    state("context.step", runtime.random.step);
+    if (state.restoring()) runtime.random = {runtime.random.step};
+    if (record_)
+      state("best." + options_.best->metric + ".value", record_->best),
+          state("best." + options_.best->metric + ".step", best_step_);
+    visit_model_(state);
+    run(state);
+  }
+
+  detail::CheckpointFolder folder_;
+  CheckpointOptions options_;
+  detail::VisitState visit_model_;
+  std::optional<detail::Record> record_;
+  Index step_ = 0, best_step_ = -1;
+  bool improved_ = false;
+  Clock::time_point last_saved_ = Clock::now();
+};
+
+}  // namespace halfstep

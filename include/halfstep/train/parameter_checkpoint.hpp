@@ -1,0 +1,59 @@
+#pragma once
+
+#include <halfstep/ops/embedding.hpp>
+#include <halfstep/tensor/state.hpp>
+
+// What a checkpoint keeps of one parameter.
+namespace halfstep::detail {
+
+template <class P>
+LazyTensor lazy_weights(const std::shared_ptr<ParameterState>& parameter) {
+  // A table's rows are stored as they are, with the updates that they have yet to get.
+  if (parameter->master) return lazy_copy(parameter->master, parameter->shape, sizeof(typename P::master));
+  return {{parameter->shape.begin(), parameter->shape.end()},
+          sizeof(typename P::master),
+          [parameter](Index first, std::span<double> piece) {
+            const std::vector<double> values = read_piece<double, P>(*parameter, first, std::ssize(piece));
+            std::copy(values.begin(), values.end(), piece.begin());
+          }};
+}
+
+inline bool same_values(const LazyTensor& a, const LazyTensor& b) {
+  bool same = true;
+  for_each_piece_of<double>(a, [&](Index first, std::span<const double> piece) {
+    std::vector<double> other(same ? piece.size() : 0);
+    if (same) b.read(first, other), same = std::equal(piece.begin(), piece.end(), other.begin());
+  });
+  return same;
+}
+
+template <class P, class D>
+[[gnu::cold]] void visit_parameter(const State& state, const std::string& path,
+                                   const std::shared_ptr<ParameterState>& parameter) {
+  Runtime& runtime = parameter->runtime();
+  state.setting("model." + path, message(parameter->shape, parameter->frozen ? ", frozen" : ""));
+  const LazyTensor own = lazy_weights<P>(parameter), stored = StateOf{state}.tensor("weights." + path, own);
+  if (state.restoring()) {
+    require_shape(stored, parameter->shape, path);
+    // A frozen parameter that is left alone stays as it was loaded, which adapters need.
+    if (!parameter->frozen || !same_values(stored, own)) write_doubles<P, D>(*parameter, runtime, stored.read);
+    parameter->clear_gradient();
+    parameter->by_rows.reset();
+  }
+  if constexpr (!is_running<P>) {
+    if (parameter->shape.rank() == 0 || parameter->frozen) return;
+    // The room for a gradient's rows decides how the norm's sum is cut up, and so its last bit.
+    Index rows = parameter->by_rows ? parameter->by_rows->gradient.capacity : parameter->dense ? -1 : 0;
+    state("gradient_rows." + path, rows);
+    if (!state.restoring()) return;
+    parameter->dense = rows < 0;
+    if (rows <= 0) return;
+    rows = least(rows, parameter->shape[0]);
+    parameter->gradient = nullptr;
+    const Buffer<typename P::accumulator> room(runtime, rows * parameter->width(), Purpose::gradients);
+    parameter->by_rows = {&row_kernels<P, D>,
+                          {room.allocation(), rows, 0, {}, std::vector<std::int32_t>(parameter->shape[0], -1)}};
+  }
+}
+
+}  // namespace halfstep::detail

@@ -1,0 +1,79 @@
+#!/usr/bin/env bash
+# usage: classify_images.sh CLASSIFY_IMAGES IMAGE_HEAD
+# shellcheck source=tests/programs/common.sh
+source "$(dirname "$0")/common.sh"
+program=$1
+files=tests/data/images
+small=(--model "$files/resnet18" --from-scratch --image-size 32 --batch 8)
+
+# Grey and coloured pictures, in class folders and as a table of ids.
+echo id,landmark_id > "$scratch/train.csv"
+for kind in grey:{grey.jpg,grey_alpha.png,deep_grey.png} colour:{plain.jpg,alpha.png,turned6.jpg}; do
+  for copy in 1 2 3 4; do
+    class=${kind%:*} name=$copy${kind#*:}
+    mkdir -p "$scratch/folders/$class" "$scratch/flat/$copy"
+    cp "$files/formats/${kind#*:}" "$scratch/folders/$class/$name"
+    cp "$files/formats/${kind#*:}" "$scratch/flat/$copy/$name.img"
+    echo "$name,$class" >> "$scratch/listed"
+  done
+done
+LC_ALL=C sort -t, -k2,2 -k1,1 "$scratch/listed" >> "$scratch/train.csv"
+touch "$scratch/folders/grey/.DS_Store"
+echo notes > "$scratch/folders/README.txt"
+folders=(--train "$scratch/folders" --valid "$scratch/folders")
+table=(--train "$scratch/train.csv" --image-path 'flat/{id[0]}/{id}.img')
+
+for precision in fp32 fp16 bf16; do
+  succeeds "$program" "${small[@]}" "${folders[@]}" --epochs 20 --precision $precision --threads 1 --output "$scratch/model"
+  holds "$(field accuracy) == 1 && $(field gap) == 1 && $(field train_examples) == 24"
+done
+logged README.txt
+
+# The same images from a table, on other threads, or stopped and resumed, give the same bits.
+succeeds "$program" "${small[@]}" "${table[@]}" --epochs 20 --threads 3 --output "$scratch/listed-model"
+cmp "$scratch"/{model,listed-model}/model.safetensors
+steady=("${small[@]}" "${table[@]}" --schedule constant --warmup 0 --balance-classes --drop-connect 0.3 --checkpoint-every 9 --resume)
+succeeds "$program" "${steady[@]}" --max-steps 7 --output "$scratch/a" --audit
+logged "Audit of bf16"
+for steps in 4 7; do succeeds "$program" "${steady[@]}" --max-steps $steps --output "$scratch/b"; done
+cmp "$scratch"/{a,b}/model.safetensors
+
+# The folder keeps its size and classes, and predictions come in order.
+succeeds "$program" --model "$scratch/model" --predict "$scratch/folders" --output "$scratch/labelled"
+logged "images of 32 x 32"
+holds "$(grep -cE '^\{"id":"(grey|colour)/[^"]*","label":"\1"' "$scratch/labelled/predictions.jsonl") == 24"
+succeeds "$program" --model "$scratch/model" --predict $files/photo.jpg --output "$scratch/labelled"
+grep -q '^photo.jpg,' "$scratch/labelled/predictions.csv" || fail "predictions.csv"
+rm "$scratch"/folders/{README.txt,grey/.DS_Store}
+succeeds "$2" "$scratch/folders" "$scratch/head" "$scratch/model"
+[[ -s $scratch/head/head.safetensors ]] || fail "the lesson"
+
+# 80,000 long-tailed classes with sparse ids, and a validation image of none of them.
+awk 'BEGIN { print "id,landmark_id"; for (i = 0; i < 80000; ++i) for (n = 0; n <= 100 / (i + 1); ++n) print "1plain.jpg," 3 * i + 7 }' > "$scratch/many.csv"
+printf 'id,landmark_id\n1plain.jpg,10\n1grey.jpg,\n' > "$scratch/few.csv"
+succeeds "$program" "${small[@]}" "${table[@]/train.csv/many.csv}" --valid "$scratch/few.csv" --balance-classes --max-steps 2 \
+  --predict "$scratch/few.csv" --output "$scratch/many"
+logged "80000 classes"
+logged "count only in \`gap\`"
+holds "$(field top5_accuracy) <= 1 && $(grep -o '"[0-9]*":' "$scratch/many/predictions.jsonl" | wc -l) == 10"
+
+records=${HALFSTEP_SHARED_DATA:-}/tfrecord/cifar10_train.tfrecord
+if [[ -e $records ]]; then
+  succeeds "$program" "${small[@]}" --train "$records" --valid-fraction 0.25 --epochs 1
+  logged "10 classes"
+  holds "$(field train_examples) == 96"
+else
+  echo "SKIPPED: images in TFRecords; HALFSTEP_SHARED_DATA is not set"
+fi
+
+head -c 400 $files/photo.jpg > "$scratch/folders/grey/cut.jpg"
+refuses "grey/cut.jpg: the JPEG cannot be decoded" "${small[@]}" "${folders[@]}"
+cp $files/huge.png "$scratch/folders/grey/cut.jpg"
+refuses "cut.jpg: its size of 100000 x 100000" "${small[@]}" "${folders[@]}"
+succeeds "$program" "${small[@]}" --train "$scratch/folders" --skip-faulty --max-steps 1
+holds "$(field skipped_rows) == 1 && $(field train_examples) == 24"
+refuses "has no label" "${small[@]}" --train "$scratch/folders/colour"
+refuses "--image-path or --image-column" "${small[@]}" --train "$scratch/train.csv"
+refuses "train.csv, line 2: cannot open" "${small[@]}" --train "$scratch/train.csv" --image-path '{id}.png'
+refuses "line 2: the label '10' is not one" "${small[@]}" "${table[@]}" --valid "$scratch/few.csv"
+refuses "'bert' is not supported for images" --model tests/data/tiny-bert "${table[@]}"
