@@ -1,6 +1,6 @@
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::callbacks_cases {
 namespace {
 
 /// One step an epoch, whose validation scores are given.
@@ -86,4 +86,4 @@ TEST_CASE("a callback names a metric that is missing, and refuses wrong options"
   CHECK_ERROR(ReduceOnPlateau(optimizer, lowest("score"), {.factor = 1}), "factor");
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::callbacks_cases

@@ -1,7 +1,7 @@
 #include <halfstep/cpu/vector_math.hpp>
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::numeric_cases {
 
 static_assert(std::is_same_v<Precision<__half, float>, Fp16> &&
               std::is_same_v<Precision<__nv_bfloat16, __nv_bfloat16>, PureBf16>);
@@ -94,4 +94,4 @@ TEST_CASE("initialisers have their spread and limits, and depend on seed and pat
   CHECK(wide.key.weight.values() != wide.query.weight.values());
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::numeric_cases

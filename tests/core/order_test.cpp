@@ -4,7 +4,7 @@
 #include <atomic>
 #include <set>
 
-namespace halfstep::test {
+namespace halfstep::test::order_cases {
 namespace {
 
 using detail::EpochOrder;
@@ -106,4 +106,4 @@ TEST_CASE("readers work ahead of the caller, but only a little") {
   CHECK(made == 4);
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::order_cases

@@ -4,7 +4,7 @@
 
 #include <thread>
 
-namespace halfstep::test {
+namespace halfstep::test::runtime_cases {
 namespace {
 
 /// Large enough for the kernels to split their work.
@@ -174,4 +174,4 @@ TEST_CASE("impossible sizes are errors") {
   CHECK_ERROR(Indices(make_context(), {Index{1} << 40}), "32 bits");
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::runtime_cases

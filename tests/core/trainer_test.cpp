@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-namespace halfstep::test {
+namespace halfstep::test::trainer_cases {
 namespace {
 
 /// Row i is the number i.
@@ -185,4 +185,4 @@ TEST_CASE("the metrics of targets agree with scikit-learn and SciPy, ties includ
   CHECK_ERROR(spearman(guesses, {{2, 2}, {0, 0, NAN, 0}}), "example 1");
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::trainer_cases

@@ -1,6 +1,6 @@
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::arithmetic_pitfalls_cases {
 
 TEST_EACH_PRECISION("P1: a mask takes no part in arithmetic") {
   Leaves<P> x({{{3, 3}, {1, 2, 3, -20, 60000, nan, 1, 2, inf}}});
@@ -111,4 +111,4 @@ TEST_EACH_PRECISION("P6: ids, positions, labels and counts are exact") {
   CHECK(optimizer.updates() == 300);
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::arithmetic_pitfalls_cases

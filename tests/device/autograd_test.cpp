@@ -1,6 +1,6 @@
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::autograd_cases {
 namespace {
 
 struct Encoder {
@@ -122,4 +122,4 @@ TEST_CASE("P19: a context states the device that it uses") {
   if constexpr (std::is_same_v<D, Cuda>) CHECK_ERROR(Context<D>({.device_index = 99}), "no GPU 99");
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::autograd_cases

@@ -1,7 +1,7 @@
 #include <halfstep/io/weights.hpp>
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::batch_norm_cases {
 namespace {
 
 template <class P>
@@ -163,4 +163,4 @@ TEST_CASE("running statistics are saved, and loaded for inference in another pre
   CHECK(relative_error(loaded(context.input<Bf16>({1}, {1, 1})).to_vector(), {1.0 - 1.0003F}) <= bound<Bf16>(1));
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::batch_norm_cases

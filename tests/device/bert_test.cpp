@@ -1,7 +1,7 @@
 #include <halfstep/models/pretrained.hpp>
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::bert_cases {
 namespace {
 
 constexpr const char* tiny_models[] = {"tiny-bert", "tiny-distilbert", "tiny-roberta", "tiny-xlm-roberta",
@@ -244,4 +244,4 @@ TEST_EACH_PRECISION("P11: with dropout on, how a batch is cut up does not change
   }
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::bert_cases

@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-namespace halfstep::test {
+namespace halfstep::test::checkpoint_cases {
 namespace {
 
 namespace fs = std::filesystem;
@@ -232,4 +232,4 @@ TEST_CASE("the last few and the best stay, and damage or a full disk leaves the 
   CHECK(names_in(plan.folder) == before);
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::checkpoint_cases

@@ -1,7 +1,7 @@
 #include <halfstep/models/pretrained_images.hpp>
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::conv_net_cases {
 namespace {
 
 const char* const small_models[] = {"efficientnet", "tf_efficientnet", "resnet18",
@@ -178,4 +178,4 @@ TEST_CASE("B0 to B7 and the ResNets have timm's tensors, and P27: its rates of d
   CHECK(std::abs(rates[25] - 0.1923) < 5e-5);
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::conv_net_cases

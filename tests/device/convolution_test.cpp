@@ -1,6 +1,6 @@
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::convolution_cases {
 namespace {
 
 HostTensor<double> pattern(const Shape& shape, Index seed) { return {shape, sequence(shape.elements(), seed)}; }
@@ -186,4 +186,4 @@ TEST_CASE("images of the wrong shape are refused") {
   CHECK(conv(in.context.input<Fp32>(Values{}, {0, 5, 6, 3})).shape() == Shape{0, 1, 2, 2});
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::convolution_cases

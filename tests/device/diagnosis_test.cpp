@@ -1,8 +1,7 @@
 #include <support/device.hpp>
 
 // Planted faults, and what the library says of them.
-namespace halfstep::test {
-namespace {
+namespace halfstep::test::diagnosis_cases {
 
 template <class P, class E>
 struct Block {
@@ -12,6 +11,8 @@ struct Block {
   auto operator()(const Activation<P, E>& x) const { return norm(expand(x)); }
   void visit(auto&& f) { f("expand", expand), f("norm", norm); }
 };
+
+namespace {
 
 template <class P, class Middle = Block<P, D>>
 struct Net {
@@ -190,4 +191,4 @@ TEST_CASE("a device that waits for data, and a GPU that is not used, are warned 
   CHECK_FALSE(detail::has_visible_gpu("/dev/no-such-gpu"));
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::diagnosis_cases

@@ -2,7 +2,7 @@
 #include <halfstep/io/weights.hpp>
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::embedding_cases {
 namespace {
 
 constexpr Index rows = 48, width = 37;
@@ -196,4 +196,4 @@ TEST_CASE("in pure bf16, rows that are never used still decay on average") {
   CHECK(std::abs(mean - std::pow(1 - 1e-4, 10)) <= 4 * 0x1p-9 / std::sqrt(unused));
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::embedding_cases

@@ -1,7 +1,7 @@
 // Sizes that cross the kernels' tiles and blocks, and each fused op against its composition in double on the CPU.
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::kernels_cases {
 namespace {
 
 using detail::Buffer;
@@ -313,4 +313,4 @@ TEST_EACH_PRECISION("dropout drops its share, independently at each site, exampl
   CHECK(dropout(ones, 0.2).to_vector() == ones.to_vector());
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::kernels_cases

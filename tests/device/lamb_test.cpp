@@ -1,6 +1,6 @@
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::lamb_cases {
 
 TEST_CASE_TEMPLATE("LAMB agrees with timm, and a skipped step leaves no trace", P, Fp32, Fp16, Bf16, Fp64) {
   for (const bool decay_vectors : {true, false}) {
@@ -49,4 +49,4 @@ TEST_CASE("LAMB moves each matrix by its rate times its norm, in pure bf16 too")
   CHECK(std::abs(relative_error(weights_of(x), before) - 0.25) <= 2 * roundoff<bfloat16>);
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::lamb_cases

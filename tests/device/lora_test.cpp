@@ -2,7 +2,7 @@
 #include <halfstep/models/pretrained.hpp>
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::lora_cases {
 namespace {
 
 template <class P>
@@ -124,4 +124,4 @@ TEST_CASE("what would lose an adapter or misplace one is an error") {
   CHECK_ERROR(save_adapter(tiny.model, "", folder.path()), "one folder holds one setting");
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::lora_cases

@@ -3,7 +3,7 @@
 #include <halfstep/models/bert.hpp>
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::memory_cases {
 namespace {
 
 template <class P>
@@ -149,4 +149,4 @@ TEST_CASE("P18: after the longest batch, steps and evaluations take no more memo
   CHECK(context.memory().peak_bytes == first.peak_bytes);
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::memory_cases

@@ -1,6 +1,6 @@
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::ops_cases {
 namespace {
 
 template <class P>
@@ -150,4 +150,4 @@ TEST_EACH_PRECISION("an empty batch gives empty results and zero gradients") {
   CHECK(gradients_of(layer) == Values(8));
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::ops_cases

@@ -3,7 +3,7 @@
 #include <halfstep/models/bert.hpp>
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::plan_cases {
 namespace {
 
 constexpr Index mib = Index{1} << 20;
@@ -312,4 +312,4 @@ TEST_EACH_PRECISION("512 examples as 1 x 512, 8 x 64 or 64 x 8 give gradients th
 
 #endif
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::plan_cases

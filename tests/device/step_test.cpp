@@ -1,6 +1,6 @@
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::step_cases {
 namespace {
 
 template <class P>
@@ -284,4 +284,4 @@ TEST_CASE("bad settings are refused") {
   CHECK_ERROR(DynamicScaler({.backoff = 1}), "backoff");
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::step_cases

@@ -1,7 +1,7 @@
 #include <halfstep/train/run_log.hpp>
 #include <support/files.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::run_log_cases {
 namespace {
 
 Progress after(Index first, Index last) {
@@ -63,4 +63,4 @@ TEST_CASE("labels and errors stay text in the report, which loads nothing") {
     CHECK_MESSAGE(page.find(markup) == std::string::npos, markup);
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::run_log_cases

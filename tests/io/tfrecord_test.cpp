@@ -7,7 +7,7 @@
 #include <numeric>
 #include <random>
 
-namespace halfstep::test {
+namespace halfstep::test::tfrecord_cases {
 namespace {
 
 std::string by_tensorflow(const std::string& name) { return (data_path("tensorflow") / name).string(); }
@@ -141,4 +141,4 @@ TEST_CASE("other projects' records have their published counts and sums" * docte
   CHECK(count_and_sum("deepconsensus_eval.tfrecord.gz", "ccs_base_quality_scores") == Pair{65, 64'560});
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::tfrecord_cases

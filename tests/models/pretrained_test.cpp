@@ -3,7 +3,7 @@
 
 #include <thread>
 
-namespace halfstep::test {
+namespace halfstep::test::pretrained_cases {
 namespace {
 
 namespace fs = std::filesystem;
@@ -300,4 +300,4 @@ TEST_CASE("many threads predict with one model") {
   CHECK(right == 40);
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::pretrained_cases

@@ -2,7 +2,7 @@
 #include <halfstep/text.hpp>
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::real_models_cases {
 namespace {
 
 bool hub_allowed() { return std::getenv("HALFSTEP_TEST_HUB") != nullptr; }
@@ -73,4 +73,4 @@ TEST_CASE("the fine-tuned DistilBERT scores on SST-2 what it does in transformer
   CHECK(relative_error(positive, reference("real-models", "sst2.positive").values) <= forward_bound<Fp32>(6, 3072));
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::real_models_cases

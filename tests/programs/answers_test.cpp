@@ -6,7 +6,7 @@
 #include "../../examples/answer_questions/question_files.hpp"
 #include "../../examples/answer_questions/squad_metrics.hpp"
 
-namespace halfstep::test {
+namespace halfstep::test::answers_cases {
 namespace {
 
 using namespace answer_questions;
@@ -208,4 +208,4 @@ TEST_CASE("Natural Questions' F1 follows the official rules") {
   CHECK(natural_f1(outcomes, -best.null_threshold) == best.metric);
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::answers_cases

@@ -1,7 +1,7 @@
 #include <halfstep/vision.hpp>
 #include <support/device.hpp>
 
-namespace halfstep::test {
+namespace halfstep::test::images_cases {
 namespace {
 
 const std::filesystem::path files = data_path("images");
@@ -165,4 +165,4 @@ TEST_CASE_TEMPLATE("real image models agree from the JPEG file onward", P, Fp32,
   }
 }
 
-}  // namespace halfstep::test
+}  // namespace halfstep::test::images_cases

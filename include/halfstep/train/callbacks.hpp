@@ -18,6 +18,18 @@ class RunKeeper {
   virtual void keep(Index step, Runtime& runtime, const VisitState& run) = 0;
 };
 
+/// What a callback has yet to take on the host, for the memory plan.
+template <class C>
+Index host_bytes_of(C& callback) {
+  if constexpr (requires { callback.host_bytes(); }) {
+    return callback.host_bytes();
+  } else if constexpr (requires { callback->host_bytes(); }) {
+    return callback ? callback->host_bytes() : 0;
+  } else {
+    return 0;
+  }
+}
+
 /// A run's callbacks without their types, so that the loop is compiled once.
 struct Callbacks {
   using Hooks = std::vector<std::function<void(const Progress&)>>;
@@ -45,7 +57,7 @@ struct Callbacks {
   template <class C>
   void add(C& c) {
     static_assert(
-        requires { c.host_bytes(); } || requires(const Progress& p) { c.on_report(p); } ||
+        std::is_base_of_v<RunKeeper, C> || requires(const Progress& p) { c.on_report(p); } ||
             requires(const Progress& p) { c.on_evaluation(p); } || requires(const Progress& p) { c.on_epoch(p); },
         "halfstep: a callback needs on_report, on_evaluation or on_epoch, each of which takes a const Progress&.");
     if constexpr (requires(const Progress& p) { c.on_start(p); })
@@ -60,7 +72,7 @@ struct Callbacks {
     if constexpr (requires { c.finished(); }) finished.push_back([&c] { return c.finished(); });
     if constexpr (requires(State state) { c.visit_state(state); })
       states.push_back([&c](State state) { c.visit_state(std::move(state)); });
-    if constexpr (requires { c.host_bytes(); }) host_bytes += c.host_bytes();
+    host_bytes += host_bytes_of(c);
     if constexpr (std::is_base_of_v<RunKeeper, C>) {
       require(keeper == nullptr, "Trainer: a run takes only one Checkpoints");
       keeper = &c;

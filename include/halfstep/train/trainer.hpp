@@ -17,7 +17,7 @@ class Trainer {
   template <Dataset Data, class MakeLoss, class... Callbacks>
   MemoryPlan plan(const Data& data, const MakeLoss& loss, Callbacks&&... callbacks) {
     check(static_cast<Index>(data.size()));
-    return choose(detail::Feed<D>(data, loss), detail::Callbacks(callbacks...), options_);
+    return choose(detail::Feed<D>(data, loss), (detail::host_bytes_of(callbacks) + ... + 0), options_);
   }
 
   /// `loss(data.batch(rows))` gives a micro-batch's loss. A callback has any of on_start, on_report, on_evaluation and
@@ -40,7 +40,7 @@ class Trainer {
       check_batches(feed.of_rows(), detail::examples_per_epoch(options_, feed.size), run.progress.total_steps);
     MemoryPlan& plan = run.progress.plan;
     plan = run.resume()           ? choose_again(feed, callbacks, plan)
-           : options_.plan_memory ? choose(feed, callbacks, options_)
+           : options_.plan_memory ? choose(feed, callbacks.host_bytes, options_)
                                   : unplanned();
     detail::require(plan.refusal.empty(), "Trainer: ", plan.refusal);
     const detail::Recomputing recomputing(runtime(), plan.recompute);
@@ -55,9 +55,9 @@ class Trainer {
     return run.progress;
   }
 
-  MemoryPlan choose(const detail::Feed<D>& feed, const detail::Callbacks& callbacks, const TrainerOptions& options) {
+  MemoryPlan choose(const detail::Feed<D>& feed, Index host_bytes, const TrainerOptions& options) {
     const std::vector<Index> rows = feed.largest(options.batch);
-    const Index host_bytes = callbacks.host_bytes + (options.shuffle ? detail::EpochOrder::bytes(feed.size) : 0);
+    if (options.shuffle) host_bytes += detail::EpochOrder::bytes(feed.size);
     chosen_ = detail::Planner<D>{context_, optimizer_, options}.choose(feed.of_rows(), rows, feed.typical_share(rows),
                                                                        host_bytes, chosen_);
     return chosen_->plan;
@@ -69,8 +69,8 @@ class Trainer {
     if (same.micro_batch == 0) same.micro_batch = before.micro_batch;
     if (before.recompute && !same.recompute) same.recompute = true;
     chosen_.reset();
-    MemoryPlan plan = options_.plan_memory ? choose(feed, callbacks, same) : unplanned();
-    if (!plan.fits()) plan = choose(feed, callbacks, options_);
+    MemoryPlan plan = options_.plan_memory ? choose(feed, callbacks.host_bytes, same) : unplanned();
+    if (!plan.fits()) plan = choose(feed, callbacks.host_bytes, options_);
     if (plan.micro_batch != before.micro_batch) {
       context_.log(detail::message("The micro-batch was ", before.micro_batch, " and is now ", plan.micro_batch,
                                    ", so the bits will differ from an unbroken run's."));
