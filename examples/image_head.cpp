@@ -2,6 +2,7 @@
 // usage: image_head IMAGES OUTPUT [MODEL]    where IMAGES has a folder of JPEG or PNG files for each class
 #include <halfstep/vision.hpp>
 
+#include <fstream>
 #include <iostream>
 
 namespace hs = halfstep;
@@ -50,7 +51,12 @@ struct Photos {
   }
 };
 
-std::set<fs::path> sorted(const fs::path& folder) { return {fs::directory_iterator(folder), fs::directory_iterator()}; }
+/// Without hidden ones, such as .DS_Store.
+std::set<fs::path> entries_of(const fs::path& folder) {
+  std::set<fs::path> entries(fs::directory_iterator(folder), fs::directory_iterator{});
+  std::erase_if(entries, [](const fs::path& entry) { return entry.filename().string().starts_with('.'); });
+  return entries;
+}
 
 int main(int argc, char** argv) try {
   if (argc < 3) throw hs::Error("usage: image_head IMAGES OUTPUT [MODEL]");
@@ -62,12 +68,14 @@ int main(int argc, char** argv) try {
   // Every fifth image is held out.
   Photos train{config.preprocessing}, valid{config.preprocessing};
   std::int32_t classes = 0;
-  for (const fs::path& folder : sorted(argv[1])) {
-    for (const fs::path& file : sorted(folder)) {
+  std::string names;
+  for (const fs::path& folder : entries_of(argv[1])) {
+    if (!fs::is_directory(folder)) continue;
+    for (const fs::path& file : entries_of(folder)) {
       Photos& part = (train.size() + valid.size()) % 5 == 4 ? valid : train;
       part.files.push_back(file), part.labels.push_back(classes);
     }
-    ++classes;
+    ++classes, names += folder.filename().string() + '\n';
   }
 
   Model model(config, classes);
@@ -97,6 +105,7 @@ int main(int argc, char** argv) try {
 
   hs::save_pretrained(model.encoder, output);
   hs::save_weights(model.head, output / "head.safetensors");
+  if (!(std::ofstream(output / "classes.txt") << names << std::flush)) throw hs::Error("cannot write classes.txt");
   std::cout << "accuracy " << end.metrics[0].second << '\n';
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# usage: examples/quickstart.sh [[answer_questions] FLAGS]. Installs what is missing, builds classify_text or that
-# program in build/examples, and runs it: with your flags, or else on the texts in examples/data, once in each precision.
+# usage: examples/quickstart.sh [[answer_questions|classify_images] FLAGS]. Installs what is missing, builds classify_text
+# or that program in build/examples, and runs it: with your flags, or else on examples/data, once in each precision.
 set -euo pipefail
 # shellcheck source=packaging/setup.sh
 source "$(dirname "$0")/../packaging/setup.sh"
 name=classify_text
-if [[ ${1:-} == answer_questions ]]; then
+if [[ ${1:-} == answer_questions || ${1:-} == classify_images ]]; then
   name=$1
   shift
   [[ $# -gt 0 ]] || set -- --help

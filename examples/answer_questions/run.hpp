@@ -50,6 +50,7 @@ class Run {
     Recipe recipe = text_recipe(flags_, task_.config, last_layers);
     if (!task_.valid.questions.empty()) recipe.metrics = metric_names(task_.natural());
     recipe.data = fingerprint_of(task_.train), recipe.validation_data = fingerprint_of(task_.valid.windows);
+    recipe.model_folder = task_.folder;
     const auto twin = [&] { return twin_of<hs::BertAnswerer<Fp32, D>>(job_, task_.config, flags_); };
     return job_.run(model_, task_.train, loss, twin, recipe,
                     {[&] { return evaluate(); }, largest_evaluation, save, std::bind_front(layer_number, task_.config)},

@@ -42,8 +42,21 @@ inline std::vector<std::string> images_in(const std::filesystem::path& folder) {
   return images;
 }
 
+/// Otherwise a model would learn to tell "train" from "test".
+inline void refuse_split_folders(const std::filesystem::path& folder, const std::vector<std::string>& images) {
+  std::set<std::string> tops;
+  for (const std::string& image : images) tops.insert(hs::detail::ascii_lowercase(image.substr(0, image.find('/'))));
+  for (const char* other : {"test", "testing", "val", "valid", "validation"}) {
+    hs::detail::require(!tops.contains(other) || !(tops.contains("train") || tops.contains("training")),
+                        folder.string(),
+                        " holds the splits of a data set, not its classes; give one of its folders. If they are "
+                        "classes, list the images in a table");
+  }
+}
+
 /// An image's label is the name of the top folder that it lies in.
 inline Source folder_source(const std::filesystem::path& folder, std::vector<std::string> images, bool labelled) {
+  if (labelled) refuse_split_folders(folder, images);
   const std::size_t size = images.size();
   return {
       size, [=, names = std::move(images)](std::size_t number) {

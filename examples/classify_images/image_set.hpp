@@ -22,9 +22,6 @@ enum class Purpose { training, validation, prediction };
 /// The usable examples of several sources. They stay on disk, and threads may fetch any.
 class ImageSet {
  public:
-  /// Up to so many are all decoded at the start, so that a damaged one does not end a run halfway.
-  static constexpr hs::Index most_decoded_first = 10'000;
-
   ImageSet(const std::vector<std::string>& paths, const Flags& flags, Purpose purpose) {
     const bool labelled = purpose != Purpose::prediction;
     Tally faults;
@@ -58,6 +55,7 @@ class ImageSet {
   }
 
   hs::Index skipped = 0;
+  bool has_listing = false;
   Fingerprint fingerprint;  ///< Of the labels, the names and the sizes in bytes.
 
  private:
@@ -76,6 +74,7 @@ class ImageSet {
         continue;
       }
       for (const auto& file : hs::detail::expand_paths({path})) {
+        has_listing = has_listing || !is_image(file);
         sources_->push_back(is_image(file) ? folder_source(file.parent_path(), {file.filename().string()}, labelled)
                                            : listing_source(file, spools, flags, labelled, skip, said));
       }
@@ -85,12 +84,30 @@ class ImageSet {
     }
   }
 
+  /// Images are decoded at the start, so that a damaged one does not end a run halfway, unless that would take longer
+  /// than the run, or has been done.
+  bool decodes_first(const Flags& flags, Purpose purpose) const {
+    if (flags.train.empty()) return false;
+    if (size() <= 10'000) return true;
+    const bool glimpse = purpose == Purpose::training && flags.max_steps > 0 && flags.max_steps < size() / flags.batch;
+    const bool wanted =
+        !glimpse && !(flags.resume && hs::detail::is_folder(std::filesystem::path(flags.output) / "checkpoints"));
+    if (wanted) say(hs::detail::message("Checking that all ", size(), " images can be decoded"));
+    return wanted;
+  }
+
+  /// As is a drawing that lies all in the alpha channel, which is dropped.
+  static bool is_blank(const hs::Image& image) {
+    return image.rgb.size() > 3 && std::equal(image.rgb.begin() + 3, image.rgb.end(), image.rgb.begin());
+  }
+
   void check(const Flags& flags, Purpose purpose, const std::function<void(std::string_view)>& skip) {
-    const bool decodes = !flags.plan && (skip || (!flags.train.empty() && size() <= most_decoded_first));
+    const bool decodes = !flags.plan && (skip || decodes_first(flags, purpose));
     const hs::Index together = decodes ? 16 : 1024;
     struct Checked {
       std::string label, fault, id{};
       hs::Index bytes = 0;
+      bool blank = false;
     };
     const auto examine = [&](hs::Index row) -> Checked {
       try {
@@ -98,10 +115,12 @@ class ImageSet {
         // In validation, that stands for an image of none of the classes.
         hs::detail::require(purpose != Purpose::training || !example.label.empty(), example.name(),
                             ": the label is empty");
-        if (decodes || (!example.file.empty() && !hs::detail::is_file(example.file))) example.decode();
+        const bool blank =
+            (decodes || (!example.file.empty() && !hs::detail::is_file(example.file))) && is_blank(example.decode());
         return {example.label, "", example.id.value_or(""),
                 static_cast<hs::Index>(example.file.empty() ? example.bytes.size()
-                                                            : std::filesystem::file_size(example.file))};
+                                                            : std::filesystem::file_size(example.file)),
+                blank};
       } catch (const hs::Error& error) {
         return {"", error.what()};
       }
@@ -113,6 +132,7 @@ class ImageSet {
       return results;
     };
     std::vector<Entry> usable;
+    Tally blanks;
     in_background(hs::detail::ceil_div(size(), together), flags.threads, examine_part,
                   [&](hs::Index part, const std::vector<Checked>& results) {
                     for (hs::Index i = 0; i < std::ssize(results); ++i) {
@@ -122,10 +142,13 @@ class ImageSet {
                       }
                       auto& [label, count] = *spellings_->try_emplace(results[i].label).first;
                       ++count;
+                      if (results[i].blank) blanks.add((*this)[part * together + i].name());
                       fingerprint.add(label, results[i].id, results[i].bytes);
                       usable.emplace_back(entries_[part * together + i]).label = &label;
                     }
                   });
+    if (blanks.count > 0)
+      say("warning: images that have a single colour, once transparency is dropped: " + blanks.text());
     entries_ = std::move(usable);
   }
 

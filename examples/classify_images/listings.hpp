@@ -44,6 +44,12 @@ class PathPattern {
     return std::any_of(parts_.begin(), parts_.end(), [&](const Part& part) { return part.column == column; });
   }
 
+  std::optional<std::size_t> only_column() const {
+    const bool one =
+        std::all_of(parts_.begin(), parts_.end(), [&](const Part& part) { return part.column == parts_[0].column; });
+    return one ? std::optional(parts_[0].column) : std::nullopt;
+  }
+
   std::string operator()(const std::function<std::string(std::size_t column)>& value_of) const {
     std::string path;
     for (const Part& part : parts_) {
@@ -84,6 +90,7 @@ struct Columns {
                                       : "name the images with --image-column");
     }
     id = find_column(names, labelled ? "" : flags.id_column, {"id"}, file);
+    if (!id && pattern) id = pattern->only_column();
     if (!labelled) return;
     label = find_column(names, flags.label_column, label_names, file);
     std::vector<std::size_t> others;

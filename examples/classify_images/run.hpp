@@ -44,14 +44,15 @@ class Run {
                  .images);
     };
     const Recipe recipe{.adam_rate = flags_.from_scratch ? 2e-3 : 5e-4,
-                        .epochs = 5,
+                        .epochs = usual_epochs,
                         .last_layers = {hs::detail::plan_of(task_.config).classifier},
                         .readers = readers(),
                         // One image would set BatchNorm's statistics by itself.
                         .drop_last = data.size() > flags_.batch && flags_.batch > 1 && data.size() % flags_.batch == 1,
                         .metrics = task_.valid.size() > 0 ? no_scores().metric_names() : std::vector<std::string>{},
                         .data = task_.train.fingerprint.text(),
-                        .validation_data = task_.valid.fingerprint.text()};
+                        .validation_data = task_.valid.fingerprint.text(),
+                        .model_folder = task_.folder};
     const auto twin = [&] { return hs::ImageClassifier<Fp32, D>(task_.config); };
     return job_.run(model_, data, loss, twin, recipe,
                     {[&] { return evaluate(data); }, largest_evaluation,

@@ -58,7 +58,8 @@ class Scores {
     for (hs::Index row = 0; row < task.unlabelled.size(); ++row) {
       const auto own = std::span(best_).subspan(row * kept_, kept_);
       Json shown;
-      for (const auto& [number, score] : own) shown[task.config.labels[number]] = rounded(score, 7);
+      for (const auto& [number, score] : own)
+        shown.emplace(task.config.labels[number], rounded(score, 7));  // ImageNet has two cranes; the likelier stays.
       const std::optional<std::string> id = task.unlabelled[row].id;
       files.add({{"id", id ? Json(*id) : Json(row)}, {"label", task.config.labels[own[0].first]}, {"scores", shown}});
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "../support/classes.hpp"
+#include "../support/recipe.hpp"
 #include "image_set.hpp"
 
 namespace classify_images {
@@ -21,10 +22,44 @@ inline std::vector<std::int32_t> class_numbers(const ImageSet& images, const Cla
   return numbers;
 }
 
+inline constexpr hs::Index usual_epochs = 5;
+
+/// ImageNet's head has a "goldfish" and a "tench" too, but data with only those two is not meant for all thousand.
+inline std::vector<std::string> choose_classes(const std::vector<std::string>& trained, const ImageSet& train,
+                                               const Flags& flags) {
+  const std::vector<std::string> found = classes_for({}, train.spellings(), {}, flags.exact_labels);
+  const Classes known(trained, flags.exact_labels);
+  const bool same = found.size() == trained.size() && std::all_of(found.begin(), found.end(), [&](const auto& name) {
+                      return known.find(name).has_value();
+                    });
+  const std::vector<std::string>& classes = same ? trained : found;
+  say("The classes: " +
+      hs::detail::quoted_list({classes.begin(), classes.begin() + std::min<hs::Index>(10, std::ssize(classes))}) +
+      (classes.size() > 10 ? " and more" : ""));
+  return classes;
+}
+
+/// With Keras's momentum, a few hundred steps leave BatchNorm's statistics those of the pretraining data.
+inline void quicken_statistics(hs::ImageConfig& config, const Flags& flags, hs::Index examples) {
+  const hs::Index steps = hs::total_steps(trainer_options(flags, {0, usual_epochs, {}}), examples);
+  const double needed = std::min(0.1, 10 / static_cast<double>(steps));
+  hs::detail::ImageSource source = *hs::detail::Access::state(config);
+  if (source.plan.norm.momentum >= needed) return;
+  say(hs::detail::message("BatchNorm's momentum is ", needed, ", not the model's ", source.plan.norm.momentum,
+                          ", so that its statistics settle within ", steps, " steps."));
+  source.plan.norm.momentum = needed;
+  hs::detail::Access::state(config) = std::make_shared<const hs::detail::ImageSource>(std::move(source));
+}
+
 inline Task read_task(const Flags& flags) {
   ImageSet train(flags.train, flags, Purpose::training), valid(flags.valid, flags, Purpose::validation);
   ImageSet unlabelled(flags.predict.empty() ? std::vector<std::string>{} : std::vector{flags.predict}, flags,
                       Purpose::prediction);
+  if (!train.has_listing && !valid.has_listing && !unlabelled.has_listing &&
+      !(flags.label_column + flags.image_path + flags.image_column + flags.id_column).empty())
+    throw hs::Error(
+        "a flag names a column, but no input is a table or a TFRecord file; give the table, not the folder of its "
+        "images");
 
   const bool by_name =
       flags.from_scratch && flags.model.find('/') == std::string::npos && !hs::detail::is_folder(flags.model);
@@ -37,10 +72,11 @@ inline Task read_task(const Flags& flags) {
   if (!hs::detail::plan_of(config).from_timm)
     hs::detail::transformers_json(config, {});  // What cannot be saved shows now.
   if (flags.from_scratch) config.labels.clear();
-  if (train.size() > 0) config.labels = classes_for(config.labels, train.spellings(), {}, flags.exact_labels);
+  if (train.size() > 0) config.labels = choose_classes(config.labels, train, flags);
   if (config.labels.empty()) throw hs::Error(flags.model + " has no classifier: give --train");
 
   if (flags.valid_fraction > 0) valid = train.hold_out(flags.valid_fraction, flags.seed);
+  if (train.size() > 0) quicken_statistics(config, flags, train.size());
   const Classes classes(config.labels, flags.exact_labels);
   Task task{flags.from_scratch ? "" : folder, config, train, valid, unlabelled, class_numbers(train, classes),
             class_numbers(valid, classes)};

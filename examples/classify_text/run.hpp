@@ -63,6 +63,7 @@ class Run {
     recipe.readers = !task_.train.streams() ? 0 : std::is_same_v<D, hs::Cpu> ? 1 : 4;
     if (task_.valid.size() > 0) recipe.metrics = metric_names(task_.config.problem);
     recipe.data = task_.train_print.text(), recipe.validation_data = task_.valid_print.text();
+    recipe.model_folder = task_.folder;
     const auto twin = [&] { return twin_of<hs::BertClassifier<Fp32, D>>(job_, task_.config, flags_); };
     return job_.run(
         model_, task_.train, loss, twin, recipe,

@@ -74,8 +74,8 @@ class Job {
     const auto own_loss = [&](auto batch) { return loss(model, std::move(batch)); };
     if (context.options().dry_run) return trainer.plan(data, own_loss, supervisor.best_weights);
 
-    if (flags_.audit) {
-      const std::vector<hs::Index> rows = rows_to_audit(trainer.plan(data, own_loss), data.size());
+    const auto audit = [&](const hs::MemoryPlan& plan) {
+      const std::vector<hs::Index> rows = rows_to_audit(plan, data.size());
       const auto on_rows = [&](const auto& either) {
         if constexpr (requires { data.batch(rows, 0); }) {
           return loss(either, data.batch(rows, 0));
@@ -84,12 +84,15 @@ class Job {
         }
       };
       show(hs::audit(context, model, make_twin(), on_rows, {.lr = learning_rate(flags_, recipe)}), hooks);
-    }
+    };
+    Follow follow{*this};
+    if (flags_.audit && flags_.resume) follow.before_first_step = audit;  // It is the resumed weights that matter.
+    if (flags_.audit && !flags_.resume) audit(trainer.plan(data, own_loss));
     try {
       progress_ = trainer.fit(data, own_loss, hs::ProgressBar({.log_seconds = flags_.log_every > 0 ? 0.0 : 10.0}),
-                              Follow{*this}, supervisor.best_weights, supervisor.log, supervisor.checkpoints);
-    } catch (const hs::detail::TrainingFault& fault) {
-      if (supervisor.log) supervisor.log->write_report(fault.what());
+                              follow, supervisor.best_weights, supervisor.log, supervisor.checkpoints);
+    } catch (const hs::Error& error) {
+      rescue(follow, error, hooks);
       throw;
     }
     finish_training(hooks);
@@ -149,11 +152,25 @@ class Job {
  private:
   struct Follow {
     Job& job;
-    void on_start(const hs::Progress& progress) const {
+    std::function<void(const hs::MemoryPlan&)> before_first_step{};
+    bool started = false, ended = false;
+
+    void on_start(const hs::Progress& progress) {
       job.progress_ = progress, job.pass_size_ = progress.plan.micro_batch;
+      if (before_first_step) before_first_step(progress.plan);
+      started = true;
     }
     void on_report(const hs::Progress& progress) const { job.progress_.steps = progress.steps; }
+    void on_end(const hs::Progress& progress) { job.progress_ = progress, ended = true; }
   };
+
+  /// A run that lacks only its last checkpoint still has a model to save.
+  void rescue(const Follow& follow, const hs::Error& error, const Hooks& hooks) try {
+    if (follow.ended) finish_training(hooks);
+    if (follow.started && supervisor_->log) supervisor_->log->write_report(error.what());
+  } catch (const hs::Error& another) {
+    say(std::string("error: ") + another.what());
+  }
 
   /// A validation example that overflows must not cost the trained model, so its error waits until that is saved.
   hs::Metrics try_evaluation(const Hooks& hooks) {

@@ -29,7 +29,7 @@ inline void stop_training(int signal) {
 template <template <class, class> class Run, class D, class Flags>
 Json run_on(const Flags& flags) {
   static_cast<void>(hs::Context<D>({.threads = 1}));  // A missing device shows before any file is read.
-  check_resume(flags);
+  check_output(flags);
   const auto task = read_task(flags);
   const auto plan_for = [&](const std::string& precision) {
     return in_precision(precision, [&]<class P>(P /*policy*/) { return Run<P, D>(flags, task, Mode::dry).fit({}); });

@@ -21,6 +21,7 @@ struct Recipe {
   bool drop_last = false;
   std::vector<std::string> metrics{};     ///< Those that an evaluation gives, the main one first.
   std::string data{}, validation_data{};  ///< Their fingerprints.
+  std::filesystem::path model_folder{};
 };
 
 /// LAMB's rate is a share of each tensor's size, and pretrained matrices have entries of about 0.05.

@@ -6,6 +6,11 @@
 
 namespace examples {
 
+inline bool same_folder(const std::filesystem::path& a, const std::filesystem::path& b) {
+  std::error_code absent;
+  return std::filesystem::equivalent(a, b, absent);
+}
+
 /// The callbacks that the flags ask for.
 struct Supervisor {
   std::optional<hs::Goal> goal;
@@ -27,7 +32,13 @@ struct Supervisor {
                                   .best = flags.checkpoint_every > 0 ? goal : std::nullopt,
                                   .settings = flags.settings};
     options.settings["the training data"] = recipe.data;
-    if (best_weights) options.settings["the validation data"] = recipe.validation_data;
+    options.settings["the validation data"] = recipe.validation_data;
+    // The checkpoint has the weights. A run that saves over its own model changes the other files itself.
+    for (const std::string file : {"config.json", "tokenizer.json", "vocab.txt", "preprocessor_config.json"}) {
+      const std::filesystem::path path = recipe.model_folder / file;
+      if (!recipe.model_folder.empty() && !same_folder(recipe.model_folder, flags.output) && hs::detail::is_file(path))
+        options.settings["the checksum of " + file] = std::to_string(hs::detail::checksum_of(path));
+    }
     checkpoints.emplace(model, checkpoint_folder(flags), options);
   }
 
@@ -60,8 +71,10 @@ struct Supervisor {
 };
 
 /// Before any file is read.
-inline void check_resume(const SharedFlags& flags) {
+inline void check_output(const SharedFlags& flags) {
   if (flags.train.empty() || flags.output.empty() || flags.plan) return;
+  if (flags.lora > 0 && same_folder(flags.model, flags.output))
+    throw hs::Error("with --lora, --output must not be the model's folder: the adapter needs that model as it is");
   const hs::detail::CheckpointFolder folder(Supervisor::checkpoint_folder(flags));
   const bool any = !folder.steps().empty();
   if (any && !flags.resume)

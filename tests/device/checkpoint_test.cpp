@@ -23,8 +23,12 @@ struct Net {
 
 struct Rows {
   Index count = 30;
+  Index unreadable_epoch = -1;
   Index size() const { return count; }
-  std::vector<Index> batch(std::span<const Index> rows) const { return {rows.begin(), rows.end()}; }
+  std::vector<Index> batch(std::span<const Index> rows, std::optional<Index> epoch = {}) const {
+    if (epoch == unreadable_epoch) throw Error("the disk has gone");
+    return {rows.begin(), rows.end()};
+  }
 };
 
 struct Plan {
@@ -36,6 +40,7 @@ struct Plan {
   Rows rows{};
   double lr = 0.05;
   std::uint64_t seed = 1;
+  bool plateau = true;
 };
 
 struct Outcome {
@@ -74,11 +79,12 @@ Outcome train(Plan plan) {
     return Metrics{{"score", -std::abs(static_cast<double>(optimizer.updates()) - 4)}, {"odd", nan}};
   };
   EarlyStopping stopping(net, highest("score"), {.patience = 9});
-  ReduceOnPlateau plateau(optimizer, highest("score"), {.factor = 0.5, .patience = 1});
+  std::optional<ReduceOnPlateau> plateau;
+  if (plan.plateau) plateau.emplace(optimizer, highest("score"), ReduceOnPlateauOptions{.factor = 0.5, .patience = 1});
   Checkpoints checkpoints(net, plan.folder, plan.saving);
   const Progress end =
       Trainer(context, optimizer, scaler, plan.training)
-          .fit(plan.rows, loss, Stopper{plan.training.stop, plan.stop_after}, stopping, plateau, checkpoints);
+          .fit(plan.rows, loss, Stopper{plan.training.stop, plan.stop_after}, plateau, stopping, checkpoints);
   return {weights_of(net), end, scaler.scale(), log};
 }
 
@@ -125,6 +131,15 @@ TEST_CASE_TEMPLATE("P17: a run that is stopped after any step, and resumed, ends
   CHECK((again.weights == whole.weights && again.progress.examples == whole.progress.examples));
 }
 
+TEST_CASE("a run whose data cannot be read saves its steps first") {
+  const TemporaryFolder folder;
+  Plan plan{folder / "broken"};
+  plan.training.readers = 1, plan.rows.unreadable_epoch = 1;
+  CHECK_ERROR(train<Fp16>(plan), "the disk has gone");
+  const Outcome resumed = train<Fp16>({plan.folder});
+  CHECK((says(resumed, "Resuming after step 4") && resumed.weights == train<Fp16>({folder / "whole"}).weights));
+}
+
 TEST_CASE("P17: in a loop of one's own, a master weight keeps its bits, and so does one's own state") {
   struct Mine {
     std::vector<Index> counts;
@@ -140,6 +155,9 @@ TEST_CASE("P17: in a loop of one's own, a master weight keeps its bits, and so d
   CHECK(Checkpoints(restored, folder.path()).restore(restored.context, other) == 7);
   CHECK(restored.x[0].values()[0] == 1.0003F);
   CHECK((other.counts == mine.counts && other.best == mine.best && other.name == mine.name));
+  ++mine.counts[1];
+  CHECK_ERROR(Checkpoints(saved, folder.path()).save(saved.context, 8, mine), "'parts.0.counts' is 2^53 or more");
+  CHECK_ERROR(Checkpoints(saved, folder.path()).restore(saved.context, mine, other), "parts was 1, and is now 2");
   const Checkpoints holder(saved, folder.path());
   CHECK_ERROR(Checkpoints(saved, folder.path()), "another run is using");
 }
@@ -159,7 +177,6 @@ TEST_CASE("a checkpoint moves between devices and precisions") {
 
 TEST_CASE("the checkpoint of format version 1 opens whole") {
   const TemporaryFolder folder;
-  if (const char* to = std::getenv("WRITE_FIXTURE")) train<Fp16>({to, 6});
   fs::copy(data_path("checkpoint-v1"), folder / "old", fs::copy_options::recursive);
   const auto stored = contents_of(folder / "old/step-00000006");
   Plan ended{folder / "old"};
@@ -186,7 +203,9 @@ TEST_CASE("a changed run is told what differs, and a longer one goes on") {
   CHECK_ERROR(changed([](Plan& p) { p.rows.count = 32, p.seed = 2; }), "examples was 30, and is now 32", "seed was 1");
   CHECK_ERROR(changed([](Plan& p) { p.lr = 0.5; }), "output.bias was lr 0.05", "now lr 0.5");
   CHECK_ERROR(changed([](Plan& p) { p.saving.resume = false; }), "holds checkpoints");
-  const Outcome longer = changed([](Plan& p) { p.training.max_steps = 12, p.training.micro_batch = 0; });
+  const Outcome longer =
+      changed([](Plan& p) { p.training.max_steps = 12, p.training.micro_batch = 0, p.plateau = false; });
+  CHECK(says(longer, "callbacks was early_stopping, reduce_on_plateau, and is now early_stopping"));
   CHECK(says(longer, "total_steps was 10, and is now 12"));
   CHECK((longer.progress.steps == 12 && longer.progress.plan.micro_batch == 4));
 }

@@ -21,7 +21,7 @@ std::vector<detail::Json> lines_of(const std::filesystem::path& file) {
 
 }  // namespace
 
-TEST_CASE("a resumed log has each step once, as JSON and as events, though its run was killed in mid-line") {
+TEST_CASE("a resumed log has each step and warning once, though its run was killed in mid-line") {
   const TemporaryFolder folder;
   RunLog first(folder.path()), second(folder.path());
   first.on_start({});
@@ -33,6 +33,7 @@ TEST_CASE("a resumed log has each step once, as JSON and as events, though its r
   std::ofstream(folder / "log.jsonl", std::ios::app) << "{\"step\":7,\"ti";
   Progress resumed = after(1, 4);
   resumed.skipped_steps = 1;
+  resumed.warnings = warned.warnings;
   second.on_start(resumed);
   second.on_report(after(5, 3000));
   second.on_end(after(3000, 3000));
@@ -44,8 +45,8 @@ TEST_CASE("a resumed log has each step once, as JSON and as events, though its r
   CHECK((lines[6]["step"] == 5 && lines[6]["loss"] == 0.2 && lines[6]["skipped_steps"] == 1 &&
          lines[6]["examples_per_second"] == 8));
   const auto events = detail::expand_paths({(folder / "events.out.tfevents.*").string()});
-  REQUIRE(events.size() == 1);
-  CHECK(TfRecords({events[0].string()}).size() == 3002);
+  REQUIRE(events.size() == 2);
+  CHECK((TfRecords({events[0].string()}).size() == 2 + 7 && TfRecords({events[1].string()}).size() == 2 + 2996));
   const std::string page = read_file(folder / "report.html");
   CHECK((page.find("a &quot;quoted&quot; warning") != std::string::npos && page.size() < 100'000));
 }

@@ -38,15 +38,17 @@ logged "Audit of bf16"
 for steps in 4 7; do succeeds "$program" "${steady[@]}" --max-steps $steps --output "$scratch/b"; done
 cmp "$scratch"/{a,b}/model.safetensors
 
+succeeds "$program" "${small[@]/resnet18/hf_efficientnet}" "${table[@]}" --max-steps 2
+logged "BatchNorm's momentum is 0.1, not the model's 0.01"
+
 # The folder keeps its size and classes, and predictions come in order.
 succeeds "$program" --model "$scratch/model" --predict "$scratch/folders" --output "$scratch/labelled"
 logged "images of 32 x 32"
 holds "$(grep -cE '^\{"id":"(grey|colour)/[^"]*","label":"\1"' "$scratch/labelled/predictions.jsonl") == 24"
 succeeds "$program" --model "$scratch/model" --predict $files/photo.jpg --output "$scratch/labelled"
 grep -q '^photo.jpg,' "$scratch/labelled/predictions.csv" || fail "predictions.csv"
-rm "$scratch"/folders/{README.txt,grey/.DS_Store}
 succeeds "$2" "$scratch/folders" "$scratch/head" "$scratch/model"
-[[ -s $scratch/head/head.safetensors ]] || fail "the lesson"
+[[ -s $scratch/head/head.safetensors && $(xargs < "$scratch/head/classes.txt") == "colour grey" ]] || fail "the lesson"
 
 # 80,000 long-tailed classes with sparse ids, and a validation image of none of them.
 awk 'BEGIN { print "id,landmark_id"; for (i = 0; i < 80000; ++i) for (n = 0; n <= 100 / (i + 1); ++n) print "1plain.jpg," 3 * i + 7 }' > "$scratch/many.csv"
@@ -72,6 +74,10 @@ cp $files/huge.png "$scratch/folders/grey/cut.jpg"
 refuses "cut.jpg: its size of 100000 x 100000" "${small[@]}" "${folders[@]}"
 succeeds "$program" "${small[@]}" --train "$scratch/folders" --skip-faulty --max-steps 1
 holds "$(field skipped_rows) == 1 && $(field train_examples) == 24"
+mkdir "$scratch/splits"
+for split in train test; do ln -s "$scratch/folders/colour" "$scratch/splits/$split"; done
+refuses "holds the splits of a data set" "${small[@]}" --train "$scratch/splits"
+refuses "no input is a table" "${small[@]}" --train "$scratch/flat" --label-column landmark_id
 refuses "has no label" "${small[@]}" --train "$scratch/folders/colour"
 refuses "--image-path or --image-column" "${small[@]}" --train "$scratch/train.csv"
 refuses "train.csv, line 2: cannot open" "${small[@]}" --train "$scratch/train.csv" --image-path '{id}.png'

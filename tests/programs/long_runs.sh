@@ -36,7 +36,7 @@ for _ in {1..50}; do
 done
 echo "$during_save of 50 kills came during a save"
 holds "$during_save > 0"
-succeeds "$program" "${long[@]}" --output "$scratch/broken"
+succeeds "$program" "${long[@]}" --output "$scratch/broken" --audit
 cmp "$scratch"/{whole,broken}/model.safetensors
 cmp "$scratch"/{whole,broken}/checkpoints/step-00000250/tensors.safetensors
 holds "$(field train_loss) == $loss"
@@ -46,10 +46,22 @@ cmp <(losses whole) <(losses broken)
 sed '2s/^\("*\)./\1Q/' $train > "$scratch/edited.csv"
 refuses "the training data was 180 examples" "${long[@]/$train/$scratch/edited.csv}" --output "$scratch/whole"
 refuses "--lr was absent, and is now 0.5" "${long[@]}" --output "$scratch/whole" --lr 5e-1
+cp -r $tiny "$scratch/other"
+echo >> "$scratch/other/config.json"
+refuses "the checksum of config.json was" "${long[@]/$tiny/$scratch/other}" --output "$scratch/whole"
+refuses "must not be the model's folder" "${run[@]/$tiny/$scratch/other}" --lora 2 --output "$scratch/other/"
 refuses "give --resume" "${run[@]}" --output "$scratch/whole"
 refuses "this run has no 'f1'" "${run[@]}" --best-metric f1
 refuses "--patience needs --valid" --model $tiny --train $train --patience 2
 refuses "no layer 7" "${run[@]}" --fp32-layers 7
+
+# A limit on the size of files that the model is below, and the checkpoint with its moments above.
+limit=$((2 * $(stat -c %s "$scratch/whole/model.safetensors") / 1024))
+if (ulimit -f $limit && "$program" "${run[@]}" --max-steps 2 --checkpoint-every 9 --output "$scratch/full") 2> "$scratch/log"; then
+  fail "the full disk was not noticed"
+fi
+logged "Saved the model"
+logged "error: the checkpoint of step 2 could not be saved"
 
 # Adapters resume, and the best weights are those that are saved.
 adapted=("${run[@]}" --lora 2 --schedule constant --warmup 0 --eval-every 3 --best-metric auc --checkpoint-every 3 --resume)

@@ -29,7 +29,7 @@ class LabelMix {
 
   /// Whether far more batches have had a single class than a shuffle would give.
   bool is_sorted() const {
-    if (batches < 8) return false;
+    if (batches < 8 || grouped) return false;
     double by_chance = 0;
     for (const Index count : counts_)
       by_chance += std::pow(static_cast<double>(count) / static_cast<double>(labels_),
@@ -38,7 +38,14 @@ class LabelMix {
     return one_class_share() > by_chance + std::max(0.25, 1.5 / std::sqrt(static_cast<double>(batches)));
   }
 
+  void visit_state(const auto& state) {
+    state("batches", batches), state("mixed_batches", mixed_batches_), state("labels", labels_);
+    state("counts", counts_), state("step", step_), state("first", first_), state("mixed", mixed_);
+  }
+
   Index batches = 0;
+  /// Shuffled batches of like sizes may hold one class each, and do no harm.
+  bool grouped = false;
 
  private:
   std::vector<Index> counts_;

@@ -72,13 +72,23 @@ inline TensorToWrite tensor_to_write(const std::string& name, const LazyTensor& 
   sync_folder(folder);
 }
 
-/// Throws if a file is missing, or is not as it was written.
+/// A checkpoint that we may not read is not damaged.
+inline void require_permission(const std::filesystem::path& folder) {
+  for (const char* file : {checksums_file, state_file, tensors_file}) {
+    if (::access((folder / file).c_str(), R_OK) != 0 && errno == EACCES) fail_system("read", folder / file);
+  }
+}
+
+/// Throws if a file is missing, or is not as it was written. Every version of the format lists its files this way.
 [[gnu::cold]] inline void verify_checkpoint(const std::filesystem::path& folder) {
   const Json json = read_json(folder / checksums_file);
   const JsonView checksums(json, (folder / checksums_file).string());
-  for (const char* file : {state_file, tensors_file})
+  require(json.contains(state_file), checksums.place(), " does not list ", state_file);
+  for (const auto& [file, unused] : checksums.object()) {
+    require(is_plain_file_name(file), checksums.place(), " names a file outside its folder");
     require(checksums[file].natural() == checksum_of(folder / file), (folder / file).string(),
             " does not match its checksum");
+  }
 }
 
 /// The tensors stay on disk.

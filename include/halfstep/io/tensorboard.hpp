@@ -13,13 +13,15 @@ class EventWriter {
     protozero::pbf_writer(event_).add_int64(2, step);
   }
 
-  /// What a file starts with.
-  static std::string header(double time) {
-    EventWriter first(time, 0);
-    protozero::pbf_writer(first.event_).add_string(3, "brain.Event:2");
-    std::string record;
-    append_record(record, first.event_);
-    return record;
+  /// What a file starts with. Its SessionLog.START makes TensorBoard drop what earlier files say from `first_step` on.
+  static std::string header(double time, std::int64_t first_step) {
+    EventWriter version(time, 0), start(time, first_step);
+    protozero::pbf_writer(version.event_).add_string(3, "brain.Event:2");
+    std::string session, records;
+    protozero::pbf_writer(session).add_enum(1, 1);
+    protozero::pbf_writer(start.event_).add_message(7, session);
+    append_record(records, version.event_), append_record(records, start.event_);
+    return records;
   }
 
   void add_scalar(const std::string& tag, double value) {

@@ -2,6 +2,7 @@
 
 #include <halfstep/tensor/tensor.hpp>
 
+#include <cmath>
 #include <functional>
 #include <map>
 #include <optional>
@@ -48,6 +49,10 @@ class State {
       value = all.empty() ? T{} : T{all[0]};
     } else {
       std::vector<double> numbers(value.begin(), value.end());
+      for (const double number : numbers) {
+        detail::require(restoring_ || !std::is_integral_v<typename T::value_type> || std::abs(number) < 0x1p53,
+                        "visit_state: '", prefix_, name, "' is 2^53 or more; store it as a string");
+      }
       exchange(state_->numbers, name, numbers);
       if (restoring_) value = detail::convert_all<typename T::value_type>(numbers);
     }

@@ -36,9 +36,7 @@ struct Callbacks {
   Hooks on_start, on_report, on_evaluation, on_epoch;
   std::vector<std::function<void(Progress&)>> on_end;
   std::vector<std::function<bool()>> finished;
-  std::vector<VisitState> states;
   RunKeeper* keeper = nullptr;
-  Index host_bytes = 0;
 
   template <class... All>
   explicit Callbacks(All&... all) {
@@ -53,7 +51,32 @@ struct Callbacks {
     return std::any_of(finished.begin(), finished.end(), [](const auto& asks) { return asks(); });
   }
 
+  Index host_bytes() const {
+    Index sum = 0;
+    for (const auto& bytes : host_bytes_) sum += bytes();
+    return sum;
+  }
+
+  /// By name, so that a resumed run may have other callbacks, or another order.
+  void visit_state(const State& state) const {
+    std::string names;
+    for (const auto& [name, visits] : states_) {
+      for (std::size_t i = 0; i < visits.size(); ++i)
+        visits[i](state.part(message("callbacks.", name, ".", i))), names += (names.empty() ? "" : ", ") + name;
+    }
+    StateOf{state}.circumstance("callbacks", names.empty() ? "none" : names);
+  }
+
  private:
+  template <class C>
+  static std::string state_name() {
+    if constexpr (requires { C::state_name; }) {
+      return std::string(C::state_name);
+    } else {
+      return "own";
+    }
+  }
+
   template <class C>
   void add(C& c) {
     static_assert(
@@ -71,8 +94,8 @@ struct Callbacks {
     if constexpr (requires(Progress & p) { c.on_end(p); }) on_end.push_back([&c](Progress& p) { c.on_end(p); });
     if constexpr (requires { c.finished(); }) finished.push_back([&c] { return c.finished(); });
     if constexpr (requires(State state) { c.visit_state(state); })
-      states.push_back([&c](State state) { c.visit_state(std::move(state)); });
-    host_bytes += host_bytes_of(c);
+      states_[state_name<C>()].push_back([&c](State state) { c.visit_state(std::move(state)); });
+    host_bytes_.push_back([&c] { return host_bytes_of(c); });
     if constexpr (std::is_base_of_v<RunKeeper, C>) {
       require(keeper == nullptr, "Trainer: a run takes only one Checkpoints");
       keeper = &c;
@@ -84,6 +107,9 @@ struct Callbacks {
   void add(std::optional<C>& c) {
     if (c) add(*c);
   }
+
+  std::map<std::string, std::vector<VisitState>> states_;
+  std::vector<std::function<Index()>> host_bytes_;
 };
 
 inline void visit_metrics(const State& state, Metrics& metrics) {

@@ -38,6 +38,16 @@ inline std::vector<std::string> differences(std::map<std::string, std::string> t
   return lines;
 }
 
+/// The library may have gained a setting since, and a callback may have come or gone.
+inline std::vector<std::string> conflicts(std::map<std::string, std::string> then,
+                                          std::map<std::string, std::string> now) {
+  std::erase_if(then,
+                [&](const auto& entry) { return entry.first.starts_with("callbacks.") && !now.contains(entry.first); });
+  for (const char* part : {"trainer.", "optimizer.", "scaler.", "callbacks.", "parts.", "context."})
+    std::erase_if(now, [&](const auto& entry) { return entry.first.starts_with(part) && !then.contains(entry.first); });
+  return differences(std::move(then), std::move(now));
+}
+
 }  // namespace detail
 
 /// Saves all that a run needs to go on bit for bit. As a Trainer's callback, it resumes from the newest sound
@@ -84,6 +94,7 @@ class Checkpoints : public detail::RunKeeper {
   template <class... Parts>
   static detail::VisitState visitor_of(Parts&... parts) {
     return [&](const State& state) {
+      state.setting("parts", sizeof...(parts));
       [[maybe_unused]] int number = 0;
       (parts.visit_state(state.part(detail::message("parts.", number++))), ...);
     };
@@ -112,10 +123,11 @@ class Checkpoints : public detail::RunKeeper {
   }
 
   [[gnu::cold]] bool resume(detail::Runtime& runtime, const detail::VisitState& run) override {
-    last_saved_ = Clock::now();
+    last_saved_ = Clock::now(), improved_ = false;
     const std::vector<Index> steps = folder_.steps();
     std::vector<std::string> faults;
     for (const Index step : steps) {
+      detail::require_permission(folder_.path_of(step));
       try {
         detail::verify_checkpoint(folder_.path_of(step));
         break;
@@ -128,7 +140,7 @@ class Checkpoints : public detail::RunKeeper {
     const std::filesystem::path path = folder_.path_of(steps[faults.size()]);
     detail::StateContents stored = detail::read_checkpoint(path);
     const detail::StateContents own = contents_of(runtime, run);
-    refuse_other_settings(path, detail::differences(stored.settings, own.settings));
+    refuse_other_settings(path, detail::conflicts(stored.settings, own.settings));
     for (std::size_t i = 0; i < faults.size(); ++i) {
       runtime.warn("damaged" + std::to_string(i),
                    detail::message("the checkpoint of step ", steps[i], " is damaged: ", faults[i], ". It is now ",
@@ -169,9 +181,8 @@ class Checkpoints : public detail::RunKeeper {
                                         device.starts_with("cpu") ? device.substr(0, device.rfind(',')) : device);
     state("context.step", runtime.random.step);
     if (state.restoring()) runtime.random = {runtime.random.step};
-    if (record_)
-      state("best." + options_.best->metric + ".value", record_->best),
-          state("best." + options_.best->metric + ".step", best_step_);
+    state("best.step", best_step_);
+    if (record_) state("best.value." + options_.best->metric, record_->best);
     visit_model_(state);
     run(state);
   }

@@ -71,6 +71,8 @@ class EarlyStopping {
     }
   }
 
+  static constexpr std::string_view state_name = "early_stopping";
+
   /// A checkpoint has the best weights too, where they are not the present ones.
   void visit_state(const State& state) {
     record_.visit_state(state);
@@ -83,9 +85,14 @@ class EarlyStopping {
                                 copy.value_bytes,
                                 copy.version != copy.parameter->version ? copy.values : nullptr});
       if (!state.restoring()) continue;
-      if (stored.read) detail::require_shape(stored, shape, copy.path);
-      copy.values = stored.read, copy.version = 0;
-      if (!stored.read && record_.best) copy.take();
+      copy.values = nullptr, copy.version = 0;
+      if (stored.read) {
+        detail::require_shape(stored, shape, copy.path);
+        // Now, since that checkpoint may be gone before the weights are needed.
+        copy.values = copy.value_bytes == sizeof(double) ? read<double>(stored, shape) : read<float>(stored, shape);
+      } else if (record_.best) {
+        copy.take();
+      }
     }
   }
 
@@ -113,9 +120,20 @@ class EarlyStopping {
         std::copy(values.begin(), values.end(), piece.begin());
       };
     }
-    using A = typename P::accumulator;
-    return [values = std::make_shared<std::vector<A>>(detail::read_values<A, P>(state))](Index first,
-                                                                                         std::span<double> piece) {
+    return held(detail::read_values<typename P::accumulator, P>(state));
+  }
+
+  template <class T>
+  static Values read(const detail::LazyTensor& stored, const Shape& shape) {
+    std::vector<T> all(shape.elements());
+    detail::for_each_piece_of<T>(
+        stored, [&](Index first, std::span<const T> piece) { std::copy(piece.begin(), piece.end(), &all[first]); });
+    return held(std::move(all));
+  }
+
+  template <class T>
+  static Values held(std::vector<T> all) {
+    return [values = std::make_shared<std::vector<T>>(std::move(all))](Index first, std::span<double> piece) {
       std::copy_n(values->begin() + first, piece.size(), piece.begin());
     };
   }

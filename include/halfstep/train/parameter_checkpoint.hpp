@@ -18,11 +18,16 @@ LazyTensor lazy_weights(const std::shared_ptr<ParameterState>& parameter) {
           }};
 }
 
-inline bool same_values(const LazyTensor& a, const LazyTensor& b) {
+/// Either may have been rounded for a policy with bfloat16 masters.
+inline bool same_values(const LazyTensor& stored, const LazyTensor& own) {
+  const auto rounded = [](double value) { return convert<double>(convert<bfloat16>(value)); };
+  const auto agree = [&](double then, double now) {
+    return then == now || (own.element_bytes == 2 ? rounded(then) == now : then == rounded(now));
+  };
   bool same = true;
-  for_each_piece_of<double>(a, [&](Index first, std::span<const double> piece) {
+  for_each_piece_of<double>(stored, [&](Index first, std::span<const double> piece) {
     std::vector<double> other(same ? piece.size() : 0);
-    if (same) b.read(first, other), same = std::equal(piece.begin(), piece.end(), other.begin());
+    if (same) own.read(first, other), same = std::equal(piece.begin(), piece.end(), other.begin(), agree);
   });
   return same;
 }

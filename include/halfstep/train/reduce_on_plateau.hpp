@@ -31,6 +31,7 @@ class ReduceOnPlateau {
                     options.factor, ", ", options.min_factor, ", ", options.patience, " and ", options.cooldown);
   }
 
+  static constexpr std::string_view state_name = "reduce_on_plateau";
   void visit_state(const State& state) { record_.visit_state(state), state("cooldown", cooldown_); }
   void on_evaluation(const Progress& progress) { observe(record_.value_in(progress)); }
 

@@ -29,6 +29,7 @@ class Run {
     progress.total_steps = total_steps(options, feed.size);
     progress.epochs = ceil_div(progress.total_steps, ceil_div(examples_per_epoch(options, feed.size), options.batch));
     runtime_.labels = {}, runtime_.warnings.clear();
+    runtime_.labels.grouped = options.group_by_size && options.shuffle;
   }
 
   /// Returns whether there was a checkpoint to go on from.
@@ -38,7 +39,7 @@ class Run {
 
   /// `planned_bytes` is what the arena may take, or 0.
   void train(Index planned_bytes) {
-    planned_bytes_ = planned_bytes;
+    planned_bytes_ = planned_bytes, kept_step_ = progress.steps;
     if (std::is_same_v<D, Cpu> && has_visible_gpu())
       runtime_.warn("gpu",
                     "this machine has an NVIDIA GPU, but training runs on the CPU. Choose the CUDA device to use it.");
@@ -51,6 +52,7 @@ class Run {
       explain(fault);
     }
     for (const auto& hook : callbacks_.on_end) hook(progress);
+    if (unsaved_) std::rethrow_exception(unsaved_);
   }
 
   Progress progress;
@@ -89,13 +91,35 @@ class Run {
       return read;
     });
     for (Index number = 0; number < steps && !over_ && !progress.stopped; ++number) {
-      step(*std::static_pointer_cast<Read>(waiting([&] { return ahead.next(); })));
+      step(*next_of(ahead));
       position_ = (position_ + 1) % order.batches();
       after_step();
     }
   }
 
-  auto waiting(const auto& get) {
+  /// A disk that fails for a moment must not cost the steps since the last checkpoint.
+  std::shared_ptr<Read> next_of(ReadAhead& ahead) try {
+    return std::static_pointer_cast<Read>(waiting([&] { return ahead.next(); }));
+  } catch (...) {
+    if (callbacks_.keeper == nullptr || progress.steps == kept_step_) throw;
+    if (position_ == 0) --progress.epoch, --epochs_begun_;
+    try {
+      keep();
+      context_.log(message("Reading the data failed. The checkpoint of step ", progress.steps, " is saved."));
+    } catch (const Error& error) {
+      context_.log(error.what());
+    }
+    throw;
+  }
+
+  void keep() {
+    report();
+    off_the_clock([&] { callbacks_.keeper->keep(progress.steps, runtime_, std::bind_front(&Run::visit_state, this)); });
+    kept_step_ = progress.steps;
+  }
+
+  template <class Get>
+  std::invoke_result_t<Get> waiting(const Get& get) {
     const auto start = Clock::now();
     auto result = get();
     progress.waiting_seconds += std::chrono::duration<double>(Clock::now() - start).count();
@@ -130,10 +154,11 @@ class Run {
     if (epoch_ends) off_the_clock([&] { Callbacks::call(callbacks_.on_epoch, progress); });
     over_ = last || ((evaluates || epoch_ends) && callbacks_.end_run());
     progress.stopped = !over_ && options_.stop.stop_requested();
-    if (callbacks_.keeper && callbacks_.keeper->is_due(progress, over_)) {
-      report();
-      off_the_clock(
-          [&] { callbacks_.keeper->keep(progress.steps, runtime_, std::bind_front(&Run::visit_state, this)); });
+    try {
+      if (callbacks_.keeper && callbacks_.keeper->is_due(progress, over_)) keep();
+    } catch (const Error&) {
+      if (!over_ && !progress.stopped) throw;
+      unsaved_ = std::current_exception();  // The run still ends in order, so that its model can be saved.
     }
     // Only after the checkpoint, since an unbroken run has no evaluation here.
     if (progress.stopped && !evaluates) report(), evaluate();
@@ -197,14 +222,16 @@ class Run {
     const auto failed = [&](const Pending& step) {
       return fault.kind == Fault::loss_not_finite ? !math::is_finite(step.result.loss()) : step.result.skipped();
     };
-    const auto step = std::find_if(pending_.rbegin(), pending_.rend(), failed);
-    if (fault.certain || step == pending_.rend()) throw fault;
+    const std::vector<Pending> steps = pending_;
+    report();
+    const auto step = std::find_if(steps.rbegin(), steps.rend(), failed);
+    if (fault.certain || step == steps.rend()) throw fault;
     const RandomPosition now = std::exchange(runtime_.random, {step->random_step});
     const std::string cause = explain_first_bad_value(runtime_, step->result.scale(), [&](Scaler& scaler) {
       backward_in_parts(context_, scaler, feed_.of_rows(epoch()), step->rows, progress.plan.micro_batch);
     });
     runtime_.random = now;
-    throw TrainingFault(fault.kind, message("step ", progress.steps - (step - pending_.rbegin())),
+    throw TrainingFault(fault.kind, message("step ", progress.steps - (step - steps.rbegin())),
                         cause.empty() ? fault.cause : cause, true);
   }
 
@@ -225,7 +252,9 @@ class Run {
     visit_metrics(state.part("metrics"), progress.metrics);
     optimizer_.visit_state(all.part("optimizer"));
     scaler_.visit_state(all.part("scaler"));
-    for (std::size_t i = 0; i < callbacks_.states.size(); ++i) callbacks_.states[i](all.part(message("callbacks.", i)));
+    runtime_.labels.visit_state(state.part("labels"));
+    visit_warnings(state.part("warnings"), runtime_);
+    callbacks_.visit_state(all);
   }
 
   const Context<D>& context_;
@@ -238,7 +267,8 @@ class Run {
   Index& epochs_begun_;
   std::vector<Pending> pending_;
   Index position_ = 0;  // The batches of this epoch that are done.
-  Index epoch_examples_ = 0, planned_bytes_ = 0;
+  Index epoch_examples_ = 0, planned_bytes_ = 0, kept_step_ = 0;
+  std::exception_ptr unsaved_;
   double epoch_sum_ = 0;
   bool over_ = false;
   Clock::time_point last_report_;

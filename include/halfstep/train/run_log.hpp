@@ -27,7 +27,7 @@ class RunLog {
     const double rate = static_cast<double>(progress.examples - std::exchange(examples_, progress.examples)) /
                         (progress.seconds - std::exchange(seconds_, progress.seconds));
     for (const StepSummary& step : progress.recent) {
-      record("train", step.step, now(),
+      record("train", step.step,
              {{"loss", step.loss},
               {"lr", step.lr},
               {"loss_scale", step.scale},
@@ -53,7 +53,7 @@ class RunLog {
   /// Figures of your own, beside the metrics.
   void add(Index step, const Metrics& figures) {
     if (!events_) start(step - 1);
-    if (!figures.empty()) record("metrics", step, now(), figures);
+    if (!figures.empty()) record("metrics", step, figures);
     flush();
   }
 
@@ -98,24 +98,29 @@ class RunLog {
     return detail::Json(text).dump(-1, ' ', false, detail::Json::error_handler_t::replace);
   }
 
-  /// Keeps the lines up to a step. The events and the curves are made again from them, so that all three agree.
-  [[gnu::cold]] void start(Index last_step) {
-    detail::create_folders(folder_);
+  /// A TensorBoard that is watching follows only files that stay, in the order of their names.
+  void start_events(Index last_step) {
+    auto stamp = static_cast<Index>(now());
     for (const auto& entry : std::filesystem::directory_iterator(folder_)) {
       const std::string name = entry.path().filename().string();
-      if (name.starts_with(event_prefix) && name.ends_with(event_suffix)) std::filesystem::remove(entry);
+      if (!name.starts_with(event_prefix) || !name.ends_with(event_suffix)) continue;
+      stamp = std::max<Index>(stamp, std::strtoul(&name[event_prefix.size()], nullptr, 10) + 1);
+      if (last_step == 0) std::filesystem::remove(entry);
     }
+    events_.emplace(folder_ / detail::message(event_prefix, stamp, event_suffix));
+    unwritten_events_ = detail::EventWriter::header(now(), last_step + 1);
+  }
+
+  /// Keeps the lines up to a step, and makes the curves again from them.
+  [[gnu::cold]] void start(Index last_step) {
+    detail::create_folders(folder_);
+    start_events(last_step);
     report_.curves.clear(), report_.warnings.clear();
-    events_.emplace(folder_ / detail::message(event_prefix, static_cast<Index>(now()), event_suffix));
-    unwritten_events_ = detail::EventWriter::header(now());
     std::ifstream earlier(folder_ / "log.jsonl");
     std::uintmax_t kept = 0;
     // A killed run may have left half a line.
-    for (std::string line; last_step > 0 && std::getline(earlier, line) && !earlier.eof() && replay(line, last_step);) {
+    for (std::string line; last_step > 0 && std::getline(earlier, line) && !earlier.eof() && replay(line, last_step);)
       kept += line.size() + 1;
-      unwritten_lines_.clear();
-      if (unwritten_events_.size() > 1 << 20) events_->write(std::exchange(unwritten_events_, {}));
-    }
     lines_.emplace(folder_ / "log.jsonl", kept);
     flush();
   }
@@ -126,17 +131,17 @@ class RunLog {
     if (step > last_step) return false;
     if (line.contains("warning")) return report_.warnings.push_back(line["warning"]), true;
     const bool evaluation = line.contains("metrics");
-    Metrics figures;
     for (const auto& [name, value] : (evaluation ? line["metrics"] : line).items()) {
-      if (value.is_number() && (evaluation || (name != "step" && name != "time"))) figures.emplace_back(name, value);
+      if (value.is_number() && (evaluation || (name != "step" && name != "time")))
+        report_.curve((evaluation ? "metrics/" : "train/") + name).add(step, value.get<double>());
     }
-    record(evaluation ? "metrics" : "train", step, line.at("time"), figures);
     return true;
   } catch (const std::exception&) {
     return false;
   }
 
-  void record(std::string_view group, Index step, double time, const Metrics& figures) {
+  void record(std::string_view group, Index step, const Metrics& figures) {
+    const double time = now();
     const auto append = [&](auto number) {
       char digits[32];
       unwritten_lines_.append(digits, std::to_chars(digits, digits + sizeof digits, number).ptr);
@@ -164,6 +169,7 @@ class RunLog {
                                      ", in epoch ", p.epoch, " of ", p.epochs, ". ", p.examples, " examples in ",
                                      detail::printed("%.1f", p.seconds), " s.");
     for (; warnings_ < p.warnings.size(); ++warnings_) {
+      if (std::count(report_.warnings.begin(), report_.warnings.end(), p.warnings[warnings_]) > 0) continue;
       unwritten_lines_ += detail::message("{\"step\":", p.steps, ",\"warning\":", quoted(p.warnings[warnings_]), "}\n");
       report_.warnings.push_back(p.warnings[warnings_]);
     }

@@ -40,7 +40,7 @@ class Trainer {
       check_batches(feed.of_rows(), detail::examples_per_epoch(options_, feed.size), run.progress.total_steps);
     MemoryPlan& plan = run.progress.plan;
     plan = run.resume()           ? choose_again(feed, callbacks, plan)
-           : options_.plan_memory ? choose(feed, callbacks.host_bytes, options_)
+           : options_.plan_memory ? choose(feed, callbacks.host_bytes(), options_)
                                   : unplanned();
     detail::require(plan.refusal.empty(), "Trainer: ", plan.refusal);
     const detail::Recomputing recomputing(runtime(), plan.recompute);
@@ -69,8 +69,8 @@ class Trainer {
     if (same.micro_batch == 0) same.micro_batch = before.micro_batch;
     if (before.recompute && !same.recompute) same.recompute = true;
     chosen_.reset();
-    MemoryPlan plan = options_.plan_memory ? choose(feed, callbacks.host_bytes, same) : unplanned();
-    if (!plan.fits()) plan = choose(feed, callbacks.host_bytes, options_);
+    MemoryPlan plan = options_.plan_memory ? choose(feed, callbacks.host_bytes(), same) : unplanned();
+    if (!plan.fits()) plan = choose(feed, callbacks.host_bytes(), options_);
     if (plan.micro_batch != before.micro_batch) {
       context_.log(detail::message("The micro-batch was ", before.micro_batch, " and is now ", plan.micro_batch,
                                    ", so the bits will differ from an unbroken run's."));

@@ -20,7 +20,7 @@ inline std::string sorted_batches(const LabelMix& labels) {
 }
 
 /// By the driver's device file, since a build without CUDA has no other way to ask.
-inline bool has_visible_gpu(const char* device = "/dev/nvidia0") {
+inline bool has_visible_gpu(const char* device = "/dev/nvidiactl") {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   return (visible == nullptr || (*visible != '\0' && *visible != '-')) && ::access(device, R_OK | W_OK) == 0;
 }
@@ -49,6 +49,17 @@ inline bool has_visible_gpu(const char* device = "/dev/nvidia0") {
     runtime.warn("waiting", percent(progress.waiting_seconds / progress.seconds) +
                                 " of the time went to waiting for data, with the device idle. More readers, a faster "
                                 "disk or smaller images would help.");
+  }
+}
+
+/// Those about the run go on with it. Those about a machine or its files do not.
+[[gnu::cold]] inline void visit_warnings(const State& state, Runtime& runtime) {
+  for (const char* kind : {"sorted", "idle", "skips", "collapse"}) {
+    const auto said = std::find_if(runtime.warnings.begin(), runtime.warnings.end(),
+                                   [&](const auto& warning) { return warning.first == kind; });
+    std::string text = said == runtime.warnings.end() ? "" : said->second;
+    if (state.restoring() || !text.empty()) state(kind, text);
+    if (state.restoring() && !text.empty()) runtime.warn(kind, text);
   }
 }
 
@@ -89,9 +100,9 @@ std::string check_predictions(const Context<D>& context, std::span<const std::in
                                                       : detail::message("class ", favourite),
       ", which ", percent(deserved), " of the labels are. The likely cause: ",
       runtime.labels.is_sorted() ? detail::sorted_batches(runtime.labels)
-      : dominant
-          ? "imbalance. Weigh the classes, or draw them equally often; if that is done, lower the learning rate."
-          : "the learning rate is too high. Try a tenth of it, with a warm-up, unless the run was just too short.");
+      : dominant ? "imbalance. Weigh the classes, or draw them equally often; if that is done, lower the learning rate."
+                 : "the learning rate is too high. Try a tenth of it, with a warm-up. But if the loss was still "
+                   "falling, the run was too short or the rate too low.");
   runtime.warn("collapse", warning);
   return warning;
 }
