@@ -1,12 +1,13 @@
 find_package(benchmark REQUIRED)
 find_package(CLI11 REQUIRED)
 
-foreach(program kernels steps records)
+foreach(program kernels steps records logging)
   halfstep_add_program(bench_${program} ${program}.cpp)
   set_target_properties(bench_${program} PROPERTIES OUTPUT_NAME ${program})
   target_link_libraries(bench_${program} PRIVATE benchmark::benchmark)
 endforeach()
 target_link_libraries(bench_steps PRIVATE halfstep::text halfstep::vision)
+target_link_libraries(bench_logging PRIVATE halfstep::files)
 target_link_libraries(bench_records PRIVATE halfstep::text)
 target_compile_options(bench_records PRIVATE $<$<CONFIG:Release>:-O2>)
 

@@ -1,9 +1,12 @@
 // A libFuzzer target for each parser, chosen by HALFSTEP_FUZZ. Any input may be refused, but only with our own Error.
+#include <halfstep/io/checkpoint_files.hpp>
 #include <halfstep/io/safetensors.hpp>
 #include <halfstep/io/table.hpp>
 #include <halfstep/io/tf_checkpoint.hpp>
 #include <halfstep/io/tfrecord.hpp>
+#include <halfstep/models/transformers_image_config.hpp>
 #include <halfstep/text/tokenizer.hpp>
+#include <halfstep/vision/decode.hpp>
 
 #include <fstream>
 
@@ -86,14 +89,39 @@ void tokenizer(std::string_view bytes) {
                                        {.max_length = 16, .offsets = hs::OffsetUnit::bytes});
 }
 
+/// An image within the limit may take longer to decode than the fuzzer waits, so only small ones are resized.
+void image(std::string_view bytes) {
+  exif_orientation(bytes);
+  const hs::Image decoded = hs::decode_image(bytes);
+  insist(std::ssize(decoded.rgb) == 3 * decoded.height * decoded.width);
+  if (decoded.rgb.size() > 1 << 20) return;
+  const hs::ImagePreprocessing input{.size = 9};
+  insist(input.centre_view(decoded).rgb.size() == input.random_view(decoded, bytes.size(), 0, 0).rgb.size());
+}
+
+/// A config.json of timm's, or one of `transformers` with its preprocessor's keys in the same object.
+void image_config(std::string_view bytes) {
+  const Json json = parse_json(bytes, "input");
+  const JsonView file(json, "input");
+  const hs::ImageConfig config = file["architecture"] ? read_timm_config(file) : read_transformers_config(file, file);
+  plan_of(config).from_timm ? timm_json(config, config.labels) : transformers_json(config, config.labels);
+}
+
+void run_state(std::string_view bytes) {
+  saved(bytes, state_file), saved(bytes, checksums_file), saved({"\2\0\0\0\0\0\0\0{}", 10}, tensors_file);
+  try {
+    verify_checkpoint(".");
+  } catch (const hs::Error&) {
+    read_checkpoint(".");
+  }
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) try {  // NOLINT: libFuzzer's name
-  static const std::map<std::string, void (*)(std::string_view)> parsers{{"table", table},
-                                                                         {"tfrecord", tfrecord},
-                                                                         {"checkpoint", checkpoint},
-                                                                         {"safetensors", safetensors},
-                                                                         {"tokenizer", tokenizer}};
+  static const std::map<std::string, void (*)(std::string_view)> parsers{
+      {"table", table},         {"tfrecord", tfrecord}, {"checkpoint", checkpoint},     {"safetensors", safetensors},
+      {"tokenizer", tokenizer}, {"image", image},       {"image_config", image_config}, {"run_state", run_state}};
   const char* name = std::getenv("HALFSTEP_FUZZ");
   parsers.at(name != nullptr ? name : "")({data, size});
   return 0;

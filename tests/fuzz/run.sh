@@ -6,10 +6,10 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 seconds=${1:-600}
 parsers=("${@:2}")
-[[ ${#parsers[@]} -gt 0 ]] || parsers=(table tfrecord checkpoint safetensors tokenizer)
+[[ ${#parsers[@]} -gt 0 ]] || parsers=(table tfrecord checkpoint safetensors tokenizer image image_config run_state)
 mkdir -p build/fuzz
 clang++ -std=c++20 -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Iinclude \
-  tests/fuzz/parsers.cpp -lz -lutf8proc -o build/fuzz/parsers
+  tests/fuzz/parsers.cpp -lz -lutf8proc -ljpeg -lpng -o build/fuzz/parsers
 
 for parser in "${parsers[@]}"; do
   seeds=build/fuzz/$parser/corpus
@@ -25,6 +25,13 @@ for parser in "${parsers[@]}"; do
     checkpoint) cp tests/data/tensorflow/*.index "$seeds" && head -c 75 tests/data/tensorflow/*.index > "$seeds/block" ;;
     safetensors) printf '\x36\0\0\0\0\0\0\0{"a":{"dtype":"F16","shape":[4],"data_offsets":[0,8]}}12345678' > "$seeds/one" ;;
     tokenizer) for file in tests/data/*/tokenizer.json; do tr -d ' \n' < "$file" > "$seeds/$(cksum < "$file")"; done ;;
+    image) cp tests/data/images/formats/* "$seeds" ;;
+    image_config)
+      for model in tests/data/images/*/config.json; do
+        cat "$(dirname "$model")"/*config.json | tr -d ' \n' | sed 's/}{/,/' > "$seeds/$(cksum < "$model")"
+      done
+      ;;
+    run_state) cp tests/data/checkpoint-v1/*/*.json "$seeds" ;;
   esac
 done
 export seconds
