@@ -52,7 +52,8 @@ std::string drawn_on(std::FILE* file, int reader) {
                           .epoch_loss = 0.75,
                           .lr = 1e-4,
                           .seconds = 25,
-                          .metrics = {{"accuracy", 0.9}}};
+                          .metrics = {{"accuracy", 0.9}},
+                          .evaluated_step = 5};
   bar.on_report(progress);
   bar.on_epoch(progress);
   std::string text;

@@ -157,6 +157,7 @@ TEST_CASE("P17: in a loop of one's own, a master weight keeps its bits, and so d
   CHECK((other.counts == mine.counts && other.best == mine.best && other.name == mine.name));
   ++mine.counts[1];
   CHECK_ERROR(Checkpoints(saved, folder.path()).save(saved.context, 8, mine), "'parts.0.counts' is 2^53 or more");
+  --mine.counts[1];
   CHECK_ERROR(Checkpoints(saved, folder.path()).restore(saved.context, mine, other), "parts was 1, and is now 2");
   const Checkpoints holder(saved, folder.path());
   CHECK_ERROR(Checkpoints(saved, folder.path()), "another run is using");

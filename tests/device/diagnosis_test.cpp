@@ -146,7 +146,8 @@ TEST_CASE("the audit measures error, headroom, underflow and lost updates, and c
   rig.enlarge(rig.net.output, 1e-7);
   const Audit faint = rig.audited({.scale = 1});
   CHECK(faint.layers[3].flushed > 0.9);
-  CHECK_MESSAGE(has(faint.advice[0], "of the gradient of 'block.norm' (layer_norm) underflows to zero"), faint.text());
+  CHECK_MESSAGE(has(faint.advice.back(), "of the gradient of 'block.norm' (layer_norm) underflows to zero"),
+                faint.text());
 
   Rig<Net<PureBf16>> coarse;
   const Audit lossy = coarse.audited({.lr = 1e-5});

@@ -273,7 +273,7 @@ TEST_CASE("a run that is fitted to a limit makes the update of the whole batch, 
 TEST_CASE("a large batch on the host is allowed for") {
   Tower model({.dry_run = true}, 1, false);
   const MemoryPlan plan = model.trainer({}).plan(model, [&](Index /*count*/) {
-    return mean_loss(model.layer(model.context.input<Fp32>(std::vector<float>(1 << 24, 1), {1 << 18, 64})));
+    return mean_loss(model.layer(model.context.input<Fp32>(std::vector<int>(1 << 24, 1), {1 << 18, 64})));
   });
   // The batch and its conversion take 64 MiB each.
   CHECK(plan.allowance > detail::resident_bytes() + 100 * mib);

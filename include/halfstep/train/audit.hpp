@@ -52,8 +52,8 @@ inline double error_between(const std::vector<float>& actual, double unit, const
     constexpr std::size_t most_lines = 3;
     if (audit.advice.size() >= most_lines) return;
     audit.advice.push_back(message(exact[i].name(), reason,
-                                   layer.empty() ? ": scale the inputs down" : ": keep this layer in fp32", ", or use ",
-                                   otherwise, "."));
+                                   layer.empty() ? ": scale the inputs down" : ": keep this layer in fp32", otherwise,
+                                   "."));
   };
   double worst = std::ldexp(1, -digits);
   for (std::size_t i = 0; i < exact.size(); ++i) {
@@ -65,10 +65,10 @@ inline double error_between(const std::vector<float>& actual, double unit, const
       keep(i,
            message(" reaches ", exact[i].values.largest,
                    row.headroom < 0 ? ", which overflows" : ", which is close to overflow"),
-           "bf16");
+           ", or use bf16");
     if (math::is_finite(row.error) && row.error > 0.05 && row.error > 10 * worst)
       keep(i, message(" raises the error from ", printed("%.1e", worst), " to ", printed("%.1e", row.error)),
-           digits < 11 ? "fp16" : "fp32");
+           digits < 11 ? ", or use fp16" : "");
     worst = row.error > worst ? row.error : worst;
   }
 }
