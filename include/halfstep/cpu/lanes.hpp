@@ -103,6 +103,12 @@ struct Lanes {
     for (Index i = 0; i < count; ++i) function(i);
   }
 
+  template <class T>
+  HALFSTEP_INLINE static void copy(T* to, const T* from, Index count) {
+    from ? std::memcpy(static_cast<void*>(to), from, count * sizeof(T))
+         : std::memset(static_cast<void*>(to), 0, count * sizeof(T));
+  }
+
   static constexpr bool leader() { return true; }
 };
 

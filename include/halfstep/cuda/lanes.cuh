@@ -57,6 +57,11 @@ struct Lanes {
     for (Index i = lane(); i < count; i += width) function(i);
   }
 
+  template <class T>
+  __device__ static void copy(T* to, const T* from, Index count) {
+    each(count, [&](Index i) { to[i] = from ? from[i] : T{}; });
+  }
+
  private:
   __device__ static cub::WarpReduce<A> reducer() {
     __shared__ typename cub::WarpReduce<A>::TempStorage storage[block_warps];

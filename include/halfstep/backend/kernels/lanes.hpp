@@ -18,6 +18,7 @@
 //   positions(first)                   consecutive 32-bit words, for drawing random numbers
 //   prefetch(p, i)                     a hint that p[i] onwards will be used, which need not exist
 //   each(count, f), leader()           calls f(i) once for each i; is true for one lane
+//   copy(to, from, count)              moves bits; without `from`, writes zeros
 //   Narrow                             a team with fewer lanes, or the same one
 //   Memo                               keeps a row's first values between passes, as far as it `holds` them
 //

@@ -96,17 +96,16 @@ struct Patches : Sliding {
   template <class L>
   HALFSTEP_HOST_DEVICE void run(Index task) const {
     const Index row = task / down.size, i = task % down.size, y = down.start(row % down.out) + i;
-    const Index length = across.size * channels;
+    const Index image = row / down.out, length = across.size * channels;
     for (Index window = 0; window < across.out; ++window) {
       const Interval real = y >= 0 && y < down.in ? across.inside(window) : Interval{0, 0};
       T* to = patches + ((row * across.out + window) * down.size + i) * length;
-      if (real.size() < across.size) {
-        L::each(real.first * channels, [&](Index j) { to[j] = T{}; });
-        L::each(length - real.last * channels, [&](Index j) { to[real.last * channels + j] = T{}; });
-      }
+      if (real.first > 0) L::template copy<T>(to, nullptr, real.first * channels);
+      if (real.last < across.size)
+        L::template copy<T>(to + real.last * channels, nullptr, length - real.last * channels);
       if (real.size() == 0) continue;
-      const T* from = x + input_at(row / down.out, y, across.start(window) + real.first);
-      L::each(real.size() * channels, [&](Index j) { to[real.first * channels + j] = from[j]; });
+      L::copy(to + real.first * channels, x + input_at(image, y, across.start(window) + real.first),
+              real.size() * channels);
     }
   }
 };
