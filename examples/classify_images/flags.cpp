@@ -6,7 +6,7 @@ namespace classify_images {
 
 std::optional<Flags> parse_flags(int argc, char** argv) {
   Flags f;
-  f.model = "timm/resnet18.a1_in1k";
+  f.model = "timm/efficientnet_b0.ra_in1k";
   CLI::App app("Fine-tunes an EfficientNet or a ResNet to classify images.");
   describe_inputs(app, f, "Class folders, or CSV, JSON Lines or TFRecord");
   app.get_option("--predict")->description("An image, a folder, a table or a TFRecord file to make predictions for");

@@ -236,7 +236,12 @@ def open_model(name):
 
 def pretrained():
     out = {}
-    for name in ("timm/resnet18.a1_in1k", "microsoft/resnet-50"):
+    efficientnets = [
+        "timm/efficientnet_b0.ra_in1k",
+        "timm/tf_efficientnet_b0.ns_jft_in1k",
+        "timm/efficientnet_b3.ra2_in1k",
+    ]
+    for name in ["timm/resnet18.a1_in1k", "microsoft/resnet-50", *efficientnets]:
         model, pixels = open_model(name)
         out[f"{name}.logits"] = logits_of(model.double(), pixels.double()).float()
         out[f"{name}.pixels"] = nhwc(pixels).flatten()[::499]

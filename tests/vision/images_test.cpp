@@ -148,16 +148,25 @@ TEST_CASE_TEMPLATE("real image models agree from the JPEG file onward", P, Fp32,
     std::puts("SKIPPED: real image models; HALFSTEP_TEST_HUB=1 downloads them");
     return;
   }
-  for (const auto& [name, layers] :
-       {std::pair<std::string, int>("timm/resnet18.a1_in1k", 18), {"microsoft/resnet-50", 50}}) {
+  std::map<std::string, int> models{{"timm/resnet18.a1_in1k", 18}, {"microsoft/resnet-50", 50}};
+  if (std::getenv("HALFSTEP_TEST_HUB") == std::string("all")) {
+    // Without the layers of squeeze-excitation, whose errors the gates damp.
+    models.insert({{"timm/efficientnet_b0.ra_in1k", 50},
+                   {"timm/tf_efficientnet_b0.ns_jft_in1k", 50},
+                   {"timm/efficientnet_b3.ra2_in1k", 79}});
+  } else {
+    std::puts("SKIPPED: real EfficientNets; HALFSTEP_TEST_HUB=all downloads them");
+  }
+  for (const auto& [name, layers] : models) {
     const auto folder = fetch_model(name);
     const Context<Cpu> context({.inference = true});
     ImageClassifier<P> model(read_image_config(folder));
     const LoadReport report = load_pretrained(context, model, folder);
     CHECK((report.fresh.empty() && report.unused.empty()));
     const std::vector<float> pixels = photo_for(model.config());
+    const Index side = model.config().preprocessing.size;
     CHECK(relative_error(every(499, pixels), reference("images", name + ".pixels").values) <= bound<Fp32>(4, 0));
-    const double error = relative_error(model(context.input<P>(pixels, {1, 224, 224, 3})).to_vector(),
+    const double error = relative_error(model(context.input<P>(pixels, {1, side, side, 3})).to_vector(),
                                         reference("images", name + ".logits").values);
     MESSAGE(name, " in ", precision_name<P>(), ", relative error of the logits: ", error);
     // Each layer rounds its weights, its norm's, and two results.
