@@ -215,9 +215,10 @@ def files():
     photo = Image.open(FILES / "photo.jpg")
     for name in ("nearest", "bilinear", "bicubic", "lanczos"):
         for width, height in [(37, 211), (330, 50)]:
-            out[f"{name}{width}"] = np.array(photo.resize((width, height), Image.Resampling[name.upper()])).flatten()[
-                ::101
-            ]
+            # Rows first: Pillow 13 would choose the order by the sizes, which changes the roundings.
+            how = Image.Resampling[name.upper()]
+            resized = photo.resize((width, photo.height), how).resize((width, height), how)
+            out[f"{name}{width}"] = np.array(resized).flatten()[::101]
     return {name: torch.from_numpy(np.ascontiguousarray(values)).half() for name, values in out.items()}
 
 
