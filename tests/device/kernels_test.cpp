@@ -19,14 +19,19 @@ void check_gemm(Index m, Index n, Index k, bool turn_a, bool turn_b, Index batch
   const auto out = Buffer<Out>::copy_of(runtime, detail::convert_all<Out>(c));
   detail::launch<D>(runtime, detail::kernel::Gemm<T, Out>{
                                  m, n, k, {x.data(), turn_a}, {y.data(), turn_b}, out.data(), accumulate, batch});
+  const Values actual = detail::convert_all<double>(out.read());
+  const auto rounded = [](double value) { return detail::convert<double>(detail::convert<Out>(value)); };
   for (Index at = 0; at < batch * m * n; ++at) {
     const Index i = at / n % m, j = at % n;
     const double *left = a.data() + at / (m * n) * m * k, *right = b.data() + at / (m * n) * k * n;
-    double total = accumulate ? c[at] : 0;
+    const double before = accumulate ? c[at] : 0;
+    double total = 0;
     for (Index p = 0; p < k; ++p) total += left[turn_a ? p * m + i : i * k + p] * right[turn_b ? j * k + p : p * n + j];
-    c[at] = detail::convert<double>(detail::convert<Out>(total));
+    // Some of cuBLASLt's kernels round the product before they add it.
+    const double twice = rounded(rounded(total) + before);
+    c[at] = !std::is_same_v<D, Cpu> && actual[at] == twice ? twice : rounded(total + before);
   }
-  CHECK(relative_error(detail::convert_all<double>(out.read()), c) == 0);
+  CHECK(relative_error(actual, c) == 0);
 }
 
 /// A result and the gradients of a random weighting of it.

@@ -219,19 +219,22 @@ class Run {
 
   /// A skipped step has changed no weight, so running its batch again shows what happened in it.
   [[noreturn, gnu::cold]] void explain(const TrainingFault& fault) {
-    const auto failed = [&](const Pending& step) {
-      return fault.kind == Fault::loss_not_finite ? !math::is_finite(step.result.loss()) : step.result.skipped();
-    };
     const std::vector<Pending> steps = pending_;
     report();
-    const auto step = std::find_if(steps.rbegin(), steps.rend(), failed);
-    if (fault.certain || step == steps.rend()) throw fault;
+    // A device may have run ahead. A bad loss is the first one's fault, and a run of skips ends at the lowest scale.
+    const Pending* step = nullptr;
+    for (const Pending& next : steps) {
+      if (fault.kind == Fault::loss_not_finite ? step == nullptr && !math::is_finite(next.result.loss())
+                                               : next.result.skipped())
+        step = &next;
+    }
+    if (fault.certain || step == nullptr) throw fault;
     const RandomPosition now = std::exchange(runtime_.random, {step->random_step});
     const std::string cause = explain_first_bad_value(runtime_, step->result.scale(), [&](Scaler& scaler) {
       backward_in_parts(context_, scaler, feed_.of_rows(epoch()), step->rows, progress.plan.micro_batch);
     });
     runtime_.random = now;
-    throw TrainingFault(fault.kind, message("step ", progress.steps - (step - steps.rbegin())),
+    throw TrainingFault(fault.kind, message("step ", progress.steps - (&steps.back() - step)),
                         cause.empty() ? fault.cause : cause, true);
   }
 
