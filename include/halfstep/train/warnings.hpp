@@ -94,7 +94,7 @@ std::string check_predictions(const Context<D>& context, std::span<const std::in
     if (detail::one_class_auc(std::move(scored)) > 0.65) return "";
   }
   detail::Runtime& runtime = detail::runtime_of(context);
-  const std::string warning = detail::message(
+  std::string warning = detail::message(
       "the predictions have collapsed onto one class: ", percent(share), " are ",
       favourite >= 0 && favourite < std::ssize(names) ? "'" + names[favourite] + "'"
                                                       : detail::message("class ", favourite),
