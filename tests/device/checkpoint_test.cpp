@@ -188,8 +188,8 @@ TEST_CASE("the checkpoint of format version 1 opens whole") {
   train<Fp16>({folder / "new"});
   const auto expected = contents_of(folder / "new/step-00000010");
   // Other machines round otherwise, in each of the six steps.
-  for (const auto& [name, values] : contents_of(folder / "old/step-00000010"))
-    CHECK_MESSAGE(relative_error(values, expected.at(name)) <= bound<Fp16>(6 * 4), name);
+  for (const auto& entry : contents_of(folder / "old/step-00000010"))
+    CHECK_MESSAGE(relative_error(entry.second, expected.at(entry.first)) <= bound<Fp16>(6 * 4), entry.first);
 }
 
 TEST_CASE("a changed run is told what differs, and a longer one goes on") {

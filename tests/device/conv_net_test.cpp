@@ -79,7 +79,7 @@ TEST_CASE_TEMPLATE("small models agree with timm and transformers in logits, gra
     const auto check = [&](const auto& actual, const std::string& part, double derived) {
       INFO(name, ".", part);
       const double allowed = std::max(derived, 2 * *yardstick++);
-      CHECK(relative_error(actual, reference("images", name + "." + part).values) <= allowed);
+      CHECK(relative_error(actual, reference("images", detail::message(name, ".", part)).values) <= allowed);
     };
     Sgd optimizer(model, {.lr = 0});
     StaticScaler scaler(64);

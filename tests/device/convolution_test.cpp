@@ -119,7 +119,7 @@ TEST_CASE("a convolution of many images, which goes in parts, is that of each im
     NoScaler scaler;
     for (Index first = 0; first < 3; first += step)
       scaler.backward(mean_loss(tanh(conv(slice(in[0], 0, first, first + step)))));
-    const std::pair result(gradients_of(conv), in.x[0].gradient());
+    std::pair result(gradients_of(conv), in.x[0].gradient());
     scaler.discard();
     return result;
   };

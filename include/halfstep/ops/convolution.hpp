@@ -48,7 +48,7 @@ Activation<P, D> convolution(const Activation<P, D>& x, const Parameter<P, D>& f
 
   const Index depth = all.area() * inputs;
   const auto turned = [=](const Launcher<P, D>& on) {
-    const Buffer<T> matrix(on.runtime, outputs * depth, Purpose::workspace);
+    Buffer<T> matrix(on.runtime, outputs * depth, Purpose::workspace);
     on.launch(kernel::TurnWeights<T, T>{outputs, inputs, all.area(), weight.data(), matrix.data()});
     return matrix;
   };
@@ -101,7 +101,7 @@ Activation<P, D> depthwise_convolution(const Activation<P, D>& x, const Paramete
   const auto weight = op.use(filters);
   const kernel::DepthwiseTiles tiles{windows_for(op, weight, x.shape(), filters.shape()[0], window)};
   const auto taps = [=](const Launcher<P, D>& on) {
-    const Buffer<A> turned(on.runtime, tiles.area() * tiles.channels, Purpose::workspace);
+    Buffer<A> turned(on.runtime, tiles.area() * tiles.channels, Purpose::workspace);
     on.launch(kernel::TurnWeights<T, A>{1, tiles.channels, tiles.area(), weight.data(), turned.data()});
     return turned;
   };

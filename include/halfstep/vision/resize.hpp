@@ -29,12 +29,12 @@ class Taps {
     for (Index i = 0; kind == Interpolation::nearest && i < axis.first; ++i) nearest += scale;
     for (Index i = axis.first; i < axis.first + axis.count; ++i, nearest += scale) {
       const double centre = (static_cast<double>(i) + 0.5) * scale;
-      Index low = most(0, static_cast<Index>(centre - support + 0.5));
+      Index low = most(0, std::llround(centre - support));
       std::vector<double> real;
       if (kind == Interpolation::nearest) {
         low = least(static_cast<Index>(nearest), axis.length - 1), real = {1};
       } else {
-        for (Index j = low; j < least(axis.length, static_cast<Index>(centre + support + 0.5)); ++j)
+        for (Index j = low; j < least(axis.length, std::llround(centre + support)); ++j)
           real.push_back(filter(kind, std::abs((static_cast<double>(j) - centre + 0.5) / widening)));
       }
       double total = 0;
