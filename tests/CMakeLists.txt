@@ -57,6 +57,7 @@ add_script_test(program.classify_text program programs/classify_text.sh $<TARGET
 add_script_test(program.memory program programs/memory.sh $<TARGET_FILE:classify_text>)
 add_script_test(program.data_files program programs/data_files.sh
   $<TARGET_FILE:classify_text> $<TARGET_FILE:answer_questions> $<TARGET_FILE:convert_bert>)
+set_tests_properties(program.data_files PROPERTIES COST 100)  # The longest starts first.
 add_script_test(program.text_tasks program programs/text_tasks.sh $<TARGET_FILE:classify_text>)
 add_script_test(program.answer_questions program programs/answer_questions.sh $<TARGET_FILE:answer_questions>)
 add_script_test(program.long_runs program programs/long_runs.sh $<TARGET_FILE:classify_text>)
