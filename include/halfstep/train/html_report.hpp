@@ -96,6 +96,7 @@ polyline { fill: none; stroke: var(--line); stroke-width: 1.5 } circle { fill: v
 .table { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 td, th { padding: .2em .8em; border-bottom: 1px solid var(--faint); text-align: right }
 td:nth-child(-n+2), th:nth-child(-n+2) { text-align: left }
+td:nth-child(n+3) { white-space: nowrap }
 </style></head><body><h1>Training report</h1>
 )";
     html += "<p>" + escaped(status) + "</p>\n";
