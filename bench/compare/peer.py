@@ -24,11 +24,12 @@ def is_image_model(name: str) -> bool:
     return name.startswith(("efficientnet", "resnet"))
 
 
-def make_image_model(name: str) -> Any:
+def make_image_model(name: str, classes: int = 1000) -> Any:
     import timm
 
     rate = 0.2 if name.startswith("efficientnet") else 0
-    return timm.create_model(name, drop_rate=rate, drop_path_rate=rate).to(memory_format=torch.channels_last)
+    model = timm.create_model(name, num_classes=classes, drop_rate=rate, drop_path_rate=rate)
+    return model.to(memory_format=torch.channels_last)
 
 
 def image_batches(steps: int, shape: str) -> list[dict[str, Any]]:
@@ -37,15 +38,16 @@ def image_batches(steps: int, shape: str) -> list[dict[str, Any]]:
 
 
 def make_model(name: str) -> Any:
+    large = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "intermediate_size": 4096}
+    xlm_r = {"vocab_size": 250002, "max_position_embeddings": 514, "type_vocab_size": 1}
     config = {
         "bert-base": transformers.BertConfig(),
-        "bert-large": transformers.BertConfig(
-            hidden_size=1024, num_hidden_layers=24, num_attention_heads=16, intermediate_size=4096
-        ),
+        "bert-large": transformers.BertConfig(**large),
         "minilm": transformers.BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536),
         "distilbert": transformers.DistilBertConfig(),
         "xlnet-base": transformers.XLNetConfig(d_model=768, n_layer=12, n_head=12, d_inner=3072),
-        "xlm-r-base": transformers.XLMRobertaConfig(vocab_size=250002, max_position_embeddings=514, type_vocab_size=1),
+        "xlm-r-base": transformers.XLMRobertaConfig(**xlm_r),
+        "xlm-r-large": transformers.XLMRobertaConfig(**xlm_r, **large),
     }[name]
     return transformers.AutoModelForSequenceClassification.from_config(config)
 

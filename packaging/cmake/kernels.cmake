@@ -1,7 +1,8 @@
 # halfstep_add_kernels(TARGET cpu|cuda PRECISION...) makes a static library that holds a device's kernels, compiled once
-# for each of fp32, fp16, bf16, pure-bf16 and fp64 that is named. What links it compiles no kernels and needs no nvcc.
+# for each of fp32, tf32, fp16, bf16, pure-bf16 and fp64 that is named. What links it compiles no kernels and needs no nvcc.
 function(halfstep_add_kernels target device)
   set(policy_fp32 "float, float")
+  set(policy_tf32 "halfstep::tf32, float")
   set(policy_fp16 "halfstep::half, float")
   set(policy_bf16 "halfstep::bfloat16, float")
   set(policy_pure-bf16 "halfstep::bfloat16, halfstep::bfloat16")
@@ -26,6 +27,7 @@ function(halfstep_add_kernels target device)
     endif()
     # Policies with one compute type have most kernels in common, so they share a file.
     string(REPLACE "pure-" "" unit ${precision})
+    string(REPLACE "tf32" "fp32" unit ${unit})
     list(APPEND units ${unit})
     string(APPEND text_${unit} "template struct halfstep::Kernels<halfstep::Precision<${policy_${precision}}>, halfstep::${type}>;\n")
   endforeach()

@@ -21,7 +21,7 @@ target_compile_options(halfstep_settings INTERFACE
 halfstep_add_kernels(halfstep_cpu_kernels cpu fp32 fp16 bf16 pure-bf16)
 target_link_libraries(halfstep_cpu_kernels PUBLIC halfstep_settings)
 if(TARGET halfstep::cuda)
-  halfstep_add_kernels(halfstep_cuda_kernels cuda fp32 fp16 bf16 pure-bf16)
+  halfstep_add_kernels(halfstep_cuda_kernels cuda fp32 tf32 fp16 bf16 pure-bf16)
   target_link_libraries(halfstep_cuda_kernels PUBLIC halfstep_settings)
   target_compile_definitions(halfstep_cuda_kernels INTERFACE HALFSTEP_WITH_CUDA)
 endif()

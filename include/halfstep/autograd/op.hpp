@@ -2,6 +2,7 @@
 
 #include <halfstep/autograd/activation.hpp>
 #include <halfstep/autograd/parameter_values.hpp>
+#include <halfstep/backend/kernels/gemm.hpp>
 
 #include <memory>
 #include <utility>
@@ -27,6 +28,7 @@ struct ParameterUse {
 
 template <class P, class D>
 struct Launcher {
+  static_assert(is_gpu<D> || !P::tf32_products, "halfstep: only a GPU has tf32; on the CPU, use Precision<float>.");
   using T = typename P::compute;
   Runtime& runtime;
 
@@ -38,6 +40,11 @@ struct Launcher {
   template <class Kernel>
   void launch(const Kernel& kernel) const {
     detail::launch<D>(runtime, kernel);
+  }
+  template <class Out>
+  void launch(kernel::Gemm<T, Out> product) const {
+    product.tf32 = P::tf32_products;
+    detail::launch<D>(runtime, product);
   }
 };
 
@@ -72,14 +79,19 @@ class Backward : public Launcher<P, D> {
 
   /// The gradient that an input has gathered so far, if a kernel may add to it in place.
   T* partial_gradient(int input) const {
+    node_.inputs[input]->gradient_sums = {};
     const auto& sum = node_.inputs[input]->gradient;
     return sum.use_count() == 1 ? static_cast<T*>(sum->data()) : nullptr;
   }
 
+  /// The partial sums of the gradient's columns, if it came with them.
+  const PartialSums& gradient_sums() const { return node_.gradient_sums; }
+
   /// Adds to an input's gradient.
-  void give(int input, const Buffer<T>& part) const {
+  void give(int input, const Buffer<T>& part, const PartialSums& its_sums = {}) const {
     if (!wants(input)) return;
     auto& sum = node_.inputs[input]->gradient;
+    node_.inputs[input]->gradient_sums = sum ? PartialSums{} : its_sums;
     if (!sum) {
       sum = part.allocation();
       return;
@@ -95,9 +107,17 @@ class Backward : public Launcher<P, D> {
     return {data, reach(use)};
   }
 
+  /// Adds to a parameter's gradient, by the end of the pass.
+  void add_sums(const ParameterUse<P>& use, const PartialSums& sums) const {
+    if (!use.trained) return;
+    const auto [out, accumulate] = target(use);
+    pass_.sums.template add<D>(this->runtime, sums, use.state.get(), out, accumulate);
+  }
+
   /// Notes that a parameter gets a gradient, and returns whether to add it to an earlier one.
   bool reach(const ParameterUse<P>& use) const {
     ParameterState& state = *use.state;
+    pass_.sums.make_way(this->runtime, &state);
     if (state.has_gradient && state.window != pass_.window) {
       require(state.window != nullptr, "backward: the gradient of '", state.path,
               "' has been unscaled or assigned; step, or clear the gradients, before the next backward pass");

@@ -12,6 +12,21 @@
 
 namespace halfstep::detail {
 
+/// Asks that a parameter's compute weights lie end to end with those of others of its size, so that one product can
+/// read them all.
+struct Neighbours {
+  std::shared_ptr<std::weak_ptr<Allocation>> whole{};
+  Index place = 0, count = 0;
+
+  [[gnu::cold]] std::shared_ptr<Allocation> allocate(Runtime& runtime, Index bytes) const {
+    if (!whole) return std::make_shared<Allocation>(runtime, bytes, Purpose::weights);
+    auto shared = whole->lock();
+    if (!shared || &shared->memory() != &runtime)
+      *whole = shared = std::make_shared<Allocation>(runtime, count * bytes, Purpose::weights);
+    return std::make_shared<Allocation>(shared, place * bytes);
+  }
+};
+
 /// A parameter without its types, so that one optimizer can hold those of several policies.
 struct ParameterState {
   Shape shape{};
@@ -37,6 +52,7 @@ struct ParameterState {
   std::optional<TableRows> by_rows{};
   Index planned_rows = 0;  ///< Of that gradient, for the worst batch.
   bool dense = false;      ///< Something has needed all of its gradient or update, and probably will again.
+  Neighbours neighbours{};
 
   Index size() const { return shape.elements(); }
   Index width() const { return shape.elements(1, shape.rank()); }

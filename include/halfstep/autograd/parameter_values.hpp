@@ -72,7 +72,7 @@ void write_values(ParameterState& state, Runtime& runtime, const Source& source,
     require(&state.runtime() == &runtime, "the parameter '", state.path, "' belongs to another context");
     state.end_backlog();
   } else {
-    compute = Buffer<T>(runtime, size, Purpose::weights).allocation();
+    compute = state.neighbours.allocate(runtime, size * Index{sizeof(T)});
   }
   const bool keeps_source = again == Repeatable::yes && !one_type;
   if (runtime.options.inference || (keeps_source && state.frozen)) {

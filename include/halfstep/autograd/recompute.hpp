@@ -70,7 +70,7 @@ auto recompute(Block block, const Activation<P, D>& x, const More&... more) {
       return detail::Access::state(again).node;
     });
     const bool same_work = root && now.work_since(pass.runtime) == work;
-    if (root) root->gradient = std::move(self.gradient);
+    if (root) root->gradient = std::move(self.gradient), root->gradient_sums = self.gradient_sums;
     auto tape = same_work ? detail::collect_tape({std::move(root)}, now.ops) : detail::collect_tape({});
     detail::require(same_work && detail::inputs_of(tape, now.ops) == self.inputs,
                     "recompute: the block ran differently the second time; its parameters, its control flow or a "

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/autograd/partial_sums.hpp>
 #include <halfstep/backend/kernels/step.hpp>
 #include <halfstep/backend/runtime.hpp>
 
@@ -31,6 +32,7 @@ struct Window {
 struct Pass {
   Runtime& runtime;
   std::shared_ptr<Window> window;
+  mutable UnfinishedSums sums{};
 };
 
 /// One recorded op. Results own their nodes and nodes own their inputs', so dropping a result frees its history.
@@ -40,6 +42,7 @@ struct Node {
   std::vector<std::shared_ptr<Node>> inputs;  ///< Null where no gradient is wanted.
   std::function<void(Node&, const Pass&)> backward;
   std::shared_ptr<Allocation> gradient;
+  PartialSums gradient_sums;  ///< Of its columns, if the kernel that made all of it gave them.
   double loss_factor = 0;  ///< What a loss has in place of a gradient.
   int site = -1;           ///< Its number for an Inspector.
 
@@ -85,7 +88,9 @@ void run_tape(Tape tape, const Pass& pass) {
     std::exchange(node.backward, nullptr)(node, pass);
     if (pass.runtime.inspector) pass.runtime.inspector->after_backward(node);
     node.inputs.clear();
+    node.gradient_sums = {};
   }
+  pass.sums.finish(pass.runtime);
 }
 
 }  // namespace halfstep::detail

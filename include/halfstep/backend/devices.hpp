@@ -50,4 +50,13 @@ struct Cuda {
   static constexpr const char* name = "cuda";
 };
 
+namespace detail {
+
+template <class D>
+inline constexpr bool is_gpu = false;
+template <>
+inline constexpr bool is_gpu<Cuda> = true;
+
+}  // namespace detail
+
 }  // namespace halfstep

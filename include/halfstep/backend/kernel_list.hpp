@@ -4,6 +4,9 @@
 #include <halfstep/backend/kernels/batch_norm.hpp>
 #include <halfstep/backend/kernels/catch_up.hpp>
 #include <halfstep/backend/kernels/channels.hpp>
+#include <halfstep/backend/devices.hpp>
+#include <halfstep/backend/kernels/column_sums.hpp>
+#include <halfstep/backend/kernels/transfers.hpp>
 #include <halfstep/backend/kernels/commit.hpp>
 #include <halfstep/backend/kernels/depthwise.hpp>
 #include <halfstep/backend/kernels/elementwise.hpp>
@@ -35,6 +38,11 @@ using All =
          CheckNorm, Decide, GradientSquares<A>, Update<P>, CatchUp<P>, LogUpdate<A>, ChangeSquares<P>, ApplyTrust,
          CheckStaged<A>, Commit<A>>;
 
+/// Those that a GPU provides too.
+template <class P, class T = typename P::compute>
+using ForGpus = std::conditional_t<std::is_same_v<T, double>, List<Transfers>,
+                                   List<Transfers, ColumnSums<T>, LayerNormBackwardWithSums<T>, FinishSums>>;
+
 template <class Backend, class... Kernels>
 void instantiate(List<Kernels...> /*kernels*/) {
   (static_cast<void>(&Backend::template run<Kernels>), ...);
@@ -46,7 +54,11 @@ void instantiate(List<Kernels...> /*kernels*/) {
 /// The other files then define HALFSTEP_SEPARATE_KERNELS, and for CUDA need no nvcc.
 template <class P, class D>
 struct Kernels {
-  static void instantiate() { detail::kernel::instantiate<typename D::Backend>(detail::kernel::All<P>{}); }
+  static_assert(detail::is_gpu<D> || !P::tf32_products, "halfstep: only a GPU has tf32.");
+  static void instantiate() {
+    detail::kernel::instantiate<typename D::Backend>(detail::kernel::All<P>{});
+    if constexpr (detail::is_gpu<D>) detail::kernel::instantiate<typename D::Backend>(detail::kernel::ForGpus<P>{});
+  }
 };
 
 }  // namespace halfstep

@@ -88,6 +88,10 @@ class Runtime : public Memory {
   virtual volatile Fault* fault() = 0;
   virtual MemoryAround memory_around() const = 0;
 
+  /// Between these, a device may gather its work and submit it in one piece. Whatever waits for it ends that early.
+  virtual void begin_graph() {}
+  virtual void end_graph() {}
+
   void raise_fault() final {
     if (*fault() == Fault::none) return;
     synchronize();

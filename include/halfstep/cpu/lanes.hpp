@@ -110,6 +110,7 @@ struct Lanes {
   }
 
   static constexpr bool leader() { return true; }
+  static void barrier() {}
 };
 
 /// A single register.

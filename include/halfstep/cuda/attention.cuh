@@ -40,20 +40,62 @@ struct Share {
   }
 
   template <class U>
+  __device__ Slice<U> slice(U* x, const kernel::Ragged& rows, Index first, Index stride) const {
+    return Slice<U>{x + rows.offsets[sequence] * stride + head * a.head_size, length(rows), stride, a.head_size}.from(
+        first);
+  }
+  template <class U>
   __device__ Slice<U> slice(U* x, const kernel::Ragged& rows, Index first) const {
-    return Slice<U>{x + rows.offsets[sequence] * a.width() + head * a.head_size, length(rows), a.width(), a.head_size}
-        .from(first);
+    return slice(x, rows, first, a.width());
+  }
+  /// Of the queries, keys or values, or of their gradients.
+  template <class U>
+  __device__ Slice<U> input(U* x, const kernel::Ragged& rows, Index first = 0) const {
+    return slice(x, rows, first, a.input_stride());
   }
 
   /// Where a query's entry is in an array of [query rows, heads].
   __device__ Index statistic(Index query) const { return (a.queries.offsets[sequence] + query) * a.heads + head; }
 
-  /// What dropout multiplies a weight by.
-  __device__ A kept(Index query, Index position) const {
-    return a.mask.template apply_at<A>(A(1), key,
-                                       static_cast<std::uint32_t>(a.first_element(query, head, keys) + position));
+  /// Whether dropout keeps a weight.
+  __device__ bool keeps(std::uint32_t query, std::uint32_t position) const {
+    const auto per_head = static_cast<std::uint32_t>(keys), per_query = per_head * static_cast<std::uint32_t>(a.heads);
+    return a.mask.keeps(key, query * per_query + static_cast<std::uint32_t>(head) * per_head + position);
+  }
+
+  /// A product as a score in base 2. It is never fused with a later subtraction, which must give 0 for the largest.
+  __device__ A score(A product) const {
+    const A factor = a.scale * A(1.4426950408889634074);
+    if constexpr (std::is_same_v<A, float>) {
+      return __fmul_rn(product, factor);
+    } else {
+      return __dmul_rn(product, factor);
+    }
   }
 };
+
+/// Calls f(r, e) for each of a thread's scores.
+template <class E, class F>
+__device__ HALFSTEP_INLINE void each_score(const F& f) {
+#pragma unroll
+  for (int i = 0; i < E::rows * E::entries; ++i) f(i / E::entries, i % E::entries);
+}
+
+/// Calls use(first, tile, tile) down two matrices, while the next tiles are on their way.
+template <class E, class T, class Use>
+__device__ HALFSTEP_INLINE void each_tile(const Slice<const T>& a, const Slice<const T>& b, const Use& use) {
+  const auto count = static_cast<int>(a.count);
+  if (count == 0) return;
+  auto next_a = E::fetch(0, a), next_b = E::fetch(1, b);
+  for (int first = 0, slot = 2; first < count; first += tile_rows, slot ^= 2) {
+    const auto tile_a = next_a, tile_b = next_b;
+    E::arrive();
+    __syncthreads();
+    if (const int next = first + tile_rows; next < count)
+      next_a = E::fetch(slot, a.from(next)), next_b = E::fetch(slot + 1, b.from(next));
+    use(first, tile_a, tile_b);
+  }
+}
 
 /// What plain attention has in place of the further terms of relative_attention.cuh.
 struct NoTerms {
@@ -67,129 +109,166 @@ struct NoTerms {
   __device__ void store_gradients(int /*r*/) const {}
 };
 
+/// Further terms take registers of their own.
+template <class Terms>
+constexpr int resident_blocks(int plain) {
+  return std::is_same_v<Terms, NoTerms> ? plain : 1;
+}
+
 template <class E, class T, class Terms = NoTerms>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::forward_blocks))
     attend(const kernel::Attention<T> a, const typename Terms::Arguments more) {
   using A = Wide<T>;
+  await_inputs();
   const Share<E, T> share(a, a.queries);
-  const auto queries = share.slice(a.q, a.queries, share.top);
+  const auto queries = share.input(a.q, a.queries, share.top);
   if (queries.count <= 0) return;
   const auto q = E::hold(queries);
   const Terms terms(share, more);
+  const auto keys = static_cast<int>(share.keys), top = static_cast<int>(share.top);
   typename E::Sums out{share.feature};
-  A largest[E::rows], total[E::rows] = {};
-  for (A& value : largest) value = -math::infinity<A>();
+  // Weights are relative to a score that is near the largest, which then seldom has to change.
+  constexpr A slack = 4;
+  A reference[E::rows], total[E::rows] = {};
+  for (A& value : reference) value = -math::infinity<A>();
 
-  for (Index first = 0; first < share.keys; first += tile_rows) {
+  each_tile<E>(share.input(a.k, a.keys), share.input(a.v, a.keys), [&](int first, const auto& k, const auto& v) {
     A s[E::rows][E::entries];
-    E::products(q, E::template stage<0>(share.slice(a.k, a.keys, first)), s);
+    E::products(q, k, s);
     terms.add_scores(first, s);
+    each_score<E>([&](int r, int e) { s[r][e] = share.score(s[r][e]); });
+    if (first + tile_rows > keys)
+      each_score<E>([&](int r, int e) { s[r][e] = first + E::column(e) < keys ? s[r][e] : -math::infinity<A>(); });
 #pragma unroll
     for (int r = 0; r < E::rows; ++r) {
-      A most = largest[r];
+      A most = s[r][0];
 #pragma unroll
-      for (int e = 0; e < E::entries; ++e) {
-        s[r][e] *= a.scale;
-        if (first + E::column(e) < share.keys) most = math::larger(most, s[r][e]);
-      }
+      for (int e = 1; e < E::entries; ++e) most = ::fmax(most, s[r][e]);
+      if (!__any_sync(whole_warp, most > reference[r] + slack)) continue;
       most = E::row_max(most);
-      const A shrink = math::exp(largest[r] - most);
-      largest[r] = most;
-      total[r] *= shrink;
+      most = most > reference[r] + slack ? most : reference[r];
+      const A shrink = fast_exp2(reference[r] - most);
+      reference[r] = most, total[r] *= shrink;
       out.scale(r, shrink);
-#pragma unroll
-      for (int e = 0; e < E::entries; ++e) {
-        const Index position = first + E::column(e);
-        const A weight = position < share.keys ? math::exp(s[r][e] - most) : A(0);
-        total[r] += weight;
-        s[r][e] = weight * share.kept(share.top + E::row(r), position);
-      }
     }
-    out.add(s, E::template stage<1>(share.slice(a.v, a.keys, first)));
-  }
+    each_score<E>([&](int r, int e) { total[r] += s[r][e] = fast_exp2(s[r][e] - reference[r]); });
+    if (a.mask.active())
+      each_score<E>([&](int r, int e) { s[r][e] = share.keeps(top + E::row(r), first + E::column(e)) ? s[r][e] : 0; });
+    out.add(s, v);
+  });
 #pragma unroll
   for (int r = 0; r < E::rows; ++r) {
     const A sum = E::row_sum(total[r]);
-    out.store(r, share.slice(a.out, a.queries, share.top), share.keys > 0 ? 1 / sum : A(0));
-    if (share.feature == 0 && E::column(0) == 0 && E::row(r) < queries.count) {
-      a.log_totals[share.statistic(share.top + E::row(r))] = largest[r] + math::log(sum);
-    }
+    out.store(r, share.slice(a.out, a.queries, top), keys > 0 ? a.mask.template kept_scale<A>() / sum : A(0));
+    if (share.feature == 0 && E::column(0) == 0 && E::row(r) < queries.count)
+      a.log_totals[share.statistic(top + E::row(r))] = reference[r] + math::log2(sum);
   }
 }
 
-/// For each query and head, its output times that output's gradient: the mean that softmax's backward subtracts.
-template <class T>
-struct OutputDots : kernel::Rows {
-  using Acc = Wide<T>;
-  const T* out;
-  const T* gradient;
-  Acc* dots;
-
-  template <class L>
-  __device__ void run(Index row) const {
-    Acc sum = 0;
-    for (Index i = 0; i < width; i += L::width)
-      sum += L::load(out + row * width + i, width - i) * L::load(gradient + row * width + i, width - i);
-    sum = L::sum(sum);
-    if (L::leader()) dots[row] = sum;
-  }
-};
-
-/// A block owns queries and sums their gradient, or with `Keys` owns keys and sums theirs and their values'.
-template <class E, class T, bool Keys, class Terms = NoTerms>
-__global__ void __launch_bounds__(block_threads)
-    attend_backward(const kernel::AttentionBackward<T> b, const Wide<T>* dots, const typename Terms::Arguments more) {
+/// A block owns queries and sums their gradient. It also writes `dots`: for each query and head, the scale times its
+/// output times that output's gradient, which is the mean that softmax's backward subtracts.
+template <class E, class T, class Terms = NoTerms>
+__global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::query_blocks))
+    queries_backward(const kernel::AttentionBackward<T> b, Wide<T>* dots, const typename Terms::Arguments more) {
   using A = Wide<T>;
+  await_inputs();
   const kernel::Attention<T>& a = b.forward;
-  const kernel::Ragged &own = Keys ? a.keys : a.queries, &other = Keys ? a.queries : a.keys;
-  const Share<E, T> share(a, own);
-  const Index own_length = share.length(own), other_length = share.length(other);
-  if (share.top >= own_length) return;
-  const auto for_scores = E::hold(share.slice(Keys ? a.k : a.q, own, share.top));
-  const auto for_weights = E::hold(share.slice(Keys ? a.v : b.gradient, own, share.top));
-  Terms terms(share, more);
-  typename E::Sums gradient{share.feature}, value_gradient{share.feature};
-
-  for (Index first = 0; first < other_length; first += tile_rows) {
-    const auto partners = E::template stage<0>(share.slice(Keys ? a.q : a.k, other, first));
-    const auto carried = E::template stage<1>(share.slice(Keys ? b.gradient : a.v, other, first));
-    A p[E::rows][E::entries], ds[E::rows][E::entries];
-    E::products(for_scores, partners, p);
-    terms.add_scores(first, p);
-    E::products(for_weights, carried, ds);
+  const Share<E, T> share(a, a.queries);
+  const auto queries = share.input(a.q, a.queries, share.top);
+  if (queries.count <= 0) return;
+  const auto keys = static_cast<int>(share.keys), top = static_cast<int>(share.top);
+  const auto q = E::hold(queries), upstream = E::hold(share.slice(b.gradient, a.queries, top));
+  A log_total[E::rows], dot[E::rows];
 #pragma unroll
-    for (int i = 0; i < E::rows * E::entries; ++i) {
-      const int r = i / E::entries, e = i % E::entries;
-      const Index mine = share.top + E::row(r), theirs = first + E::column(e), query = Keys ? theirs : mine;
-      if (mine < own_length && theirs < other_length) {
-        const A weight = math::exp(p[r][e] * a.scale - a.log_totals[share.statistic(query)]);
-        const A kept = share.kept(query, Keys ? mine : theirs);
-        p[r][e] = weight * kept;
-        ds[r][e] = weight * (ds[r][e] * kept - dots[share.statistic(query)]) * a.scale;
-      } else {
-        p[r][e] = ds[r][e] = 0;
-      }
-    }
-    gradient.add(ds, partners);
-    terms.add_gradients(first, ds);
-    if constexpr (Keys) value_gradient.add(p, carried);
-  }
+  for (int r = 0; r < E::rows; ++r)
+    log_total[r] = E::row(r) < queries.count ? a.log_totals[share.statistic(top + E::row(r))] : math::infinity<A>();
+  E::row_dots(upstream, E::hold(share.template slice<const T>(a.out, a.queries, top)), dot);
 #pragma unroll
   for (int r = 0; r < E::rows; ++r) {
-    gradient.store(r, share.slice(Keys ? b.k_gradient : b.q_gradient, own, share.top), 1);
-    if constexpr (Keys) value_gradient.store(r, share.slice(b.v_gradient, own, share.top), 1);
-    terms.store_gradients(r);
+    dot[r] *= a.scale;
+    if (share.feature == 0 && E::column(0) == 0 && E::row(r) < queries.count)
+      dots[share.statistic(top + E::row(r))] = dot[r];
+  }
+  Terms terms(share, more);
+  const A factor = a.scale * a.mask.template kept_scale<A>();
+  typename E::Sums gradient{share.feature};
+
+  each_tile<E>(share.input(a.k, a.keys), share.input(a.v, a.keys), [&](int first, const auto& k, const auto& v) {
+    A s[E::rows][E::entries], ds[E::rows][E::entries];
+    E::products(q, k, s);
+    terms.add_scores(first, s);
+    E::products(upstream, v, ds);
+    if (a.mask.active())
+      each_score<E>([&](int r, int e) { ds[r][e] = share.keeps(top + E::row(r), first + E::column(e)) ? ds[r][e] : 0; });
+    each_score<E>(
+        [&](int r, int e) { ds[r][e] = fast_exp2(share.score(s[r][e]) - log_total[r]) * (ds[r][e] * factor - dot[r]); });
+    if (first + tile_rows > keys)
+      each_score<E>([&](int r, int e) { ds[r][e] = first + E::column(e) < keys ? ds[r][e] : 0; });
+    gradient.add(ds, k);
+    terms.add_gradients(first, ds);
+  });
+#pragma unroll
+  for (int r = 0; r < E::rows; ++r) gradient.store(r, share.input(b.q_gradient, a.queries, top), 1), terms.store_gradients(r);
+}
+
+/// A block owns keys, and sums their gradient and their values'.
+template <class E, class T, class Terms = NoTerms>
+__global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::key_blocks))
+    keys_backward(const kernel::AttentionBackward<T> b, const Wide<T>* dots, const typename Terms::Arguments more) {
+  using A = Wide<T>;
+  await_inputs();
+  const kernel::Attention<T>& a = b.forward;
+  const Share<E, T> share(a, a.keys);
+  if (share.top >= share.keys) return;
+  const auto top = static_cast<int>(share.top);
+  const auto k = E::hold(share.input(a.k, a.keys, top)), v = E::hold(share.input(a.v, a.keys, top));
+  const auto queries = share.input(a.q, a.queries);
+  const Terms terms(share, more);
+  const A kept_scale = a.mask.template kept_scale<A>(), factor = a.scale * kept_scale;
+  typename E::Sums gradient{share.feature}, value_gradient{share.feature};
+
+  // Two warps bring the log totals and the dots of the next tile. A query that does not exist gets no weight.
+  __shared__ __align__(16) A statistics[2][2][tile_rows];
+  const A* const source = (warp() == 0 ? a.log_totals : dots) + share.statistic(lane());
+  const auto read_statistic = [&](int first) {
+    return warp() < 2 && first + lane() < queries.count ? source[first * a.heads] : warp() == 0 ? math::infinity<A>() : 0;
+  };
+  if (warp() < 2) statistics[0][warp()][lane()] = read_statistic(0);
+
+  each_tile<E>(queries, share.slice(b.gradient, a.queries, 0), [&](int first, const auto& q, const auto& upstream) {
+    const int turn = first / tile_rows % 2;
+    const A next = read_statistic(first + tile_rows), *log_total = statistics[turn][0], *dot = statistics[turn][1];
+    A p[E::rows][E::entries], ds[E::rows][E::entries];
+    E::products(k, q, p);
+    terms.add_scores(first, p);
+    E::products(v, upstream, ds);
+    const auto finish = [&](int r, int e, bool kept) {
+      const A weight = fast_exp2(share.score(p[r][e]) - log_total[E::column(e)]);
+      p[r][e] = kept ? weight : 0;
+      ds[r][e] = p[r][e] * ds[r][e] * factor - weight * dot[E::column(e)];
+    };
+    if (a.mask.active()) {
+      each_score<E>([&](int r, int e) { finish(r, e, share.keeps(first + E::column(e), top + E::row(r))); });
+    } else {
+      each_score<E>([&](int r, int e) { finish(r, e, true); });
+    }
+    gradient.add(ds, q);
+    value_gradient.add(p, upstream);
+    if (warp() < 2) statistics[1 - turn][warp()][lane()] = next;
+  });
+#pragma unroll
+  for (int r = 0; r < E::rows; ++r) {
+    gradient.store(r, share.input(b.k_gradient, a.keys, top), 1);
+    value_gradient.store(r, share.input(b.v_gradient, a.keys, top), kept_scale);
   }
 }
 
 /// Calls f with the best engine for the type, the head size and the code that this GPU runs. Tensor cores serve
 /// `Sizes`.
 template <class T, int... Sizes, class F>
-void with_engine(Index head_size, const F& f) {
-  if constexpr (std::is_same_v<T, half> || std::is_same_v<T, bfloat16>) {
-    cudaFuncAttributes code{};
-    check(cudaFuncGetAttributes(&code, run_tasks<OutputDots<T>>), "find the attention kernel for this GPU");
-    if (code.ptxVersion >= tensor_core_capability<T> &&
+void with_engine(Backend& backend, Index head_size, const F& f) {
+  if constexpr (is_16_bit_float<T>) {
+    if (backend.code_version(reinterpret_cast<const void*>(attend<GeneralTiles<T>, T>)) >= tensor_core_capability<T> &&
         ((head_size == Sizes && (f(TensorCoreTiles<T, Sizes>{}), true)) || ...))
       return;
   }
@@ -197,26 +276,19 @@ void with_engine(Index head_size, const F& f) {
 }
 
 template <class T>
-Buffer<Wide<T>> output_dots(Backend& backend, const kernel::AttentionBackward<T>& b) {
-  const kernel::Attention<T>& a = b.forward;
-  Buffer<Wide<T>> dots(backend, a.queries.rows * a.heads, Purpose::workspace);
-  execute(backend, OutputDots<T>{{dots.size(), a.head_size}, a.out, b.gradient, dots.data()});
-  return dots;
-}
-
-template <class T>
 void execute(Backend& backend, const kernel::Attention<T>& a) {
-  with_engine<T, 32, 64, 128>(
-      a.head_size, [&]<class E>(E) { start(backend, attention_blocks<E>(a, a.queries), attend<E, T>, a, {}); });
+  with_engine<T, 32, 64, 128>(backend, a.head_size, [&]<class E>(E) {
+    start(backend, {attention_blocks<E>(a, a.queries)}, attend<E, T>, a, {});
+  });
 }
 
 template <class T>
 void execute(Backend& backend, const kernel::AttentionBackward<T>& b) {
   const kernel::Attention<T>& a = b.forward;
-  const Buffer<Wide<T>> dots = output_dots(backend, b);
-  with_engine<T, 32, 64, 128>(a.head_size, [&]<class E>(E) {
-    start(backend, attention_blocks<E>(a, a.queries), attend_backward<E, T, false>, b, dots.data(), {});
-    start(backend, attention_blocks<E>(a, a.keys), attend_backward<E, T, true>, b, dots.data(), {});
+  const Buffer<Wide<T>> dots(backend, a.queries.rows * a.heads, Purpose::workspace);
+  with_engine<T, 32, 64, 128>(backend, a.head_size, [&]<class E>(E) {
+    start(backend, {attention_blocks<E>(a, a.queries)}, queries_backward<E, T>, b, dots.data(), {});
+    start(backend, {attention_blocks<E>(a, a.keys)}, keys_backward<E, T>, b, dots.data(), {});
   });
 }
 

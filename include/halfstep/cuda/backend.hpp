@@ -1,37 +1,17 @@
 #pragma once
 
+#include <halfstep/backend/kernels/transfers.hpp>
 #include <halfstep/backend/runtime.hpp>
-
-#include <cuda_runtime_api.h>
+#include <halfstep/cuda/graph_cache.hpp>
+#include <halfstep/cuda/staging.hpp>
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace halfstep::detail::cuda {
-
-inline void check(cudaError_t status, const char* action) {
-  if (status == cudaSuccess) return;
-  cudaGetLastError();  // Otherwise the next launch would report it again.
-  fail("CUDA: cannot ", action, ": ", cudaGetErrorString(status));
-}
-
-/// Makes a GPU current for a while, and leaves the caller's choice as it was.
-class DeviceScope {
- public:
-  explicit DeviceScope(int device) : device_(device) {
-    check(cudaGetDevice(&previous_), "find the current GPU");
-    if (previous_ != device_) check(cudaSetDevice(device_), "select the GPU");
-  }
-  DeviceScope(const DeviceScope&) = delete;
-  DeviceScope& operator=(const DeviceScope&) = delete;
-  ~DeviceScope() {
-    if (previous_ != device_) cudaSetDevice(previous_);
-  }
-
- private:
-  int device_, previous_ = 0;
-};
 
 /// One GPU and one stream. Everything is queued on it in order, so memory can be reused as soon as the host frees it.
 /// The kernels are defined in cuda/kernels.cuh.
@@ -51,13 +31,8 @@ class Backend final : public Runtime {
     check(cudaGetDeviceProperties(&properties, options.device_index), "read the GPU's properties");
     name_ = properties.name;
     capability_ = 10 * properties.major + properties.minor;
-    if (stream_ == nullptr) {
-      check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "create a stream");
-      own_stream_ = {stream_, [](cudaStream_t stream) { cudaStreamDestroy(stream); }};
-    }
-    void* flag = nullptr;
-    check(cudaHostAlloc(&flag, sizeof(Fault), cudaHostAllocMapped), "allocate pinned memory");
-    fault_ = {static_cast<Fault*>(flag), [](Fault* memory) { cudaFreeHost(memory); }};
+    if (stream_ == nullptr) own_stream_ = make_stream(), stream_ = own_stream_.get();
+    fault_ = std::static_pointer_cast<Fault>(pinned_memory(sizeof(Fault)));
     *fault_ = Fault::none;
   }
 
@@ -69,29 +44,75 @@ class Backend final : public Runtime {
   cudaStream_t stream() const { return stream_; }
   int capability() const { return capability_; }
 
-  /// The runtime copies pageable memory aside before it returns, so the source may be freed at once.
+  /// The compute capability that the code which this GPU runs for a kernel was written for.
+  int code_version(const void* function) {
+    int& version = code_versions_[function];
+    if (version > 0) return version;
+    cudaFuncAttributes code{};
+    const cudaError_t status = cudaFuncGetAttributes(&code, function);
+    check(status, status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction
+                      ? "run on this GPU; build with its CMAKE_CUDA_ARCHITECTURES"
+                      : "find a kernel");
+    return version = code.ptxVersion;
+  }
+
+  void begin_graph() override {
+    if (stream_ == cudaStreamLegacy) return warn("graphs", "steps run eagerly, since the legacy stream has no graphs.");
+    const DeviceScope scope(options.device_index);
+    staging_.open();
+    check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeRelaxed), "begin a graph");
+    capture_->active = true, capture_->launches = 0;
+  }
+
+  void end_graph() override {
+    if (!capture_->active) return;
+    const DeviceScope scope(options.device_index);
+    run_transfers();
+    capture_->active = false;
+    const auto freed = std::exchange(capture_->freed, {});
+    cudaGraph_t graph = nullptr;
+    check(cudaStreamEndCapture(stream_, &graph),
+          "replay the step as a graph; if the loss calls CUDA itself, turn the Trainer's `graphs` off");
+    const Shared<cudaGraph_t> owner(graph, cudaGraphDestroy);
+    cudaGraphExec_t executable = graphs_.executable_for(graph);
+    staging_.send(stream_, [&] { check(cudaGraphLaunch(executable, stream_), "launch a graph"); });
+  }
+
+  /// The source may be freed at once: the runtime, too, copies pageable memory aside before it returns.
   void upload(void* to, const void* from, Index bytes) override {
     const DeviceScope scope(options.device_index);
-    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream_), "copy to the GPU");
+    if (!capture_->active)
+      return check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream_), "copy to the GPU");
+    for (Index done = 0, piece = 0; done < bytes; done += piece) {
+      if (staging_.room() < bytes - done) staging_.expect(bytes - done), next_graph();
+      piece = least(staging_.room(), bytes - done);
+      transfer(static_cast<char*>(to) + done, staging_.add(static_cast<const char*>(from) + done, piece), piece);
+    }
   }
   void copy(void* to, const void* from, Index bytes) override {
     const DeviceScope scope(options.device_index);
-    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_), "copy on the GPU");
+    if (!capture_->active)
+      return check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_), "copy on the GPU");
+    run_transfers(), transfer(to, from, bytes), run_transfers();
   }
   void zero(void* to, Index bytes) override {
     const DeviceScope scope(options.device_index);
+    if (capture_->active) return transfer(to, nullptr, bytes);
     check(cudaMemsetAsync(to, 0, bytes, stream_), "clear memory");
   }
-  void synchronize() override { check(cudaStreamSynchronize(stream_), "finish the queued work"); }
+  void synchronize() override {
+    end_graph();
+    check(cudaStreamSynchronize(stream_), "finish the queued work");
+  }
   volatile Fault* fault() override { return fault_.get(); }
   MemoryAround memory_around() const override {
     const DeviceScope scope(options.device_index);
     std::size_t free = 0, total = 0;
     check(cudaMemGetInfo(&free, &total), "read the GPU's free memory");
     // The runtime does not say what other processes hold, so anything beyond a large CUDA context is taken for theirs.
-    // The growth is for kernels, which the driver loads when they are first used.
-    return {std::clamp<Index>(static_cast<Index>(total - free) - arena_bytes(), 0, Index{768} << 20), Index{128} << 20,
-            static_cast<Index>(free)};
+    // The growth is for kernels, which the driver loads when they are first used, and for graphs and their uploads.
+    return {std::clamp<Index>(static_cast<Index>(total - free) - arena_bytes(), 0, Index{768} << 20),
+            (Index{128} << 20) + 2 * Staging::largest_slab, static_cast<Index>(free)};
   }
   std::string description() const override {
     return message("cuda:", options.device_index, ", ", name_, ", compute capability ", capability_ / 10, ".",
@@ -102,7 +123,39 @@ class Backend final : public Runtime {
   std::shared_ptr<void> blas;
 
  private:
+  /// The state of the graph that is being recorded.
+  struct Capture {
+    /// Many micro-batches make several graphs, so that none grows large.
+    static constexpr Index most_launches = 2048;
+    bool active = false;
+    Index launches = 0;
+    std::vector<std::shared_ptr<void>> freed;  ///< Memory that the graph may still use.
+  };
+
+  void next_graph() { end_graph(), begin_graph(); }
+
+  void before_kernel() {
+    if (!capture_->active) return;
+    if (++capture_->launches > Capture::most_launches) next_graph();
+    run_transfers();
+  }
+
+  /// In a graph, neighbouring transfers share a launch, unless the caller may put work of their own between them.
+  void transfer(void* to, const void* from, Index bytes) {
+    const kernel::Transfers::Job job{static_cast<char*>(to), static_cast<const char*>(from), bytes};
+    if (!transfers_.admits(job)) run_transfers();
+    transfers_.jobs[transfers_.count++] = job;
+    if (!own_stream_) run_transfers();
+  }
+  void run_transfers() {
+    if (transfers_.count > 0) run(std::exchange(transfers_, {}));
+  }
+
   void download(void* to, const void* from, Index bytes) override {
+    if (capture_->active && *fault_ == Fault::none) {
+      warn("graphs", "the loss reads values on the host, so the rest of each such step runs eagerly, which is slower.");
+    }
+    end_graph();
     const DeviceScope scope(options.device_index);
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream_), "copy from the GPU");
     synchronize();
@@ -111,21 +164,34 @@ class Backend final : public Runtime {
   std::shared_ptr<void> reserve(Index bytes) override {
     const DeviceScope scope(options.device_index);
     void* memory = nullptr;
-    const cudaError_t status = cudaMalloc(&memory, bytes);
+    cudaError_t status = cudaMalloc(&memory, bytes);
+    if (status == cudaErrorMemoryAllocation && !capture_->freed.empty()) {
+      cudaGetLastError();
+      next_graph();
+      status = cudaMalloc(&memory, bytes);
+    }
     if (status == cudaErrorMemoryAllocation) {
       cudaGetLastError();
       fail("out of GPU memory: ", bytes >> 20, " MiB more were needed, with ", arena.use().reserved_bytes >> 20,
            " MiB in use");
     }
     check(status, "allocate memory");
-    return {memory, [](void* data) { cudaFree(data); }};  // It waits for the kernels that still use the memory.
+    return {memory, [capture = capture_](void* data) {
+              const std::shared_ptr<void> owner(data, cudaFree);  // It waits for the kernels that have been launched.
+              if (capture->active) capture->freed.push_back(owner);
+            }};
   }
 
   cudaStream_t stream_;
-  std::shared_ptr<void> own_stream_;
+  Shared<cudaStream_t> own_stream_;
   std::shared_ptr<Fault> fault_;
   std::string name_;
   int capability_ = 0;
+  std::map<const void*, int> code_versions_;
+  std::shared_ptr<Capture> capture_ = std::make_shared<Capture>();
+  kernel::Transfers transfers_;
+  Staging staging_;
+  GraphCache graphs_;
 };
 
 }  // namespace halfstep::detail::cuda

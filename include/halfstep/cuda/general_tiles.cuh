@@ -1,13 +1,16 @@
 #pragma once
 
-#include <halfstep/cuda/lanes.cuh>
+#include <halfstep/cuda/tasks.cuh>
 
 // Attention's kernels multiply a block's own rows with a tile of 32 other rows, and leave the how to an engine:
 //
 //   own_rows, rows, entries     the block's rows; each thread has `entries` of the tile's columns in `rows` of them
 //   row(r), column(e)           which those are
-//   hold(slice), stage<Slot>()  prepare the own rows once, and each tile; a tile lasts until its slot is used again
+//   hold(slice)                 prepares the own rows
+//   fetch(slot, slice)          starts to prepare a tile, which is ready after arrive() and a barrier; there are 4 slots
+//   stage(slice)                prepares a tile at once, which lasts until the next call
 //   products(own, tile, s)      s = own tile'
+//   row_dots(own, own, dots)    the dot products of two sets of own rows
 //   Sums                        [own rows, up to `span` features], to which weights times a tile are added
 //   row_sum(x), row_max(x)      over the threads that share a row
 namespace halfstep::detail::cuda {
@@ -29,15 +32,25 @@ struct GeneralTiles {
   using A = Wide<T>;
   using Rows = Slice<const T>;
   static constexpr int rows = 4, entries = 1, own_rows = rows * block_warps, span = 2 * warp_size;
+  static constexpr int forward_blocks = 1, query_blocks = 1, key_blocks = 1;
 
   __device__ static int row(int r) { return warp() * rows + r; }
   __device__ static int column(int /*entry*/) { return lane(); }
   __device__ static A row_sum(A x) { return Lanes<A>::sum(x); }
   __device__ static A row_max(A x) { return Lanes<A>::max(x); }
   __device__ static Rows hold(const Rows& own) { return own; }
-  template <int Slot>
-  __device__ static Rows stage(const Rows& tile) {
-    return tile;
+  __device__ static Rows fetch(int /*slot*/, const Rows& tile) { return tile; }
+  __device__ static void arrive() {}
+  __device__ static Rows stage(const Rows& tile) { return tile; }
+
+  __device__ static void row_dots(const Rows& a, const Rows& b, A (&dots)[rows]) {
+    for (int r = 0; r < rows; ++r) {
+      const Index at = row(r) * a.stride;
+      A sum = 0;
+      for (Index i = 0; row(r) < a.count && i < a.size; i += warp_size)
+        sum += Lanes<A>::load(a.data + at + i, a.size - i) * Lanes<A>::load(b.data + at + i, a.size - i);
+      dots[r] = row_sum(sum);
+    }
   }
 
   __device__ static void products(const Rows& own, const Rows& tile, A (&s)[rows][entries]) {

@@ -2,8 +2,12 @@
 
 #include <halfstep/backend/kernel_list.hpp>
 #include <halfstep/cuda/attention.cuh>
+#include <halfstep/cuda/column_sums.cuh>
 #include <halfstep/cuda/gemm.cuh>
+#include <halfstep/cuda/layer_norm.cuh>
 #include <halfstep/cuda/relative_attention.cuh>
+#include <halfstep/cuda/scatter.cuh>
+#include <halfstep/cuda/transfers.cuh>
 
 namespace halfstep::detail::cuda {
 
@@ -11,6 +15,7 @@ namespace halfstep::detail::cuda {
 template <class Kernel>
 __attribute__((used)) void Backend::run(const Kernel& kernel) {
   const DeviceScope scope(options.device_index);
+  if constexpr (!std::is_same_v<Kernel, kernel::Transfers>) before_kernel();
   execute(*this, kernel);
 }
 

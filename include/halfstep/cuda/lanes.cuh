@@ -1,17 +1,12 @@
 #pragma once
 
 #include <halfstep/backend/kernels/columns.hpp>
-#include <halfstep/cuda/backend.hpp>
+#include <halfstep/cuda/launch.cuh>
+#include <halfstep/cuda/pack.cuh>
 
 #include <cub/warp/warp_reduce.cuh>
 
 namespace halfstep::detail::cuda {
-
-inline constexpr int warp_size = 32, block_warps = 4, block_threads = warp_size * block_warps;
-inline constexpr unsigned whole_warp = 0xFFFFFFFFU;
-
-__device__ inline int lane() { return static_cast<int>(threadIdx.x % warp_size); }
-__device__ inline int warp() { return static_cast<int>(threadIdx.x / warp_size); }
 
 struct Larger {
   template <class A>
@@ -69,29 +64,40 @@ struct Lanes {
   }
 };
 
-template <class Kernel>
-__global__ void __launch_bounds__(block_threads) run_tasks(const Kernel kernel, Index tasks) {
-  const Index task = Index{blockIdx.x} * block_warps + warp();
-  if (task < tasks) kernel::run_task<Lanes<typename Kernel::Acc>>(kernel, task);
-}
+/// The same with four floats to a lane, for kernels that stream through memory.
+struct PackLanes : Lanes<float> {
+  static constexpr int own = 4;
+  using V = Pack<float, own>;
+  using Narrow = PackLanes;
+  static constexpr Index width = own * warp_size;
 
-template <class... Parameters>
-void start(Backend& backend, Index blocks, void (*function)(Parameters...),
-           std::type_identity_t<Parameters>... arguments) {
-  if (blocks == 0 || backend.shapes_only()) return;
-  require(blocks < Index{1} << 31, "CUDA: a tensor is too large for one launch, which would take ", blocks, " blocks");
-  void* pointers[] = {&arguments...};
-  const cudaError_t status =
-      cudaLaunchKernel(reinterpret_cast<const void*>(function), dim3(static_cast<unsigned>(blocks)),
-                       dim3(block_threads), pointers, 0, backend.stream());
-  check(status, status == cudaErrorNoKernelImageForDevice ? "run on this GPU; build with its CMAKE_CUDA_ARCHITECTURES"
-                                                          : "launch a kernel");
-}
+  template <class T>
+  __device__ HALFSTEP_INLINE static V load(const T* from, Index left) {
+    return load_some<own>(from + own * lane(), left - own * lane());
+  }
+  template <class T>
+  __device__ HALFSTEP_INLINE static void store(T* to, const V& value, Index left) {
+    store_some(to + own * lane(), value, left - own * lane());
+  }
 
-/// Runs a kernel that brings its own body, a warp to a task.
-template <class Kernel>
-void execute(Backend& backend, const Kernel& kernel) {
-  start(backend, ceil_div(kernel.tasks(), block_warps), run_tasks<Kernel>, kernel, kernel.tasks());
-}
+  __device__ static float sum(const V& value) { return Lanes::sum(total_of(value)); }
+  __device__ static float max(const V& v) {
+    return Lanes::max(math::larger(math::larger(v.at[0], v.at[1]), math::larger(v.at[2], v.at[3])));
+  }
+  __device__ static auto positions(std::uint32_t first) { return counting_from<own>(first + own * lane()); }
+};
+
+/// A whole block, for a kernel of one task that has a long loop and no values in lanes.
+struct BlockLanes {
+  static constexpr int threads = 512;
+
+  __device__ static bool leader() { return threadIdx.x == 0; }
+  __device__ static void barrier() { __syncthreads(); }
+
+  template <class F>
+  __device__ static void each(Index count, const F& function) {
+    for (Index i = threadIdx.x; i < count; i += threads) function(i);
+  }
+};
 
 }  // namespace halfstep::detail::cuda

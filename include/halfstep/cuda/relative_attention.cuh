@@ -31,11 +31,11 @@ struct Band {
     __syncthreads();
     for (int t = 0; t < tiles; ++t) {
       Scores part;
-      E::products(own, E::template stage<2>(rows.from(t * tile_rows)), part);
-      each([&](int r, int e) { products[E::row(r)][t * tile_rows + E::column(e)] = part[r][e]; });
+      E::products(own, E::stage(rows.from(t * tile_rows)), part);
+      each_score<E>([&](int r, int e) { products[E::row(r)][t * tile_rows + E::column(e)] = part[r][e]; });
     }
     __syncthreads();
-    each([&](int r, int e) {
+    each_score<E>([&](int r, int e) {
       if (const int at = origin + E::column(e) - E::row(r); at >= 0) s[r][e] += products[E::row(r)][at];
     });
   }
@@ -44,15 +44,15 @@ struct Band {
   __device__ void add_weighted_rows(const Scores& weights, typename E::Sums& sums) const {
     auto& spread = by_own_row();
     __syncthreads();
-    each([&](int r, int e) { spread[E::row(r)][E::column(e)] = weights[r][e]; });
+    each_score<E>([&](int r, int e) { spread[E::row(r)][E::column(e)] = weights[r][e]; });
     __syncthreads();
     for (int t = 0; t < tiles; ++t) {
       Scores part;
-      each([&](int r, int e) {
+      each_score<E>([&](int r, int e) {
         const int column = t * tile_rows + E::column(e) + E::row(r) - origin;
         part[r][e] = column >= 0 && column < tile_rows ? spread[E::row(r)][column] : A(0);
       });
-      sums.add(part, E::template stage<2>(rows.from(t * tile_rows)));
+      sums.add(part, E::stage(rows.from(t * tile_rows)));
     }
   }
 
@@ -64,18 +64,12 @@ struct Band {
     for (int t = 0; t < holds; ++t) {
       Scores part;
       E::products(E::hold(rows.from(t * E::own_rows)), tile, part);
-      each([&](int r, int e) { products[t * E::own_rows + E::row(r)][E::column(e)] = part[r][e]; });
+      each_score<E>([&](int r, int e) { products[t * E::own_rows + E::row(r)][E::column(e)] = part[r][e]; });
     }
     __syncthreads();
-    each([&](int r, int e) {
+    each_score<E>([&](int r, int e) {
       if (const int at = origin + E::row(r) + direction * E::column(e); at >= 0) s[r][e] += products[at][E::column(e)];
     });
-  }
-
-  template <class F>
-  __device__ static void each(const F& f) {
-#pragma unroll
-    for (int i = 0; i < E::rows * E::entries; ++i) f(i / E::entries, i % E::entries);
   }
 
  private:
@@ -143,13 +137,13 @@ struct QueryTerms : RelativeShare<E, T> {
 
   __device__ void add_scores(Index first, Scores& s) const {
     band(first).add_own_products(held, s);
-    Band<E, T>::each(
+    each_score<E>(
         [&](int r, int e) { s[r][e] += this->segment_score(this->share.top + E::row(r), first + E::column(e)); });
   }
 
   __device__ void add_gradients(Index first, const Scores& ds) {
     band(first).add_weighted_rows(ds, query_gradient);
-    Band<E, T>::each([&](int r, int e) {
+    each_score<E>([&](int r, int e) {
       if (this->other_segment(this->share.top + E::row(r), first + E::column(e))) across_gradient[r] += ds[r][e];
     });
   }
@@ -175,8 +169,8 @@ struct KeyTerms : RelativeShare<E, T> {
   __device__ void add_scores(Index first, Scores& s) const {
     const Index top = this->share.top;
     const Band<E, T> band(this->table(), top - first + this->queries - 1, tile_rows - 1);
-    band.add_tile_products(E::template stage<2>(this->distance_queries(first)), -1, s);
-    Band<E, T>::each([&](int r, int e) { s[r][e] += this->segment_score(first + E::column(e), top + E::row(r)); });
+    band.add_tile_products(E::stage(this->distance_queries(first)), -1, s);
+    each_score<E>([&](int r, int e) { s[r][e] += this->segment_score(first + E::column(e), top + E::row(r)); });
   }
   __device__ void add_gradients(Index /*first*/, const Scores& /*ds*/) const {}
   __device__ void store_gradients(int /*r*/) const {}
@@ -192,6 +186,7 @@ template <class E, class T>
 __global__ void __launch_bounds__(block_threads)
     table_backward(const kernel::RelativeAttentionBackward<T> b, const Wide<T>* dots) {
   using A = Wide<T>;
+  await_inputs();
   const kernel::Attention<T>& a = b.content.forward;
   const Share<E, T> share(a, distance_rows(a));
   const RelativeShare<E, T> own{share, b.terms};
@@ -203,20 +198,24 @@ __global__ void __launch_bounds__(block_threads)
 
   for (Index first = begin; first < least(own.queries, share.keys - shift); first += tile_rows) {
     A s[E::rows][E::entries], ds[E::rows][E::entries] = {};
-    const auto queries = E::template stage<0>(own.distance_queries(first));
+    __syncthreads();
+    const auto queries = E::fetch(0, own.distance_queries(first));
+    E::arrive();
+    __syncthreads();
     E::products(table, queries, s);
     const auto add_products = [&](const T* per_key, const T* per_query, A(&to)[E::rows][E::entries]) {
       const Band<E, T> band(share.slice(per_key, a.keys, 0), first + shift, 0);
-      band.add_tile_products(E::template stage<1>(share.slice(per_query, a.queries, first)), 1, to);
+      band.add_tile_products(E::stage(share.slice(per_query, a.queries, first)), 1, to);
     };
     add_products(a.k, a.q, s);
     add_products(a.v, b.content.gradient, ds);
-    Band<E, T>::each([&](int r, int e) {
+    each_score<E>([&](int r, int e) {
       const Index query = first + E::column(e), key = query + shift + E::row(r);
       if (query < own.queries && key >= 0 && key < share.keys) {
         const Index at = share.statistic(query);
-        const A weight = math::exp((s[r][e] + own.segment_score(query, key)) * a.scale - a.log_totals[at]);
-        ds[r][e] = weight * (ds[r][e] * share.kept(query, key) - dots[at]) * a.scale;
+        const A weight = fast_exp2(share.score(s[r][e] + own.segment_score(query, key)) - a.log_totals[at]);
+        const bool kept = share.keeps(static_cast<std::uint32_t>(query), static_cast<std::uint32_t>(key));
+        ds[r][e] = weight * ((kept ? ds[r][e] * a.scale * a.mask.template kept_scale<A>() : 0) - dots[at]);
       } else {
         ds[r][e] = 0;
       }
@@ -233,8 +232,8 @@ __global__ void __launch_bounds__(block_threads)
 template <class T>
 void execute(Backend& backend, const kernel::RelativeAttention<T>& relative) {
   const kernel::Attention<T>& a = relative.content;
-  with_engine<T, 64>(a.head_size, [&]<class E>(E) {
-    start(backend, attention_blocks<E>(a, a.queries), attend<E, T, QueryTerms<E, T>>, a, {relative.terms, {}});
+  with_engine<T, 64>(backend, a.head_size, [&]<class E>(E) {
+    start(backend, {attention_blocks<E>(a, a.queries)}, attend<E, T, QueryTerms<E, T>>, a, {relative.terms, {}});
   });
 }
 
@@ -242,14 +241,14 @@ template <class T>
 void execute(Backend& backend, const kernel::RelativeAttentionBackward<T>& relative) {
   const kernel::AttentionBackward<T>& b = relative.content;
   const kernel::Attention<T>& a = b.forward;
-  const Buffer<Wide<T>> dots = output_dots(backend, b);
+  const Buffer<Wide<T>> dots(backend, a.queries.rows * a.heads, Purpose::workspace);
   const RelativeArguments<T> arguments{relative.terms, relative.gradients};
-  with_engine<T, 64>(a.head_size, [&]<class E>(E) {
-    start(backend, attention_blocks<E>(a, a.queries), attend_backward<E, T, false, QueryTerms<E, T>>, b, dots.data(),
+  with_engine<T, 64>(backend, a.head_size, [&]<class E>(E) {
+    start(backend, {attention_blocks<E>(a, a.queries)}, queries_backward<E, T, QueryTerms<E, T>>, b, dots.data(),
           arguments);
-    start(backend, attention_blocks<E>(a, a.keys), attend_backward<E, T, true, KeyTerms<E, T>>, b, dots.data(),
+    start(backend, {attention_blocks<E>(a, a.keys)}, keys_backward<E, T, KeyTerms<E, T>>, b, dots.data(),
           arguments);
-    start(backend, attention_blocks<E>(a, distance_rows(a)), table_backward<E, T>, relative, dots.data());
+    start(backend, {attention_blocks<E>(a, distance_rows(a))}, table_backward<E, T>, relative, dots.data());
   });
 }
 

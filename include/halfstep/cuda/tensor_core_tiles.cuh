@@ -1,122 +1,98 @@
 #pragma once
 
 #include <halfstep/cuda/general_tiles.cuh>
+#include <halfstep/cuda/mma.cuh>
 
 namespace halfstep::detail::cuda {
 
-/// The lowest compute capability whose tensor cores have the instructions used here for T.
-template <class T>
-inline constexpr int tensor_core_capability = std::is_same_v<T, half> ? 75 : 80;
-
-/// c[16, 8] += a[16, 16] b[16, 8], in the register layouts of PTX's mma.
-template <class T>
-__device__ inline void mma(float (&c)[4], const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1) {
-#if __CUDA_ARCH__ >= 800
-  if constexpr (std::is_same_v<T, half>) {
-    asm volatile(
-        "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
-  } else {
-    asm volatile(
-        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
-  }
-#elif __CUDA_ARCH__ >= 750
-  if constexpr (std::is_same_v<T, half>) {
-    for (int i = 0; i < 2; ++i) {
-      asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
-                   : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-                   : "r"(a[2 * i]), "r"(a[2 * i + 1]), "r"(i == 0 ? b0 : b1));
-    }
-  } else {
-    __trap();
-  }
-#else
-  __trap();
-#endif
-}
-
-/// Reads eight columns of a tile's 32 rows as two b operands. Each lane names one row.
-__device__ inline void load_columns(std::uint32_t (&b)[4], const void* row) {
-#if __CUDA_ARCH__ >= 750
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
-               : "=r"(b[0]), "=r"(b[1]), "=r"(b[2]), "=r"(b[3])
-               : "r"(static_cast<std::uint32_t>(__cvta_generic_to_shared(row)))
-               : "memory");
-#else
-  __trap();
-#endif
-}
-
 /// The engine of general_tiles.cuh for 16-bit types. A warp has 16 rows, which stay in its registers; four
-/// neighbouring lanes share a row.
+/// neighbouring lanes share a row. All memory is moved in pieces of 16 bytes.
 template <class T, int Size>
 struct TensorCoreTiles {
   using A = float;
   using Rows = Slice<const T>;
   using Word = std::uint32_t;
-  static constexpr int rows = 2, entries = 8, own_rows = 16 * block_warps, span = Size;
-  // 16 bytes of padding spread eight rows over all banks.
-  static constexpr int row_words = Size / 2 + 4;
-  using Tile = const Word (*)[row_words];
+  static constexpr int rows = 2, entries = 8, own_rows = 16 * block_warps, span = Size, pieces = Size / 8;
+  /// How many blocks of each kernel should fit the registers of a multiprocessor.
+  static constexpr int forward_blocks = Size > 64 ? 3 : 5, query_blocks = Size > 64 ? 2 : 4,
+                       key_blocks = Size > 64 ? 1 : 3;
+  // A piece of padding spreads eight rows over all banks.
+  using Row = uint4[pieces + 1];
+  using Tile = const Row*;
 
   struct Fragments {
-    Word a[Size / 16][4];
+    uint4 of_row[rows][pieces / 4];
   };
 
   __device__ static int row(int r) { return warp() * 16 + lane() / 4 + 8 * r; }
   __device__ static int column(int entry) { return entry / 2 * 8 + lane() % 4 * 2 + entry % 2; }
+
+  /// A dot product may take the features in any order, so a lane has whole pieces. These avoid bank conflicts.
+  __device__ static int piece(int i) { return Size == 32 ? lane() % 4 : lane() % 4 * 2 + i % 2 + i / 2 * 8; }
 
   __device__ static float row_sum(float x) {
     x += __shfl_xor_sync(whole_warp, x, 1);
     return x + __shfl_xor_sync(whole_warp, x, 2);
   }
   __device__ static float row_max(float x) {
-    x = math::larger(x, __shfl_xor_sync(whole_warp, x, 1));
-    return math::larger(x, __shfl_xor_sync(whole_warp, x, 2));
+    x = ::fmaxf(x, __shfl_xor_sync(whole_warp, x, 1));
+    return ::fmaxf(x, __shfl_xor_sync(whole_warp, x, 2));
   }
-
-  __device__ static Word pair(float low, float high) { return T(low).bits() | Word{T(high).bits()} << 16; }
 
   __device__ static Fragments hold(const Rows& own) {
     Fragments held;
 #pragma unroll
-    for (int i = 0; i < Size / 4; ++i) {
-      const Word* words = reinterpret_cast<const Word*>(own.data + row(i % 2) * own.stride);
-      held.a[i / 4][i % 4] = row(i % 2) < own.count ? words[i / 2 * 4 + lane() % 4] : 0;
+    for (int i = 0; i < rows * pieces / 4; ++i) {
+      const auto* from = reinterpret_cast<const uint4*>(own.data + row(i % 2) * own.stride);
+      held.of_row[i % 2][i / 2] = row(i % 2) < own.count ? from[piece(i / 2)] : uint4{};
     }
     return held;
   }
 
-  template <int Slot>
+  __device__ static Tile fetch(int slot, const Rows& tile) {
+    __shared__ Row slots[4][tile_rows];
+    return start_filling(slots[slot], tile);
+  }
+  __device__ static void arrive() { finish_copies(); }
+
   __device__ static Tile stage(const Rows& tile) {
-    __shared__ __align__(16) Word staged[tile_rows][row_words];
+    __shared__ Row staged[tile_rows];
     __syncthreads();
-    for (int i = static_cast<int>(threadIdx.x); i < tile_rows * Size / 8; i += block_threads) {
-      const int r = i / (Size / 8), piece = i % (Size / 8);
-      reinterpret_cast<uint4*>(staged[r])[piece] =
-          r < tile.count ? reinterpret_cast<const uint4*>(tile.data + r * tile.stride)[piece] : uint4{};
-    }
+    start_filling(staged, tile), finish_copies();
     __syncthreads();
     return staged;
   }
 
   __device__ static void products(const Fragments& own, Tile tile, float (&s)[rows][entries]) {
+    float c[tile_rows / 8][4] = {};
 #pragma unroll
-    for (int n = 0; n < tile_rows / 8; ++n) {
-      const Word* words = tile[8 * n + lane() / 4] + lane() % 4;
-      float c[4] = {};
+    for (int i = 0; i < pieces / 4; ++i) {
+      const uint4 &upper = own.of_row[0][i], &lower = own.of_row[1][i];
 #pragma unroll
-      for (int k = 0; k < Size / 16; ++k) mma<T>(c, own.a[k], words[8 * k], words[8 * k + 4]);
-      s[0][2 * n] = c[0], s[0][2 * n + 1] = c[1], s[1][2 * n] = c[2], s[1][2 * n + 1] = c[3];
+      for (int n = 0; n < tile_rows / 8; ++n) {
+        const uint4 b = tile[8 * n + lane() / 4][piece(i)];
+        mma<T>(c[n], {upper.x, lower.x, upper.y, lower.y}, b.x, b.y);
+        mma<T>(c[n], {upper.z, lower.z, upper.w, lower.w}, b.z, b.w);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < rows * entries; ++i) s[i / 2 % 2][i / 4 * 2 + i % 2] = c[i / 4][i % 4];
+  }
+
+  __device__ static void row_dots(const Fragments& a, const Fragments& b, float (&dots)[rows]) {
+    const auto values = [](const uint4& words) { return Stored<T, 8>{{words.x, words.y, words.z, words.w}}.widened(); };
+#pragma unroll
+    for (int r = 0; r < rows; ++r) {
+      Eight sum(0);
+#pragma unroll
+      for (int i = 0; i < pieces / 4; ++i) sum = sum + values(a.of_row[r][i]) * values(b.of_row[r][i]);
+      dots[r] = row_sum(total_of(sum));
     }
   }
 
   struct Sums {
     Index first;  ///< Always 0: a block has all features.
-    float c[Size / 8][4] = {};
+    float c[pieces][4] = {};
 
     __device__ void scale(int r, float factor) {
 #pragma unroll
@@ -127,23 +103,48 @@ struct TensorCoreTiles {
     __device__ void add(const float (&weights)[rows][entries], Tile tile) {
       Word a[2][4];
 #pragma unroll
-      for (int i = 0; i < 8; ++i) a[i / 4][i % 4] = pair(weights[i % 2][i / 2 * 2], weights[i % 2][i / 2 * 2 + 1]);
+      for (int i = 0; i < 8; ++i)
+        a[i / 4][i % 4] = pair_of<T>(weights[i % 2][i / 2 * 2], weights[i % 2][i / 2 * 2 + 1]);
 #pragma unroll
-      for (int n = 0; n < Size / 8; ++n) {
+      for (int n = 0; n < pieces; ++n) {
         Word b[4];
-        load_columns(b, tile[lane()] + 4 * n);
+        load_columns(b, &tile[lane()][n]);
         mma<T>(c[n], a[0], b[0], b[1]);
         mma<T>(c[n], a[1], b[2], b[3]);
       }
     }
 
     __device__ void store(int r, const Slice<T>& out, float factor) const {
-      if (row(r) >= out.count) return;
-      Word* words = reinterpret_cast<Word*>(out.data + row(r) * out.stride) + lane() % 4;
+      auto* to = reinterpret_cast<uint4*>(out.data + row(r) * out.stride);
 #pragma unroll
-      for (int n = 0; n < Size / 8; ++n) words[4 * n] = pair(c[n][2 * r] * factor, c[n][2 * r + 1] * factor);
+      for (int n = 0; n < pieces; n += 4) {
+        Word w[4];
+#pragma unroll
+        for (int i = 0; i < 4; ++i) w[i] = pair_of<T>(c[n + i][2 * r] * factor, c[n + i][2 * r + 1] * factor);
+        // A row's four lanes each have a word of four pieces, and each get one whole piece.
+        exchange(w[0], w[1], 1), exchange(w[2], w[3], 1), exchange(w[0], w[2], 2), exchange(w[1], w[3], 2);
+        if (row(r) < out.count) to[n + lane() % 4] = {w[0], w[1], w[2], w[3]};
+      }
     }
   };
+
+ private:
+  __device__ static Tile start_filling(Row* to, const Rows& tile) {
+    const int count = static_cast<int>(least(tile.count, tile_rows)), at = static_cast<int>(threadIdx.x % pieces);
+#pragma unroll
+    for (int i = 0; i < tile_rows * pieces / block_threads; ++i) {
+      const int r = static_cast<int>(threadIdx.x / pieces) + i * block_threads / pieces;
+      start_copy(&to[r][at], tile.data + (r < count ? r * tile.stride : 0) + 8 * at, r < count);
+    }
+    return to;
+  }
+
+  /// Transposes the 2 x 2 words of two lanes that differ in `bit`.
+  __device__ static void exchange(Word& first, Word& second, int bit) {
+    const bool upper = (lane() & bit) != 0;
+    const Word other = __shfl_xor_sync(whole_warp, upper ? first : second, bit);
+    first = upper ? other : first, second = upper ? second : other;
+  }
 };
 
 }  // namespace halfstep::detail::cuda

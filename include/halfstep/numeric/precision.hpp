@@ -37,6 +37,9 @@ struct NumberTraits<double> {
   static constexpr int digits = 53, max_exponent = 1024;
 };
 
+/// For Precision<tf32>, on a GPU: everything is float, but matrix products round their operands to 11 digits.
+struct tf32;
+
 /// How an updated weight and its moments are stored in the master type.
 enum class Rounding { nearest, stochastic };
 
@@ -44,7 +47,7 @@ namespace detail {
 
 template <class T>
 using Canonical = std::conditional_t<std::is_same_v<T, __half>, half,
-                                     std::conditional_t<std::is_same_v<T, __nv_bfloat16>, bfloat16, T>>;
+                                     std::conditional_t<std::is_same_v<T, __nv_bfloat16>, bfloat16, std::conditional_t<std::is_same_v<T, tf32>, float, T>>>;
 
 /// The type in which arithmetic on T is done.
 template <class T>
@@ -59,7 +62,7 @@ HALFSTEP_HOST_DEVICE HALFSTEP_INLINE To convert(From value) {
   }
 }
 
-template <class Compute, class Master>
+template <class Compute, class Master, bool Tf32 = false>
 struct Policy {
   static_assert(std::is_same_v<Master, Wide<Compute>> ||
                     (std::is_same_v<Master, bfloat16> && std::is_same_v<Compute, bfloat16>),
@@ -71,17 +74,19 @@ struct Policy {
   using accumulator = Wide<Compute>;  ///< Sums, statistics, losses and parameter gradients.
   using moment = Master;              ///< Optimizer state.
   static constexpr Rounding rounding = std::is_same_v<Master, accumulator> ? Rounding::nearest : Rounding::stochastic;
+  static constexpr bool tf32_products = Tf32;
 };
 
 }  // namespace detail
 
 /// The policy that decides every element type of a model.
 template <class Compute, class Master = detail::Wide<Compute>>
-using Precision = detail::Policy<detail::Canonical<Compute>, detail::Canonical<Master>>;
+using Precision = detail::Policy<detail::Canonical<Compute>, detail::Canonical<Master>, std::is_same_v<Compute, tf32>>;
 
-/// "fp32", "fp16", "bf16", "pure-bf16" or "fp64".
+/// "fp32", "tf32", "fp16", "bf16", "pure-bf16" or "fp64".
 template <class P>
 std::string precision_name() {
+  if (P::tf32_products) return "tf32";
   return std::string(P::rounding == Rounding::stochastic ? "pure-" : "") + NumberTraits<typename P::compute>::name;
 }
 

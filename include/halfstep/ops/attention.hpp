@@ -33,6 +33,27 @@ struct AttentionCall {
 };
 
 template <class P, class D, class T = typename P::compute>
+AttentionCall<T> attention_call(const Op<P, D>& op, const Layout& queries, const Layout& keys, Index width,
+                                const std::array<Buffer<typename P::compute>, 3>& inputs, const AttentionOptions& options) {
+  const Index size = head_size(op.name(), width, options.heads);
+  AttentionCall<T> call{
+      queries, keys, inputs, op.allocate(queries->rows() * width), {op.runtime, queries->rows() * options.heads}};
+  call.kernel = {queries->count(),
+                 options.heads,
+                 size,
+                 queries->ragged(),
+                 keys->ragged(),
+                 inputs[0].data(),
+                 inputs[1].data(),
+                 inputs[2].data(),
+                 call.out.data(),
+                 call.log_totals.data(),
+                 static_cast<Wide<T>>(1 / std::sqrt(static_cast<double>(size))),
+                 next_mask(op.runtime, options.dropout, op.name())};
+  return call;
+}
+
+template <class P, class D, class T = typename P::compute>
 AttentionCall<T> prepare_attention(const Op<P, D>& op, const Activation<P, D>& q, const Activation<P, D>& k,
                                    const Activation<P, D>& v, const AttentionOptions& options) {
   const Layout& queries = require_sequences(q, op.name());
@@ -42,25 +63,7 @@ AttentionCall<T> prepare_attention(const Op<P, D>& op, const Activation<P, D>& q
            k.shape(), " and ", v.shape());
   op.check(queries->count() == keys->count(), queries->count(), " sequences of queries, but ", keys->count(),
            " of keys");
-  const Index size = head_size(op.name(), q.shape()[1], options.heads);
-  AttentionCall<T> call{queries,
-                        keys,
-                        {Access::buffer(q), Access::buffer(k), Access::buffer(v)},
-                        op.allocate(q.shape().elements()),
-                        {op.runtime, queries->rows() * options.heads}};
-  call.kernel = {queries->count(),
-                 options.heads,
-                 size,
-                 queries->ragged(),
-                 keys->ragged(),
-                 call.inputs[0].data(),
-                 call.inputs[1].data(),
-                 call.inputs[2].data(),
-                 call.out.data(),
-                 call.log_totals.data(),
-                 static_cast<Wide<T>>(1 / std::sqrt(static_cast<double>(size))),
-                 next_mask(op.runtime, options.dropout, op.name())};
-  return call;
+  return attention_call(op, queries, keys, q.shape()[1], {Access::buffer(q), Access::buffer(k), Access::buffer(v)}, options);
 }
 
 }  // namespace detail

@@ -7,6 +7,22 @@
 
 namespace halfstep::detail {
 
+template <class T>
+bool sums_in_layer_norm(const kernel::Rows& rows) {
+  return rows.rows * rows.width > 0 && rows.width % 8 == 0 && rows.width <= kernel::LayerNormBackwardWithSums<T>::widest;
+}
+
+/// Returns the partial sums of x's gradient.
+template <class P, class D, class Kernel>
+PartialSums launch_with_sums(const Backward<P, D>& back, Kernel kernel, const ParameterUse<P>& weight,
+                             const ParameterUse<P>& bias) {
+  const PartialSums all{{back.runtime, kernel.parts() * 3 * kernel.width, Purpose::workspace}, kernel.parts(), 0, 3 * kernel.width};
+  kernel.partial = all.values.data();
+  back.launch(kernel);
+  back.add_sums(weight, all.piece(0, 3)), back.add_sums(bias, all.piece(1, 3));
+  return all.piece(2, 3);
+}
+
 /// LayerNorm(dropout(x) + residual) over the last axis, in one pass. The residual is optional.
 template <class P, class D>
 Activation<P, D> layer_norm(const Activation<P, D>& x, const Matching<P, D>* residual, double dropout_rate,
@@ -33,15 +49,23 @@ Activation<P, D> layer_norm(const Activation<P, D>& x, const Matching<P, D>* res
                                  bias.data(), out.data(), normalized.data(), inverse.data(), static_cast<A>(epsilon),
                                  mask, owners_of(shape, layout, rows.rows)});
   return op.result(out, shape, layout, [=, has_residual = residual != nullptr](auto& back) {
-    const T* dy = back.gradient.data();
-    sum_into_parameter(back, weight, rows.rows, dy, normalized.data());
-    sum_into_parameter(back, bias, rows.rows, dy);
-    if (!back.wants(0) && !(has_residual && back.wants(1))) return;
+    const bool with_sums = sums_on_the_way<P, D> && sums_in_layer_norm<T>(rows);
+    if (!with_sums) {
+      sum_into_parameter(back, weight, rows.rows, back.gradient.data(), normalized.data());
+      sum_into_parameter(back, bias, rows.rows, back.gradient.data());
+      if (!back.wants(0) && !(has_residual && back.wants(1))) return;
+    }
     const auto sum = back.reuse_gradient();
     const auto dropped = mask.active() ? back.allocate(sum.size()) : Buffer<T>{};
-    back.launch(kernel::LayerNormBackward<T>{rows, dy, normalized.data(), inverse.data(), weight.data(), sum.data(),
-                                             dropped.data(), mask, owners_of(shape, layout, rows.rows)});
-    back.give(0, dropped ? dropped : sum);
+    const kernel::LayerNormBackward<T> kernel{rows, back.gradient.data(), normalized.data(), inverse.data(), weight.data(), sum.data(),
+                                             dropped.data(), mask, owners_of(shape, layout, rows.rows)};
+    PartialSums of_input;
+    if (!with_sums) {
+      back.launch(kernel);
+    } else if constexpr (sums_on_the_way<P, D>) {
+      of_input = launch_with_sums(back, kernel::LayerNormBackwardWithSums<T>{kernel}, weight, bias);
+    }
+    back.give(0, dropped ? dropped : sum, of_input);
     if (has_residual) back.give(1, sum);
   });
 }

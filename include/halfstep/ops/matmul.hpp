@@ -35,6 +35,31 @@ Activation<P, D> batched_product(const Activation<P, D>& a, const Activation<P, 
   });
 }
 
+/// Gives the bias its gradient, and returns that of the sum `before` the function.
+template <class P, class D, class T>
+Buffer<T> through_bias(const Backward<P, D>& back, const ParameterUse<P>& bias, const kernel::Rows& rows,
+                       kernel::Function function, const Buffer<T>& before) {
+  const Buffer<T> dz = before ? back.reuse_gradient() : back.gradient;
+  const auto apply_slope = [&] {
+    if (before) back.launch(kernel::Unary<T>{{dz.size()}, function, before.data(), back.gradient.data(), dz.data()});
+  };
+  if constexpr (sums_on_the_way<P, D>) {
+    if (bias.trained && dz.size() > 0 && rows.width % 8 == 0) {
+      if (function == kernel::Function::gelu) {
+        back.add_sums(bias, partial_sums(back, {rows, back.gradient.data(), before.data(), dz.data()}));
+      } else {
+        apply_slope();
+        const bool known = !before && back.gradient_sums().width == rows.width;
+        back.add_sums(bias, known ? back.gradient_sums() : partial_sums(back, {rows, dz.data()}));
+      }
+      return dz;
+    }
+  }
+  apply_slope();
+  sum_into_parameter(back, bias, rows.rows, dz.data());
+  return dz;
+}
+
 /// Which of the two a weight's first axis is. Its other axes count as one.
 enum class WeightOrder { outputs_first, inputs_first };
 
@@ -71,9 +96,7 @@ Activation<P, D> linear(const Activation<P, D>& x, const Parameter<P, D>& matrix
   const auto input = weight.trained ? Access::buffer(x) : Buffer<T>{};
   const Shape shape = x.shape().with(-1, outputs);
   return op.result(out, shape, layout_within(x, shape), [=](auto& back) {
-    const Buffer<T> dz = activates ? back.reuse_gradient() : back.gradient;
-    if (activates) back.launch(kernel::Unary<T>{{dz.size()}, function, before.data(), back.gradient.data(), dz.data()});
-    sum_into_parameter(back, bias, rows, dz.data());
+    const Buffer<T> dz = through_bias(back, bias, {rows, outputs}, function, before);
     if (weight.trained) {
       const auto [sum, accumulate] = back.target(weight);
       const T *left = turned ? dz.data() : input.data(), *right = turned ? input.data() : dz.data();

@@ -36,4 +36,12 @@ void sum_into_parameter(const Backward<P, D>& back, const ParameterUse<P>& param
   sum_along<D>(back.runtime, {1, rows, parameter.state->size()}, x, weights, sum, accumulate);
 }
 
+template <class P, class D>
+PartialSums partial_sums(const Backward<P, D>& back, kernel::ColumnSums<typename P::compute> kernel) {
+  const Buffer<float> values(back.runtime, kernel.parts() * kernel.width, Purpose::workspace);
+  kernel.partial = values.data();
+  back.launch(kernel);
+  return {values, kernel.parts(), 0, kernel.width};
+}
+
 }  // namespace halfstep::detail

@@ -71,6 +71,12 @@ class Allocation {
       : memory_(memory.shared_from_this()),
         trace_(memory.trace ? memory.trace->number : 0),
         block_((memory.trace ? memory.trace->arena : memory.arena).allocate(bytes, purpose)) {}
+  /// The part of another that starts at `offset`.
+  Allocation(std::shared_ptr<Allocation> whole, Index offset)
+      : memory_(whole->memory_),
+        trace_(whole->trace_),
+        block_{static_cast<char*>(whole->data()) + offset},
+        whole_(std::move(whole)) {}
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
 
@@ -87,6 +93,11 @@ class Allocation {
   }
   Memory& memory() const { return *memory_; }
 
+  /// Whether this part starts so many bytes after another of the same whole.
+  bool follows(const Allocation& other, Index bytes) const {
+    return whole_ && whole_ == other.whole_ && block_.data == static_cast<char*>(other.block_.data) + bytes;
+  }
+
   /// False once the trace that made it has ended.
   bool exists() const { return trace_ == 0 || (memory_->trace && memory_->trace->number == trace_); }
 
@@ -94,6 +105,7 @@ class Allocation {
   std::shared_ptr<Memory> memory_;
   Index trace_;
   Arena::Block block_;
+  std::shared_ptr<Allocation> whole_;
 };
 
 }  // namespace halfstep::detail

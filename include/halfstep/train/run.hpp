@@ -133,7 +133,9 @@ class Run {
                                              : waiting([&] { return feed_.fetch(rows, epoch()); }));
     };
     const std::uint64_t random_step = runtime_.random.step;
-    StepResult result = train_step(context_, optimizer_, scaler_, loss, read.rows, part);
+    const auto work = [&] { return train_step(context_, optimizer_, scaler_, loss, read.rows, part); };
+    // The first step also makes the optimizer's state, so its graph would serve no other.
+    StepResult result = std::exchange(has_stepped_, true) && options_.graphs ? as_graph(runtime_, work) : work();
     pending_.push_back({std::move(result), std::move(read.rows), random_step});
     ++progress.steps;
     if (pending_.size() % RecordBook::lines == 0) {
@@ -273,7 +275,7 @@ class Run {
   Index epoch_examples_ = 0, planned_bytes_ = 0, kept_step_ = 0;
   std::exception_ptr unsaved_;
   double epoch_sum_ = 0;
-  bool over_ = false;
+  bool over_ = false, has_stepped_ = false;
   Clock::time_point last_report_;
 };
 

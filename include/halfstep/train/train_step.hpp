@@ -33,4 +33,18 @@ StepResult train_step(const Context<D>& context, Optimizer& optimizer, Scaler& s
   return scaler.step(optimizer);
 }
 
+/// step(), with its work submitted to the device in one piece.
+template <class Step>
+StepResult as_graph(Runtime& runtime, const Step& step) {
+  runtime.begin_graph();
+  try {
+    StepResult result = step();
+    runtime.end_graph();
+    return result;
+  } catch (...) {
+    runtime.end_graph();  // The host's state is already that of the work so far.
+    throw;
+  }
+}
+
 }  // namespace halfstep::detail

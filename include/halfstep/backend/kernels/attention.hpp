@@ -24,8 +24,11 @@ struct Attention {
   Acc* log_totals;  ///< [query rows, heads]: the logarithm of each softmax's denominator, in the device's own base.
   Acc scale;
   DropoutMask mask;
+  /// Only for a GPU: q, k and v lie side by side in one matrix, and so do their gradients.
+  bool side_by_side = false;
 
   HALFSTEP_HOST_DEVICE Index width() const { return heads * head_size; }
+  HALFSTEP_HOST_DEVICE Index input_stride() const { return side_by_side ? 3 * width() : width(); }
   /// Dropout's number for a query's first key. It does not depend on how many queries there are.
   HALFSTEP_HOST_DEVICE Index first_element(Index query, Index head, Index key_count) const {
     return (query * heads + head) * key_count;

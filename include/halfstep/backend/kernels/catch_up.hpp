@@ -100,8 +100,8 @@ struct LogUpdate : SingleTask {
   template <class L>
   HALFSTEP_HOST_DEVICE void run(Index /*task*/) const {
     if (record->skipped) return;
-    // Through a reduction, so that every lane has read the length before the leader changes it.
-    const auto before = static_cast<std::int32_t>(L::max(typename L::V(static_cast<double>(*logged))));
+    const std::int32_t before = *logged;
+    L::barrier();  // Before the leader changes it.
     const double rate = slot->rate * record->rate_factor, decay = rate * slot->weight_decay;
     L::each(before, [&](Index t) { log[t].kept *= 1 - decay; });
     L::each(slot->size / slot->width, [&](Index i) { done[slot->rows[i]] = before + 1; });

@@ -18,6 +18,7 @@
 //   positions(first)                   consecutive 32-bit words, for drawing random numbers
 //   prefetch(p, i)                     a hint that p[i] onwards will be used, which need not exist
 //   each(count, f), leader()           calls f(i) once for each i; is true for one lane
+//   barrier()                          waits for all lanes; only in a kernel of one task
 //   copy(to, from, count)              moves bits; without `from`, writes zeros
 //   Narrow                             a team with fewer lanes, or the same one
 //   Memo                               keeps a row's first values between passes, as far as it `holds` them
@@ -84,6 +85,7 @@ class DropoutMask {
       : key_(key),
         first_example_(first_example),
         threshold_(static_cast<std::uint32_t>(rate * 0x1p32)),
+        narrow_scale_(static_cast<float>(1 / (1 - rate))),
         kept_scale_(1 / (1 - rate)) {}
 
   /// For values that all examples share, which must not depend on where a micro-batch starts.
@@ -98,11 +100,20 @@ class DropoutMask {
     return key_.fork(static_cast<std::uint64_t>(first_example_ + example));
   }
 
+  HALFSTEP_HOST_DEVICE bool keeps(RandomKey example, std::uint32_t element) const {
+    return example.magnitude(element) >= threshold_;
+  }
+  template <class A>
+  HALFSTEP_HOST_DEVICE A kept_scale() const {
+    if constexpr (std::is_same_v<A, float>) return narrow_scale_;
+    return static_cast<A>(kept_scale_);
+  }
+
   /// Dropout of x, whose lanes are the given elements of an example.
   HALFSTEP_ANY_LANES
   template <class A, class V, class Words>
   HALFSTEP_HOST_DEVICE HALFSTEP_INLINE V apply_at(const V& x, RandomKey example, const Words& elements) const {
-    const V scale(static_cast<A>(kept_scale_));  // Ahead of the test, so that it can leave the caller's loop.
+    const V scale(kept_scale<A>());  // Ahead of the test, so that it can leave the caller's loop.
     return active() ? choose(example.magnitude(elements) < threshold_, V(0), x * scale) : x;
   }
 
@@ -118,6 +129,7 @@ class DropoutMask {
   RandomKey key_{};
   Index first_example_ = 0;
   std::uint32_t threshold_ = 0;
+  float narrow_scale_ = 1;  // Many GPUs convert a double slowly.
   double kept_scale_ = 1;
 };
 

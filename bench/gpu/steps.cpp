@@ -1,0 +1,182 @@
+// Trains one model with random weights on the GPU through the Trainer, and prints its speed and memory as a line of
+// JSON. A step is forward, backward, clipping and AdamW, with dropout on, from a batch on the host. run.py runs it.
+#include <CLI/CLI.hpp>
+#include <halfstep/cuda.hpp>
+#include <halfstep/halfstep.hpp>
+#include <halfstep/models/bert.hpp>
+#include <halfstep/models/pretrained_images.hpp>
+#include <nlohmann/json.hpp>
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <fstream>
+#include <iostream>
+
+#include "../models.hpp"
+
+namespace hs = halfstep;
+using hs::Index;
+
+namespace {
+
+using Sequences = hs::TokenBatch<hs::Cuda>::Sequences;
+using Context = hs::Context<hs::Cuda>;
+
+struct Flags {
+  std::string model = "bert-base", precision = "bf16", texts, queue;
+  Index batch = 32, length = 128, steps = 20;
+  bool eager = false;
+};
+
+constexpr Index rounds = 4;  // The first is not timed.
+
+/// Token ids from a file, or random ones. Either way the batches of a round all differ.
+template <class P>
+struct TextTask {
+  hs::BertClassifier<P, hs::Cuda> model;
+  Sequences all;
+
+  explicit TextTask(const Flags& flags) : model(bench::config_of(flags.model, flags.length)) {
+    if (!flags.texts.empty()) {
+      all = nlohmann::json::parse(std::ifstream(flags.texts)).get<Sequences>();
+      return;
+    }
+    const auto vocabulary = static_cast<double>(model.config().vocabulary);
+    all.resize(flags.batch * flags.steps);
+    for (Index i = 0; i < std::ssize(all) * flags.length; ++i)
+      all[i / flags.length].push_back(5 + static_cast<std::int32_t>((vocabulary - 5) * hs::detail::RandomKey{}.uniform(i)));
+  }
+
+  Index size_of(Index row) const { return std::ssize(all[row % std::ssize(all)]); }
+
+  auto logits(const Context& context, std::span<const Index> rows) const {
+    Sequences ids;
+    for (const Index row : rows) ids.push_back(all[row % std::ssize(all)]);
+    return model(hs::TokenBatch(context, ids));
+  }
+};
+
+template <class P>
+struct ImageTask {
+  hs::ImageClassifier<P, hs::Cuda> model;
+  hs::HostTensor<typename P::compute> images;
+
+  explicit ImageTask(const Flags& flags) : model(config_of(flags)), images{{flags.batch, flags.length, flags.length, 3}} {
+    for (Index i = 0, size = images.shape.elements(); i < size; ++i)
+      images.values.push_back(hs::detail::convert<typename P::compute>(4 * hs::detail::RandomKey{}.uniform(i) - 2));
+  }
+
+  static hs::ImageConfig config_of(const Flags& flags) {
+    hs::ImageConfig config = hs::image_config(flags.model);
+    config.labels = {"0", "1"};
+    if (config.architecture().starts_with("efficientnet")) config.dropout = config.drop_connect = 0.2;
+    return config;
+  }
+
+  static Index size_of(Index /*row*/) { return 1; }
+  auto logits(const Context& context, std::span<const Index> /*rows*/) const { return model(context.input<P>(images)); }
+};
+
+template <class Task>
+struct RowNumbers {
+  const Task& task;
+  Index count;
+
+  Index size() const { return count; }
+  Index size_of(Index row) const { return task.size_of(row); }
+  static std::vector<Index> batch(std::span<const Index> rows) { return {rows.begin(), rows.end()}; }
+};
+
+struct Stopwatch {
+  std::vector<double> seconds{};
+  double before = 0;
+
+  void on_report(const hs::Progress& progress) {
+    if (progress.skipped_steps > 0) throw hs::Error("a step was skipped, which would flatter the time");
+    seconds.push_back(progress.seconds - std::exchange(before, progress.seconds));
+  }
+};
+
+double used_mib() {
+  std::size_t free = 0, total = 0;
+  hs::detail::cuda::check(cudaMemGetInfo(&free, &total), "read the GPU's free memory");
+  return static_cast<double>(total - free) / (1 << 20);
+}
+
+template <class P, class Task>
+nlohmann::json measure(const Flags& flags) {
+  const Context context({.seed = 1});
+  Task task(flags);
+  hs::for_each_parameter(task.model, [](const std::string& path, auto& parameter) {
+    // Drawing a large model's normal numbers takes longer than timing it.
+    if (parameter.shape().rank() == 2 && path.ends_with("weight"))
+      hs::detail::Access::state(parameter)->initializer = hs::init::uniform(-0.035, 0.035);
+  });
+  context.initialize(task.model);
+  context.synchronize();
+  if (!flags.queue.empty()) {
+    std::cout << "ready" << std::endl;
+    flock(open(flags.queue.c_str(), O_RDONLY), LOCK_EX);  // Until the process ends.
+  }
+
+  const double others_mib = used_mib() - static_cast<double>(context.memory().reserved_bytes) / (1 << 20);
+  const auto start = std::chrono::steady_clock::now();
+  hs::AdamW optimizer(task.model, {.lr = 2e-5, .clip_norm = 1});
+  hs::StaticScaler scaler(std::is_same_v<typename P::compute, hs::half> ? 256 : 1);
+  const auto fit = [&](Index steps) {
+    Stopwatch watch;
+    const hs::TrainerOptions options{
+        .max_steps = steps, .batch = flags.batch, .shuffle = false, .report_every = flags.steps, .graphs = !flags.eager};
+    const auto loss = [&](std::vector<Index> rows) {
+      const auto logits = task.logits(context, rows);
+      for (Index& row : rows) row %= 2;
+      return hs::cross_entropy(logits, rows);
+    };
+    hs::Trainer(context, optimizer, scaler, options)
+        .fit(RowNumbers<Task>{task, rounds * flags.steps * flags.batch}, loss, watch);
+    return watch.seconds;
+  };
+  fit(1);
+  const std::chrono::duration<double> first = std::chrono::steady_clock::now() - start;
+  std::vector<double> seconds = fit(rounds * flags.steps);
+  std::sort(seconds.begin() + 1, seconds.end());
+  const auto per_step = [&](double round) { return 1000 * round / static_cast<double>(flags.steps); };
+  return {{"device", context.description()},
+          {"first_step_s", first.count()},
+          {"first_round_ms", per_step(seconds[0])},
+          {"step_ms", per_step(seconds[rounds / 2])},
+          {"peak_mib", context.memory().peak_bytes >> 20},
+          {"reserved_mib", context.memory().reserved_bytes >> 20},
+          {"device_mib", used_mib() - others_mib}};
+}
+
+template <class P>
+nlohmann::json measure(const Flags& flags) {
+  const bool images = flags.model.starts_with("efficientnet") || flags.model.starts_with("resnet");
+  return images ? measure<P, ImageTask<P>>(flags) : measure<P, TextTask<P>>(flags);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  Flags flags;
+  CLI::App app("Times whole training steps on the GPU");
+  app.add_option("model", flags.model);
+  app.add_option("--precision", flags.precision)->check(CLI::IsMember({"tf32", "fp16", "bf16"}));
+  app.add_option("--batch", flags.batch)->check(CLI::PositiveNumber);
+  app.add_option("--length", flags.length, "Tokens in a sequence, or an image's side")->check(CLI::PositiveNumber);
+  app.add_option("--texts", flags.texts, "A JSON list of lists of token ids")->check(CLI::ExistingFile);
+  app.add_option("--steps", flags.steps, "In each of four rounds")->check(CLI::PositiveNumber);
+  app.add_option("--queue", flags.queue, "Say 'ready' once loaded, then wait for this file's lock")->check(CLI::ExistingFile);
+  app.add_flag("--eager", flags.eager, "Without graphs");
+  CLI11_PARSE(app, argc, argv);
+  std::cout << (flags.precision == "tf32"   ? measure<hs::Precision<hs::tf32>>(flags)
+                : flags.precision == "fp16" ? measure<hs::Precision<hs::half>>(flags)
+                                            : measure<hs::Precision<hs::bfloat16>>(flags))
+            << '\n';
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "error: " << error.what() << '\n';
+  return 2;
+}

@@ -1,0 +1,145 @@
+// The Trainer's steps as CUDA graphs. A CPU has none, and must not mind the option.
+#include <halfstep/models/bert.hpp>
+#include <support/device.hpp>
+
+#ifdef HALFSTEP_WITH_CUDA
+#include <cuda_profiler_api.h>
+#endif
+
+namespace halfstep::test::graph_cases {
+namespace {
+
+using Sequences = TokenBatch<D>::Sequences;
+
+struct Texts {
+  Index count;
+
+  Index size() const { return count; }
+  static Index size_of(Index row) { return 2 + row * 7 % 11; }
+  static Sequences batch(std::span<const Index> rows) {
+    Sequences ids;
+    for (const Index row : rows) {
+      ids.emplace_back(size_of(row));
+      for (Index i = 0; i < size_of(row); ++i) ids.back()[i] = static_cast<int>((row * 31 + i * i) % 50);
+    }
+    return ids;
+  }
+};
+
+template <class P>
+struct Run {
+  std::string said;
+  Context<D> context;
+  BertClassifier<P, D> model;
+  AdamW optimizer{model, {.clip_norm = 1, .schedule = {2, 12, Decay::cosine}}};
+  DynamicScaler scaler{{.scale = 256}};
+  Index calls = 0;  ///< Of the loss.
+
+  explicit Run(ContextOptions options = {}, Index layers = 1)
+      : context((options.log = [this](std::string_view line) { (said += line) += '\n'; }, options)),
+        model({.vocabulary = 50, .width = 32, .layers = layers, .heads = 1, .feed_forward = 32, .positions = 16, .labels = {"a", "b"}}) {
+    context.initialize(model);
+  }
+
+  /// `change(logits, call)` is a user's own code.
+  template <class Change, class... Callbacks>
+  Progress fit(const TrainerOptions& options, Index examples, const Change& change, Callbacks&&... callbacks) {
+    const auto loss = [&](const Sequences& ids) {
+      std::vector<int> labels;
+      labels.reserve(ids.size());
+      for (const auto& text : ids) labels.push_back(text[0] % 2);
+      const auto logits = model(TokenBatch(context, ids));
+      return cross_entropy(context.planning() ? logits : change(logits, calls++), labels);
+    };
+    return Trainer(context, optimizer, scaler, options).fit(Texts{examples}, loss, callbacks...);
+  }
+};
+
+const auto unchanged = [](const auto& logits, Index /*call*/) { return logits; };
+
+/// Trains with graphs and without, and returns what the first said and did.
+template <class P, class Change>
+std::pair<std::string, Progress> same_bits(const ContextOptions& context, TrainerOptions options, Index examples,
+                                           const Change& change) {
+  Run<P> replayed(context), eager(context);
+  const Progress end = replayed.fit(options, examples, change);
+  options.graphs = false;
+  CHECK(eager.fit(options, examples, change).epoch_loss == end.epoch_loss);
+  CHECK(weights_of(replayed.model) == weights_of(eager.model));
+  CHECK(replayed.scaler.scale() == eager.scaler.scale());
+  CHECK(eager.said.find("eagerly") == std::string::npos);
+  return {replayed.said, end};
+}
+
+}  // namespace
+
+TEST_CASE("graphs change no bit, with changing lengths, accumulation, a skipped step and a user's branches") {
+  const auto change = [](const Activation<Fp16, D>& logits, Index call) {
+    if (call == 7) return (logits - logits.detach()) * 1e6;  // Only its gradient overflows.
+    return call % 3 == 0 ? tanh(logits) : logits;
+  };
+  for (const bool separate : {false, true}) {
+    const auto [said, end] = same_bits<Fp16>({.separate_allocations = separate}, {.batch = 4, .micro_batch = 2}, 29, change);
+    CHECK(end.skipped_steps == 1);
+    CHECK(said.find("eagerly") == std::string::npos);
+  }
+}
+
+TEST_CASE("a loss that reads values runs eagerly, and a GPU says so") {
+  const auto [said, end] = same_bits<Bf16>({}, {.batch = 2}, 8, [](const Activation<Bf16, D>& logits, Index /*call*/) {
+    return logits * static_cast<double>(1 + logits.to_vector()[0]);
+  });
+  CHECK((said.find("the loss reads values on the host") != std::string::npos) == detail::is_gpu<D>);
+}
+
+TEST_CASE("a step may upload more than the last, and have more kinds of graph than are kept") {
+  same_bits<Fp32>({}, {.batch = 1}, 20, [](Activation<Fp32, D> logits, Index call) {
+    for (Index i = 0; i < call; ++i) logits = logits * 1.01;
+    if (call != 3) return logits;
+    const auto ends = logits.context().input<Fp32>(sequence(300000, 1), {150000, 2});
+    return logits + slice(ends, 0, 0, 1) + slice(ends, 0, 149999, 150000);
+  });
+}
+
+TEST_CASE("after a loss throws in the middle of a graph, training goes on as it would have without one") {
+  std::vector<Values> weights;
+  for (const bool graphs : {true, false}) {
+    Run<Bf16> run;
+    const auto throwing = [](const Activation<Bf16, D>& logits, Index call) {
+      if (call == 5) throw Error("a bad example");
+      return logits;
+    };
+    CHECK_THROWS_WITH(run.fit({.batch = 2, .micro_batch = 1, .graphs = graphs}, 8, throwing), "a bad example");
+    run.fit({.batch = 2, .graphs = graphs}, 4, throwing);
+    weights.push_back(weights_of(run.model));
+  }
+  CHECK(weights[0] == weights[1]);
+}
+
+#ifdef HALFSTEP_WITH_CUDA
+TEST_CASE("graphs work on the caller's stream, and the legacy stream says that it has none") {
+  const auto stream = detail::cuda::make_stream();
+  CHECK(same_bits<Bf16>({.stream = stream.get()}, {.batch = 2}, 6, unchanged).first.find("eagerly") == std::string::npos);
+  CHECK(same_bits<Bf16>({.stream = cudaStreamLegacy}, {.batch = 2}, 6, unchanged).first.find("eagerly") != std::string::npos);
+}
+
+// programs/cuda_counters.sh reads a simulator's counters for two steps and a forward pass, which no report follows.
+TEST_CASE("a steady step takes no memory") {
+  const char* layers = std::getenv("HALFSTEP_TEST_LAYERS");
+  Run<Bf16> run({}, layers != nullptr ? std::stoi(layers) : 2);
+  struct Counter {
+    const Context<D>& context;
+    Index allocations = 0;
+    void on_report(const Progress& /*progress*/) {
+      allocations = context.memory().system_allocations;
+      cudaProfilerStart();
+    }
+  } counter{run.context};
+  const auto ending = [](const Activation<Bf16, D>& logits, Index call) { return call < 6 ? logits : throw Error("end"); };
+  CHECK_THROWS_WITH(run.fit({.batch = 4, .report_every = 4}, 32, ending, counter), "end");
+  cudaProfilerStop();
+  CHECK(run.context.memory().system_allocations == counter.allocations);
+}
+#endif
+
+}  // namespace halfstep::test::graph_cases
