@@ -159,7 +159,7 @@ template <class D>
 nlohmann::ordered_json measure_on(const Flags& flags) {
   hs::BertConfig config = bench::config_of(flags.model, flags.length);
   config.span_head.emplace();
-  return examples::in_precision(flags.precision, [&]<class P>(P /*policy*/) {
+  return examples::in_precision<D>(flags.precision, [&]<class P>(P /*policy*/) {
     return flags.answers ? measure<P, D, hs::BertAnswerer<P, D>>(flags, config)
                          : measure<P, D, hs::BertClassifier<P, D>>(flags, config);
   });

@@ -45,7 +45,8 @@ struct TextTask {
     const auto vocabulary = static_cast<double>(model.config().vocabulary);
     all.resize(flags.batch * flags.steps);
     for (Index i = 0; i < std::ssize(all) * flags.length; ++i)
-      all[i / flags.length].push_back(5 + static_cast<std::int32_t>((vocabulary - 5) * hs::detail::RandomKey{}.uniform(i)));
+      all[i / flags.length].push_back(5 +
+                                      static_cast<std::int32_t>((vocabulary - 5) * hs::detail::RandomKey{}.uniform(i)));
   }
 
   Index size_of(Index row) const { return std::ssize(all[row % std::ssize(all)]); }
@@ -62,7 +63,8 @@ struct ImageTask {
   hs::ImageClassifier<P, hs::Cuda> model;
   hs::HostTensor<typename P::compute> images;
 
-  explicit ImageTask(const Flags& flags) : model(config_of(flags)), images{{flags.batch, flags.length, flags.length, 3}} {
+  explicit ImageTask(const Flags& flags)
+      : model(config_of(flags)), images{{flags.batch, flags.length, flags.length, 3}} {
     for (Index i = 0, size = images.shape.elements(); i < size; ++i)
       images.values.push_back(hs::detail::convert<typename P::compute>(4 * hs::detail::RandomKey{}.uniform(i) - 2));
   }
@@ -126,8 +128,11 @@ nlohmann::json measure(const Flags& flags) {
   hs::StaticScaler scaler(std::is_same_v<typename P::compute, hs::half> ? 256 : 1);
   const auto fit = [&](Index steps) {
     Stopwatch watch;
-    const hs::TrainerOptions options{
-        .max_steps = steps, .batch = flags.batch, .shuffle = false, .report_every = flags.steps, .graphs = !flags.eager};
+    const hs::TrainerOptions options{.max_steps = steps,
+                                     .batch = flags.batch,
+                                     .shuffle = false,
+                                     .report_every = flags.steps,
+                                     .graphs = !flags.eager};
     const auto loss = [&](std::vector<Index> rows) {
       const auto logits = task.logits(context, rows);
       for (Index& row : rows) row %= 2;
@@ -168,7 +173,8 @@ int main(int argc, char** argv) try {
   app.add_option("--length", flags.length, "Tokens in a sequence, or an image's side")->check(CLI::PositiveNumber);
   app.add_option("--texts", flags.texts, "A JSON list of lists of token ids")->check(CLI::ExistingFile);
   app.add_option("--steps", flags.steps, "In each of four rounds")->check(CLI::PositiveNumber);
-  app.add_option("--queue", flags.queue, "Say 'ready' once loaded, then wait for this file's lock")->check(CLI::ExistingFile);
+  app.add_option("--queue", flags.queue, "Say 'ready' once loaded, then wait for this file's lock")
+      ->check(CLI::ExistingFile);
   app.add_flag("--eager", flags.eager, "Without graphs");
   CLI11_PARSE(app, argc, argv);
   std::cout << (flags.precision == "tf32"   ? measure<hs::Precision<hs::tf32>>(flags)

@@ -18,6 +18,7 @@ inline Json report_plans(const char* device, const std::string& chosen,
   std::ostringstream header, rows;
   std::string refusal;
   for (const std::string& precision : precision_names) {
+    if (precision == "tf32" && chosen != "tf32") continue;  // It needs what fp32 does.
     const hs::MemoryPlan plan = plan_for(precision);
     const Json columns{{"weights", in_mib(plan.weights)},
                        {"gradients", in_mib(plan.gradients)},

@@ -32,7 +32,7 @@ Json run_on(const Flags& flags) {
   check_output(flags);
   const auto task = read_task(flags);
   const auto plan_for = [&](const std::string& precision) {
-    return in_precision(precision, [&]<class P>(P /*policy*/) { return Run<P, D>(flags, task, Mode::dry).fit({}); });
+    return in_precision<D>(precision, [&]<class P>(P /*policy*/) { return Run<P, D>(flags, task, Mode::dry).fit({}); });
   };
   const std::string precision = flags.precision.empty() ? "bf16" : flags.precision;
   if (flags.plan) return report_plans(D::name, precision, plan_for);
@@ -40,7 +40,7 @@ Json run_on(const Flags& flags) {
     if (const hs::MemoryPlan plan = plan_for(precision); !plan.fits()) throw hs::Error(plan.refusal);
   }
   if (!flags.output.empty()) prepare_output(flags.output);
-  return in_precision(precision, [&]<class P>(P /*policy*/) {
+  return in_precision<D>(precision, [&]<class P>(P /*policy*/) {
     Run<P, D> run(flags, task, Mode::real);
     if (!flags.train.empty()) std::signal(SIGINT, stop_training), std::signal(SIGTERM, stop_training);
     run.fit(interruption);

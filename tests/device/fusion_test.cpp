@@ -24,7 +24,11 @@ struct Encoder : Leaves<P, Device> {
     unsigned seed = 1;
     for_each_parameter(*this, [&](const std::string& path, auto& parameter) {
       Values values = random_values(parameter.shape().elements(), ++seed);
-      const double scale = path == "x.0" || parameter.shape().rank() == 1 ? 1 : std::exp2(-std::ceil(std::log2(parameter.shape()[1]) / 2));
+      // Biases as large as the values would dominate every key, and attention's gradients would mostly cancel.
+      const bool matrix = path != "x.0" && parameter.shape().rank() == 2;
+      const double scale = matrix                   ? std::exp2(-std::ceil(std::log2(parameter.shape()[1]) / 2))
+                           : path.ends_with("bias") ? 0.125
+                                                    : 1;
       for (double& value : values) value *= scale;
       parameter.assign(values);
     });

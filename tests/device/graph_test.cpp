@@ -36,8 +36,15 @@ struct Run {
   Index calls = 0;  ///< Of the loss.
 
   explicit Run(ContextOptions options = {}, Index layers = 1)
-      : context((options.log = [this](std::string_view line) { (said += line) += '\n'; }, options)),
-        model({.vocabulary = 50, .width = 32, .layers = layers, .heads = 1, .feed_forward = 32, .positions = 16, .labels = {"a", "b"}}) {
+      : context((
+            options.log = [this](std::string_view line) { (said += line) += '\n'; }, options)),
+        model({.vocabulary = 50,
+               .width = 32,
+               .layers = layers,
+               .heads = 1,
+               .feed_forward = 32,
+               .positions = 16,
+               .labels = {"a", "b"}}) {
     context.initialize(model);
   }
 
@@ -79,7 +86,8 @@ TEST_CASE("graphs change no bit, with changing lengths, accumulation, a skipped 
     return call % 3 == 0 ? tanh(logits) : logits;
   };
   for (const bool separate : {false, true}) {
-    const auto [said, end] = same_bits<Fp16>({.separate_allocations = separate}, {.batch = 4, .micro_batch = 2}, 29, change);
+    const auto [said, end] =
+        same_bits<Fp16>({.separate_allocations = separate}, {.batch = 4, .micro_batch = 2}, 29, change);
     CHECK(end.skipped_steps == 1);
     CHECK(said.find("eagerly") == std::string::npos);
   }
@@ -119,8 +127,10 @@ TEST_CASE("after a loss throws in the middle of a graph, training goes on as it 
 #ifdef HALFSTEP_WITH_CUDA
 TEST_CASE("graphs work on the caller's stream, and the legacy stream says that it has none") {
   const auto stream = detail::cuda::make_stream();
-  CHECK(same_bits<Bf16>({.stream = stream.get()}, {.batch = 2}, 6, unchanged).first.find("eagerly") == std::string::npos);
-  CHECK(same_bits<Bf16>({.stream = cudaStreamLegacy}, {.batch = 2}, 6, unchanged).first.find("eagerly") != std::string::npos);
+  CHECK(same_bits<Bf16>({.stream = stream.get()}, {.batch = 2}, 6, unchanged).first.find("eagerly") ==
+        std::string::npos);
+  CHECK(same_bits<Bf16>({.stream = cudaStreamLegacy}, {.batch = 2}, 6, unchanged).first.find("eagerly") !=
+        std::string::npos);
 }
 
 // programs/cuda_counters.sh reads a simulator's counters for two steps and a forward pass, which no report follows.
@@ -135,7 +145,9 @@ TEST_CASE("a steady step takes no memory") {
       cudaProfilerStart();
     }
   } counter{run.context};
-  const auto ending = [](const Activation<Bf16, D>& logits, Index call) { return call < 6 ? logits : throw Error("end"); };
+  const auto ending = [](const Activation<Bf16, D>& logits, Index call) {
+    return call < 6 ? logits : throw Error("end");
+  };
   CHECK_THROWS_WITH(run.fit({.batch = 4, .report_every = 4}, 32, ending, counter), "end");
   cudaProfilerStop();
   CHECK(run.context.memory().system_allocations == counter.allocations);

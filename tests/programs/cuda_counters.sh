@@ -5,8 +5,9 @@ source "$(dirname "$0")/common.sh"
 program=$1
 shift
 
+# The simulator is to keep up with the host, which would otherwise wait so as not to run far ahead.
 for layers in 2 4; do
-  HALFSTEP_TEST_LAYERS=$layers CUDASIM_REPORT=$scratch/$layers CUDASIM_IDLE_MS=0 \
+  HALFSTEP_TEST_LAYERS=$layers CUDASIM_REPORT=$scratch/$layers CUDASIM_EAGER=1 \
     "$@" "$program" --test-case='a steady step*' > "$scratch/log" 2>&1 || [[ $? == 77 ]] || fail "the test"
   if [[ ! -s $scratch/$layers ]]; then
     echo "SKIPPED: HALFSTEP_TEST_LAUNCHER names no simulator that counts"

@@ -6,10 +6,11 @@ program=$1
 shift
 flags=(--model tests/data/tiny-bert --train examples/data/train.csv --max-steps 12 --batch 4 --log-every 1)
 losses() { awk '$1 == "step" { print $4 }' "$scratch/log"; }
+refuses "tf32 needs --device cuda" "${flags[@]}" --precision tf32
 
-for case in fp32:24 fp16:11 bf16:8; do
+for case in fp32:24 tf32:11 fp16:11 bf16:8; do
   precision=${case%:*}
-  succeeds "$program" "${flags[@]}" --precision "$precision"
+  succeeds "$program" "${flags[@]}" --precision "${precision/tf32/fp32}"
   losses > "$scratch/cpu"
   if ! "$@" "$program" "${flags[@]}" --precision "$precision" --device cuda > "$scratch/out" 2> "$scratch/log"; then
     if [[ $# == 0 ]] && grep 'no GPU is usable' "$scratch/log"; then exit 77; fi

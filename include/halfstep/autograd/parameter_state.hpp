@@ -84,11 +84,12 @@ struct ParameterState {
     has_gradient = false;
     window = nullptr;
     origin = nullptr;
+    if (gradient && gradient->purpose() == Purpose::step_gradients) gradient = nullptr;
   }
 
   template <class A>
   Buffer<A> gradient_buffer() {
-    if (!gradient) gradient = Buffer<A>(runtime(), size(), Purpose::gradients).allocation();
+    if (!gradient) gradient = Buffer<A>(runtime(), size(), runtime().gradient_purpose).allocation();
     return {gradient, size()};
   }
 };

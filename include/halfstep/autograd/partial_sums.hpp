@@ -12,14 +12,16 @@ namespace halfstep::detail {
 
 /// Whether a policy and device sum columns on the way.
 template <class P, class D>
-inline constexpr bool sums_on_the_way = is_gpu<D> && std::is_same_v<typename P::accumulator, float>;
+inline constexpr bool sums_on_the_way = is_gpu<D>&& std::is_same_v<typename P::accumulator, float>;
 
 /// `width` columns from `first` on, in `parts` rows that are yet to be added up.
 struct PartialSums {
   Buffer<float> values{};
   Index parts = 0, first = 0, width = 0;
 
-  PartialSums piece(Index index, Index count) const { return {values, parts, first + index * width / count, width / count}; }
+  PartialSums piece(Index index, Index count) const {
+    return {values, parts, first + index * width / count, width / count};
+  }
 };
 
 /// The partial sums of a backward pass, which wait so that one launch finishes many.
@@ -28,7 +30,8 @@ class UnfinishedSums {
   template <class D>
   void add(Runtime& runtime, const PartialSums& sums, const void* parameter, float* out, bool accumulate) {
     launch_ = &launch<D, kernel::FinishSums>;
-    all_.jobs[all_.count++] = {sums.values.data() + sums.first, sums.parts, sums.values.size() / sums.parts, sums.width, out, accumulate};
+    all_.jobs[all_.count++] = {
+        sums.values.data() + sums.first, sums.parts, sums.values.size() / sums.parts, sums.width, out, accumulate};
     held_.push_back(sums.values), parameters_.push_back(parameter);
     if (all_.count == kernel::FinishSums::capacity) finish(runtime);
   }

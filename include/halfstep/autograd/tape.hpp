@@ -43,8 +43,8 @@ struct Node {
   std::function<void(Node&, const Pass&)> backward;
   std::shared_ptr<Allocation> gradient;
   PartialSums gradient_sums;  ///< Of its columns, if the kernel that made all of it gave them.
-  double loss_factor = 0;  ///< What a loss has in place of a gradient.
-  int site = -1;           ///< Its number for an Inspector.
+  double loss_factor = 0;     ///< What a loss has in place of a gradient.
+  int site = -1;              ///< Its number for an Inspector.
 
   Node() = default;
   Node(const Node&) = delete;

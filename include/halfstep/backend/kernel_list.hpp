@@ -1,12 +1,11 @@
 #pragma once
 
+#include <halfstep/backend/devices.hpp>
 #include <halfstep/backend/kernels/attention.hpp>
 #include <halfstep/backend/kernels/batch_norm.hpp>
 #include <halfstep/backend/kernels/catch_up.hpp>
 #include <halfstep/backend/kernels/channels.hpp>
-#include <halfstep/backend/devices.hpp>
 #include <halfstep/backend/kernels/column_sums.hpp>
-#include <halfstep/backend/kernels/transfers.hpp>
 #include <halfstep/backend/kernels/commit.hpp>
 #include <halfstep/backend/kernels/depthwise.hpp>
 #include <halfstep/backend/kernels/elementwise.hpp>
@@ -16,6 +15,7 @@
 #include <halfstep/backend/kernels/loss.hpp>
 #include <halfstep/backend/kernels/reduce.hpp>
 #include <halfstep/backend/kernels/relative_attention.hpp>
+#include <halfstep/backend/kernels/transfers.hpp>
 #include <halfstep/backend/kernels/trust_ratio.hpp>
 
 namespace halfstep {

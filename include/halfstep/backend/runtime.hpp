@@ -124,6 +124,8 @@ class Runtime : public Memory {
   bool training;
   bool recording;
   bool recomputing = false;
+  /// For the gradients that are made now. Those of one step only take the place of activations that have been freed.
+  Purpose gradient_purpose = Purpose::gradients;
   RandomPosition random;
   std::uint64_t recorded_ops = 0;
   std::uint64_t used_versions = 0;  ///< A hash of the parameters that ops have read, and of their versions.

@@ -21,16 +21,11 @@ struct Share {
   RandomKey key;
 
   __device__ Share(const kernel::Attention<T>& attention, const kernel::Ragged& own) : a(attention) {
-    auto rest = static_cast<std::uint32_t>(blockIdx.x);
-    const auto next = [&](Index count) {
-      const std::uint32_t digit = rest % static_cast<std::uint32_t>(count);
-      rest /= static_cast<std::uint32_t>(count);
-      return Index{digit};
-    };
-    top = next(ceil_div(own.longest, E::own_rows)) * E::own_rows;
-    feature = next(ceil_div(a.head_size, E::span)) * E::span;
-    head = next(a.heads);
-    sequence = rest;
+    Digits block{blockIdx.x};
+    top = block.next(ceil_div(own.longest, E::own_rows)) * E::own_rows;
+    feature = block.next(ceil_div(a.head_size, E::span)) * E::span;
+    head = block.next(a.heads);
+    sequence = block.rest;
     keys = length(a.keys);
     key = a.mask.key_of(sequence);
   }
@@ -199,16 +194,19 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::query
     terms.add_scores(first, s);
     E::products(upstream, v, ds);
     if (a.mask.active())
-      each_score<E>([&](int r, int e) { ds[r][e] = share.keeps(top + E::row(r), first + E::column(e)) ? ds[r][e] : 0; });
-    each_score<E>(
-        [&](int r, int e) { ds[r][e] = fast_exp2(share.score(s[r][e]) - log_total[r]) * (ds[r][e] * factor - dot[r]); });
+      each_score<E>(
+          [&](int r, int e) { ds[r][e] = share.keeps(top + E::row(r), first + E::column(e)) ? ds[r][e] : 0; });
+    each_score<E>([&](int r, int e) {
+      ds[r][e] = fast_exp2(share.score(s[r][e]) - log_total[r]) * (ds[r][e] * factor - dot[r]);
+    });
     if (first + tile_rows > keys)
       each_score<E>([&](int r, int e) { ds[r][e] = first + E::column(e) < keys ? ds[r][e] : 0; });
     gradient.add(ds, k);
     terms.add_gradients(first, ds);
   });
 #pragma unroll
-  for (int r = 0; r < E::rows; ++r) gradient.store(r, share.input(b.q_gradient, a.queries, top), 1), terms.store_gradients(r);
+  for (int r = 0; r < E::rows; ++r)
+    gradient.store(r, share.input(b.q_gradient, a.queries, top), 1), terms.store_gradients(r);
 }
 
 /// A block owns keys, and sums their gradient and their values'.
@@ -231,7 +229,9 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::key_b
   __shared__ __align__(16) A statistics[2][2][tile_rows];
   const A* const source = (warp() == 0 ? a.log_totals : dots) + share.statistic(lane());
   const auto read_statistic = [&](int first) {
-    return warp() < 2 && first + lane() < queries.count ? source[first * a.heads] : warp() == 0 ? math::infinity<A>() : 0;
+    return warp() < 2 && first + lane() < queries.count ? source[first * a.heads]
+           : warp() == 0                                ? math::infinity<A>()
+                                                        : 0;
   };
   if (warp() < 2) statistics[0][warp()][lane()] = read_statistic(0);
 

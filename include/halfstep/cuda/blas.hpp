@@ -49,7 +49,7 @@ struct ProductShape {
   ProductShape rounded() const {
     ProductShape result = *this;
     Index& rows = a_transposed ? result.k : result.m;
-    static const Index step = std::getenv("X_ROUND") ? std::atoi(std::getenv("X_ROUND")) : 64; // XX
+    static const Index step = std::getenv("X_ROUND") ? std::atoi(std::getenv("X_ROUND")) : 64;  // XX
     if (rows > 256 && !(a_transposed && b_transposed)) rows = round_up(rows, step);
     return result;
   }
@@ -82,7 +82,8 @@ struct ProductPlan {
   static Owned<cublasLtMatrixLayout_t> layout(cudaDataType_t type, Index rows, Index columns, bool transposed,
                                               Index batch) {
     if (transposed) std::swap(rows, columns);
-    auto result = create(cublasLtMatrixLayoutCreate, cublasLtMatrixLayoutDestroy, type, columns, rows, most(columns, 1));
+    auto result =
+        create(cublasLtMatrixLayoutCreate, cublasLtMatrixLayoutDestroy, type, columns, rows, most(columns, 1));
     set(cublasLtMatrixLayoutSetAttribute, result, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(batch));
     if (batch > 1)
       set(cublasLtMatrixLayoutSetAttribute, result, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, rows * columns);

@@ -27,7 +27,9 @@ void execute(Backend& backend, const kernel::Gemm<T, Out>& g) {
   const cublasComputeType_t arithmetic = std::is_same_v<T, double> ? CUBLAS_COMPUTE_64F
                                          : g.tf32                  ? CUBLAS_COMPUTE_32F_FAST_TF32
                                                                    : CUBLAS_COMPUTE_32F;
-  const ProductShape shape{g.m, g.n, g.k, g.batch, g.a.transposed, g.b.transposed, g.bias != nullptr, blas_type<T>(), blas_type<Out>(), arithmetic};
+  const ProductShape shape{
+      g.m,       g.n, g.k, g.batch, g.a.transposed, g.b.transposed, g.bias != nullptr, blas_type<T>(), blas_type<Out>(),
+      arithmetic};
   const ProductPlan& plan = blas.plan_for(shape);
   const Buffer<std::byte> workspace(backend, static_cast<Index>(plan.workspace_bytes), Purpose::workspace);
   if (backend.shapes_only()) return;

@@ -7,12 +7,11 @@
 //   own_rows, rows, entries     the block's rows; each thread has `entries` of the tile's columns in `rows` of them
 //   row(r), column(e)           which those are
 //   hold(slice)                 prepares the own rows
-//   fetch(slot, slice)          starts to prepare a tile, which is ready after arrive() and a barrier; there are 4 slots
-//   stage(slice)                prepares a tile at once, which lasts until the next call
-//   products(own, tile, s)      s = own tile'
-//   row_dots(own, own, dots)    the dot products of two sets of own rows
-//   Sums                        [own rows, up to `span` features], to which weights times a tile are added
-//   row_sum(x), row_max(x)      over the threads that share a row
+//   fetch(slot, slice)          starts to prepare a tile, which is ready after arrive() and a barrier; there are 4
+//   slots stage(slice)                prepares a tile at once, which lasts until the next call products(own, tile, s)
+//   s = own tile' row_dots(own, own, dots)    the dot products of two sets of own rows Sums                        [own
+//   rows, up to `span` features], to which weights times a tile are added row_sum(x), row_max(x)      over the threads
+//   that share a row
 namespace halfstep::detail::cuda {
 
 inline constexpr int tile_rows = 32;

@@ -18,14 +18,14 @@ class GraphCache {
   cudaGraphExec_t executable_for(cudaGraph_t graph) {
     std::size_t nodes = 0;
     check(cudaGraphGetNodes(graph, nullptr, &nodes), "count a graph's launches");
-    static const bool two = std::getenv("X_TWO"); // XX
-    if (two) nodes = 2 * nodes + (turn_ ^= 1); // XX
+    static const bool two = std::getenv("X_TWO");  // XX
+    if (two) nodes = 2 * nodes + (turn_ ^= 1);     // XX
     for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
       if (entry->nodes != nodes) continue;
       cudaGraphExecUpdateResultInfo result{};
       const cudaError_t status = cudaGraphExecUpdate(entry->executable.get(), graph, &result);
       if (status == cudaErrorGraphExecUpdateFailure) {
-        if (std::getenv("X_SAY")) std::fprintf(stderr, "update failed %d\n", int(result.result)); // XX
+        if (std::getenv("X_SAY")) std::fprintf(stderr, "update failed %d\n", int(result.result));  // XX
         cudaGetLastError();
         continue;
       }
@@ -33,7 +33,7 @@ class GraphCache {
       entries_.splice(entries_.begin(), entries_, entry);
       return entry->executable.get();
     }
-    if (std::getenv("X_SAY")) std::fprintf(stderr, "instantiate %d\n", int(nodes)); // XX
+    if (std::getenv("X_SAY")) std::fprintf(stderr, "instantiate %d\n", int(nodes));  // XX
     if (entries_.size() == capacity) entries_.pop_back();
     cudaGraphExec_t executable = nullptr;
     check(cudaGraphInstantiateWithFlags(&executable, graph, 0), "make a graph");
@@ -47,7 +47,7 @@ class GraphCache {
     Shared<cudaGraphExec_t> executable;
   };
   std::list<Entry> entries_;
-  int turn_ = 0; // XX
+  int turn_ = 0;  // XX
 };
 
 }  // namespace halfstep::detail::cuda

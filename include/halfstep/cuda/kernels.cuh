@@ -2,7 +2,9 @@
 
 #include <halfstep/backend/kernel_list.hpp>
 #include <halfstep/cuda/attention.cuh>
+#include <halfstep/cuda/channels.cuh>
 #include <halfstep/cuda/column_sums.cuh>
+#include <halfstep/cuda/convolution.cuh>
 #include <halfstep/cuda/gemm.cuh>
 #include <halfstep/cuda/layer_norm.cuh>
 #include <halfstep/cuda/relative_attention.cuh>

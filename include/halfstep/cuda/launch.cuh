@@ -19,6 +19,17 @@ __device__ inline void await_inputs() {
 #endif
 }
 
+/// Splits a number into digits, the fastest first.
+struct Digits {
+  std::uint32_t rest;
+
+  __device__ int next(Index base) {
+    const std::uint32_t digit = rest % static_cast<std::uint32_t>(base);
+    rest /= static_cast<std::uint32_t>(base);
+    return static_cast<int>(digit);
+  }
+};
+
 struct Grid {
   Index blocks;
   dim3 threads = dim3(block_threads);
@@ -35,7 +46,7 @@ void start(Backend& backend, const Grid& grid, void (*function)(Parameters...),
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
-  static const bool off = std::getenv("X_NO_PDL"); // XX
+  static const bool off = std::getenv("X_NO_PDL");  // XX
   const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.layers)),
                                   grid.threads,
                                   0,

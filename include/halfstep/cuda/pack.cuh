@@ -40,10 +40,10 @@ __device__ HALFSTEP_INLINE auto per_element(const F& f, const Pack<A, N>& first,
   return result;
 }
 
-#define HALFSTEP_PACK_OPERATOR(symbol)                                                \
-  template <class A, int N, class B>                                                  \
-  __device__ HALFSTEP_INLINE auto operator symbol(const Pack<A, N>& a, const B& b) {  \
-    return per_element([](auto x, auto y) { return x symbol y; }, a, b);              \
+#define HALFSTEP_PACK_OPERATOR(symbol)                                               \
+  template <class A, int N, class B>                                                 \
+  __device__ HALFSTEP_INLINE auto operator symbol(const Pack<A, N>& a, const B& b) { \
+    return per_element([](auto x, auto y) { return x symbol y; }, a, b);             \
   }
 HALFSTEP_PACK_OPERATOR(+)
 HALFSTEP_PACK_OPERATOR(-)
@@ -96,7 +96,8 @@ __device__ HALFSTEP_INLINE Pack<float, N> normal_density(const Pack<float, N>& x
 template <int N>
 __device__ HALFSTEP_INLINE Pack<float, N> normal_cdf(const Pack<float, N>& x) {
   const auto t = per_element([](float v) { return fast_inverse(::fabsf(v) * 0.2316419F + 1); }, x);
-  const auto ratio = ((((t * 1.330274429F - 1.821255978F) * t + 1.781477937F) * t - 0.356563782F) * t + 0.319381530F) * t;
+  const auto ratio =
+      ((((t * 1.330274429F - 1.821255978F) * t + 1.781477937F) * t - 0.356563782F) * t + 0.319381530F) * t;
   const auto tail = ratio * normal_density(x);
   return choose(x < 0.0F, tail, -tail + 1.0F);
 }
@@ -131,7 +132,9 @@ struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Stored {
   static constexpr int unit_size = is_16_bit_float<T> ? 2 : 1;
   std::conditional_t<is_16_bit_float<T>, std::uint32_t, T> units[N / unit_size];
 
-  __device__ static bool can_lie_at(const T* address) { return bit_cast<std::uintptr_t>(address) % alignof(Stored) == 0; }
+  __device__ static bool can_lie_at(const T* address) {
+    return bit_cast<std::uintptr_t>(address) % alignof(Stored) == 0;
+  }
   __device__ static Stored read(const T* from) { return *reinterpret_cast<const Stored*>(from); }
 
   __device__ HALFSTEP_INLINE Pack<float, N> widened() const {

@@ -246,8 +246,7 @@ void execute(Backend& backend, const kernel::RelativeAttentionBackward<T>& relat
   with_engine<T, 64>(backend, a.head_size, [&]<class E>(E) {
     start(backend, {attention_blocks<E>(a, a.queries)}, queries_backward<E, T, QueryTerms<E, T>>, b, dots.data(),
           arguments);
-    start(backend, {attention_blocks<E>(a, a.keys)}, keys_backward<E, T, KeyTerms<E, T>>, b, dots.data(),
-          arguments);
+    start(backend, {attention_blocks<E>(a, a.keys)}, keys_backward<E, T, KeyTerms<E, T>>, b, dots.data(), arguments);
     start(backend, {attention_blocks<E>(a, distance_rows(a))}, table_backward<E, T>, relative, dots.data());
   });
 }

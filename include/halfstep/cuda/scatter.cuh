@@ -18,7 +18,8 @@ __global__ void __launch_bounds__(sum_threads) scatter_rows(const kernel::Scatte
     Stored<T, 8> rows[at_once] = {};
 #pragma unroll
     for (int i = 0; i < at_once; ++i) {
-      if (use + i * teams < last) rows[i] = Stored<T, 8>::read(k.gradient + k.order[use + i * teams] * k.inner + column);
+      if (use + i * teams < last)
+        rows[i] = Stored<T, 8>::read(k.gradient + k.order[use + i * teams] * k.inner + column);
     }
 #pragma unroll
     for (const auto& row : rows) sum = sum + row.widened();

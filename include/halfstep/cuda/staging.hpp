@@ -61,7 +61,8 @@ class Staging {
     const Slab& slab = slabs_[turn_];
     cudaStream_t stream = stream_.get();
     check(cudaStreamWaitEvent(stream, slab.consumed.get()), "order an upload");
-    check(cudaMemcpyAsync(slab.device.get(), slab.host.get(), used_, cudaMemcpyHostToDevice, stream), "copy to the GPU");
+    check(cudaMemcpyAsync(slab.device.get(), slab.host.get(), used_, cudaMemcpyHostToDevice, stream),
+          "copy to the GPU");
     check(cudaEventRecord(slab.sent.get(), stream), "order an upload");
     check(cudaStreamWaitEvent(reader, slab.sent.get()), "order an upload");
     read();

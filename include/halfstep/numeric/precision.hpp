@@ -47,7 +47,8 @@ namespace detail {
 
 template <class T>
 using Canonical = std::conditional_t<std::is_same_v<T, __half>, half,
-                                     std::conditional_t<std::is_same_v<T, __nv_bfloat16>, bfloat16, std::conditional_t<std::is_same_v<T, tf32>, float, T>>>;
+                                     std::conditional_t<std::is_same_v<T, __nv_bfloat16>, bfloat16,
+                                                        std::conditional_t<std::is_same_v<T, tf32>, float, T>>>;
 
 /// The type in which arithmetic on T is done.
 template <class T>

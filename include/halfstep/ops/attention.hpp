@@ -34,7 +34,8 @@ struct AttentionCall {
 
 template <class P, class D, class T = typename P::compute>
 AttentionCall<T> attention_call(const Op<P, D>& op, const Layout& queries, const Layout& keys, Index width,
-                                const std::array<Buffer<typename P::compute>, 3>& inputs, const AttentionOptions& options) {
+                                const std::array<Buffer<typename P::compute>, 3>& inputs,
+                                const AttentionOptions& options) {
   const Index size = head_size(op.name(), width, options.heads);
   AttentionCall<T> call{
       queries, keys, inputs, op.allocate(queries->rows() * width), {op.runtime, queries->rows() * options.heads}};
@@ -63,7 +64,8 @@ AttentionCall<T> prepare_attention(const Op<P, D>& op, const Activation<P, D>& q
            k.shape(), " and ", v.shape());
   op.check(queries->count() == keys->count(), queries->count(), " sequences of queries, but ", keys->count(),
            " of keys");
-  return attention_call(op, queries, keys, q.shape()[1], {Access::buffer(q), Access::buffer(k), Access::buffer(v)}, options);
+  return attention_call(op, queries, keys, q.shape()[1], {Access::buffer(q), Access::buffer(k), Access::buffer(v)},
+                        options);
 }
 
 }  // namespace detail

@@ -111,7 +111,7 @@ Activation<P, D> depthwise_convolution(const Activation<P, D>& x, const Paramete
   auto saved = weight.trained ? Access::buffer(x) : Buffer<T>{};
   return op.result(out, shape, nullptr, [=, input = std::make_shared<Buffer<T>>(std::move(saved))](auto& back) {
     if (weight.trained) {
-      kernel::DepthwiseWeights<T> bands{tiles, input->data(), back.gradient.data(), nullptr};
+      kernel::DepthwiseWeights<T> bands{tiles, input->data(), back.gradient.data(), nullptr, is_gpu<D> ? 2048 : 256};
       const Buffer<A> dw(back.runtime, tiles.area() * tiles.channels, Purpose::workspace);
       const Buffer<A> partial(back.runtime, bands.bands() * dw.size(), Purpose::workspace);
       bands.partial = partial.data();

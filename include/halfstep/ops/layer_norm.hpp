@@ -9,14 +9,16 @@ namespace halfstep::detail {
 
 template <class T>
 bool sums_in_layer_norm(const kernel::Rows& rows) {
-  return rows.rows * rows.width > 0 && rows.width % 8 == 0 && rows.width <= kernel::LayerNormBackwardWithSums<T>::widest;
+  return rows.rows * rows.width > 0 && rows.width % 8 == 0 &&
+         rows.width <= kernel::LayerNormBackwardWithSums<T>::widest;
 }
 
 /// Returns the partial sums of x's gradient.
 template <class P, class D, class Kernel>
 PartialSums launch_with_sums(const Backward<P, D>& back, Kernel kernel, const ParameterUse<P>& weight,
                              const ParameterUse<P>& bias) {
-  const PartialSums all{{back.runtime, kernel.parts() * 3 * kernel.width, Purpose::workspace}, kernel.parts(), 0, 3 * kernel.width};
+  const PartialSums all{
+      {back.runtime, kernel.parts() * 3 * kernel.width, Purpose::workspace}, kernel.parts(), 0, 3 * kernel.width};
   kernel.partial = all.values.data();
   back.launch(kernel);
   back.add_sums(weight, all.piece(0, 3)), back.add_sums(bias, all.piece(1, 3));
@@ -57,8 +59,15 @@ Activation<P, D> layer_norm(const Activation<P, D>& x, const Matching<P, D>* res
     }
     const auto sum = back.reuse_gradient();
     const auto dropped = mask.active() ? back.allocate(sum.size()) : Buffer<T>{};
-    const kernel::LayerNormBackward<T> kernel{rows, back.gradient.data(), normalized.data(), inverse.data(), weight.data(), sum.data(),
-                                             dropped.data(), mask, owners_of(shape, layout, rows.rows)};
+    const kernel::LayerNormBackward<T> kernel{rows,
+                                              back.gradient.data(),
+                                              normalized.data(),
+                                              inverse.data(),
+                                              weight.data(),
+                                              sum.data(),
+                                              dropped.data(),
+                                              mask,
+                                              owners_of(shape, layout, rows.rows)};
     PartialSums of_input;
     if (!with_sums) {
       back.launch(kernel);

@@ -40,7 +40,7 @@ void give_to_neighbours(const Backward<P, D>& back, const Three<ParameterUse<P>>
   const auto state = [&](int i) -> ParameterState& { return *weights[i].state; };
   if (all([&](int i) { return !weights[i].trained; })) return;
   if (all([&](int i) { return weights[i].trained && !state(i).gradient; })) {
-    const auto whole = std::make_shared<Allocation>(back.runtime, 3 * bytes, Purpose::gradients);
+    const auto whole = std::make_shared<Allocation>(back.runtime, 3 * bytes, back.runtime.gradient_purpose);
     for (int i = 0; i < 3; ++i) state(i).gradient = std::make_shared<Allocation>(whole, i * bytes);
   }
   Three<typename Backward<P, D>::Target> targets{};
@@ -59,7 +59,8 @@ void give_to_neighbours(const Backward<P, D>& back, const Three<ParameterUse<P>>
   back.launch(product);
   for (int i = 0; i < 3; ++i) {
     const auto [sum, accumulate] = targets[i];
-    if (sum) back.launch(kernel::Convert<float, float>{{size}, together.data() + i * size, sum, accumulate ? sum : nullptr});
+    if (sum)
+      back.launch(kernel::Convert<float, float>{{size}, together.data() + i * size, sum, accumulate ? sum : nullptr});
   }
 }
 
@@ -72,9 +73,11 @@ Activation<P, D> self_attention(const Activation<P, D>& x, const Three<const Par
   Three<ParameterUse<P>> weights, biases;
   for (int i = 0; i < 3; ++i) weights[i] = op.use(*matrices[i]), biases[i] = op.use(*offsets[i]);
   const Index rows = x.shape()[0], width = x.shape()[1];
-  const Buffer<T> &input = Access::buffer(x), projected = op.allocate(3 * rows * width);
-  op.launch(kernel::Gemm<T, T>{rows, 3 * width, width, {input.data()}, {weights[0].data(), true}, projected.data(), false, 1, biases[0].data()});
-  AttentionCall<T> call = attention_call(op, layout_of(x), layout_of(x), width, {projected, projected, projected}, options);
+  const Buffer<T>&input = Access::buffer(x), projected = op.allocate(3 * rows * width);
+  op.launch(kernel::Gemm<T, T>{
+      rows, 3 * width, width, {input.data()}, {weights[0].data(), true}, projected.data(), false, 1, biases[0].data()});
+  AttentionCall<T> call =
+      attention_call(op, layout_of(x), layout_of(x), width, {projected, projected, projected}, options);
   call.kernel.k += width, call.kernel.v += 2 * width, call.kernel.side_by_side = true;
   op.launch(call.kernel);
   const bool trained = weights[0].trained || weights[1].trained || weights[2].trained;
@@ -86,7 +89,8 @@ Activation<P, D> self_attention(const Activation<P, D>& x, const Three<const Par
       const PartialSums sums = partial_sums(back, {{rows, 3 * width}, dz});
       for (int i = 0; i < 3; ++i) back.add_sums(biases[i], sums.piece(i, 3));
     }
-    give_to_neighbours(back, weights, kernel::Gemm<T, float>{3 * width, width, rows, {dz, true}, {kept.data()}, nullptr});
+    give_to_neighbours(back, weights,
+                       kernel::Gemm<T, float>{3 * width, width, rows, {dz, true}, {kept.data()}, nullptr});
     for (const auto& weight : weights) weight.data();  // None may have changed.
     give_product(back, 0, kernel::Gemm<T, T>{rows, width, 3 * width, {dz}, {weights[0].data()}, nullptr});
   });

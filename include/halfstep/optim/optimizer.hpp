@@ -162,7 +162,7 @@ class OptimizerState {
     Index bytes = 0;
     for (const TrainedTensor& tensor : tensors_) {
       const ParameterState& p = *tensor.parameter;
-      if (p.frozen || p.gradient || p.by_rows) continue;
+      if (p.frozen || p.gradient || p.by_rows || tensor.reached) continue;
       bytes +=
           p.size() * (std::max<Index>(tensor.kernels->moment_bytes, 4) + moment_count() * tensor.kernels->moment_bytes);
     }

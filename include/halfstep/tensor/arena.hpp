@@ -22,12 +22,12 @@ struct MemoryUse {
 
 namespace detail {
 
-/// The first two come and go, and share the arena's chunks. What outlives a step would split those, and so is
+/// The first three come and go, and share the arena's chunks. What outlives a step would split those, and so is
 /// allocated singly.
-enum class Purpose { activations, workspace, weights, gradients, optimizer_state };
+enum class Purpose { activations, workspace, step_gradients, weights, gradients, optimizer_state };
 
 struct BytesByPurpose {
-  std::array<Index, 5> bytes{};
+  std::array<Index, 6> bytes{};
 
   Index& operator[](Purpose purpose) { return bytes[static_cast<std::size_t>(purpose)]; }
   Index operator[](Purpose purpose) const { return bytes[static_cast<std::size_t>(purpose)]; }

@@ -92,6 +92,7 @@ class Allocation {
     return block_.data;
   }
   Memory& memory() const { return *memory_; }
+  Purpose purpose() const { return (whole_ ? whole_->block_ : block_).purpose; }
 
   /// Whether this part starts so many bytes after another of the same whole.
   bool follows(const Allocation& other, Index bytes) const {

@@ -53,7 +53,7 @@ class Tracing {
     return {{.micro_batch = micro_batch,
              .recompute = runtime_.recomputing && trace_.may_recompute,
              .weights = held[Purpose::weights],
-             .gradients = held[Purpose::gradients],
+             .gradients = held[Purpose::gradients] + held[Purpose::step_gradients],
              .optimizer_state = held[Purpose::optimizer_state],
              .activations = held[Purpose::activations],
              .workspace = held[Purpose::workspace],

@@ -14,6 +14,12 @@ using RowsLoss = std::function<Loss<D>(std::span<const Index> rows)>;
 template <class D>
 void backward_in_parts(const Context<D>& context, Scaler& scaler, const RowsLoss<D>& loss, std::span<const Index> rows,
                        Index part) {
+  // Under accumulation, gradients and activations are held together anyway.
+  struct Restore {
+    Purpose& purpose;
+    ~Restore() { purpose = Purpose::gradients; }
+  } const restore{runtime_of(context).gradient_purpose};
+  if (is_gpu<D> && part >= std::ssize(rows)) restore.purpose = Purpose::step_gradients;
   try {
     for (Index first = 0; first < std::ssize(rows); first += part) {
       context.begin_micro_batch(first);

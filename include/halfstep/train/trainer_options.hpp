@@ -38,7 +38,8 @@ struct TrainerOptions {
   int readers = 0;
   /// If positive, evaluations come every so many steps, and not after each epoch.
   Index evaluate_every = 0;
-  /// On a GPU, submit each step as a CUDA graph, which changes no bit. Turn it off if the loss itself waits for the GPU.
+  /// On a GPU, submit each step as a CUDA graph, which changes no bit. Turn it off if the loss itself waits for the
+  /// GPU.
   bool graphs = true;
 };
 

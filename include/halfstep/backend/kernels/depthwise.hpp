@@ -28,6 +28,9 @@ struct DepthwiseTiles : Sliding {
   template <class L, class Kernel>
   HALFSTEP_HOST_DEVICE HALFSTEP_INLINE void cover(const Kernel& kernel, Index row, Interval all) const {
     Interval whole{all.first, all.last - all.size() % L::width};
+#ifdef __CUDA_ARCH__
+    whole.last = whole.first;  // A GPU has tiles of its own.
+#else
     const Index size = across.size, stride = across.stride;
     if (size == 3 && stride == 1) {
       kernel.template tiled<L, 3, 1>(row, whole);
@@ -40,6 +43,7 @@ struct DepthwiseTiles : Sliding {
     } else {
       whole.last = whole.first;
     }
+#endif
     for (Index c = whole.last; c < all.last; c += L::width) kernel.template plain<L>(row, c, all.last - c);
   }
 
@@ -153,9 +157,9 @@ struct DepthwiseWeights : DepthwiseTiles {
   using Acc = Wide<T>;
   const T *x, *gradient;
   Acc* partial;
+  Index band_pixels;  ///< Enough that the partial sums are few beside them.
 
-  /// Enough pixels that the partial sums are few beside them.
-  HALFSTEP_HOST_DEVICE Index band() const { return ceil_div(256, across.out); }
+  HALFSTEP_HOST_DEVICE Index band() const { return ceil_div(band_pixels, across.out); }
   Index bands() const { return ceil_div(images * down.out, band()); }
   Index tasks() const { return bands() * spans(); }
   Index task_size() const { return band() * across.out * least(channels, span) * down.size; }

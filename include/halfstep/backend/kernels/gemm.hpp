@@ -22,7 +22,7 @@ struct Gemm {
   const Out* bias = nullptr;
   Function function = Function::identity;
   Out* activated = nullptr;  ///< May be `c`.
-  bool tf32 = false;  ///< Whether a GPU may round the operands to that format.
+  bool tf32 = false;         ///< Whether a GPU may round the operands to that format.
 };
 
 }  // namespace halfstep::detail::kernel
