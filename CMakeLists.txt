@@ -6,6 +6,7 @@ option(HALFSTEP_TEXT "Pretrained text models; needs those and utf8proc" ${PROJEC
 option(HALFSTEP_VISION "Pretrained image models; needs those, libjpeg-turbo and libpng" ${PROJECT_IS_TOP_LEVEL})
 option(HALFSTEP_PROGRAMS "Build the examples, tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 set(HALFSTEP_CUDA OFF CACHE STRING "The CUDA back end: ON, OFF, or AUTO to build it if the CUDA Toolkit is found")
+set(HALFSTEP_MPI OFF CACHE STRING "Replicas over MPI, and with CUDA over NCCL: ON, OFF, or AUTO to build what is found")
 
 find_package(Threads REQUIRED)
 add_library(halfstep INTERFACE)
@@ -50,6 +51,9 @@ endif()
 
 if(HALFSTEP_CUDA)
   include(packaging/cmake/cuda.cmake)
+endif()
+if(HALFSTEP_MPI)
+  include(packaging/cmake/mpi.cmake)
 endif()
 include(packaging/cmake/kernels.cmake)
 

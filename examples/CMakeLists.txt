@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED)
 
 foreach(program classify_text answer_questions classify_images)
   halfstep_add_program(${program} ${program}/main.cpp ${program}/flags.cpp)
-  target_link_libraries(${program} PRIVATE halfstep::text CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels>)
+  target_link_libraries(${program} PRIVATE halfstep::text halfstep_ranks CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels>)
 endforeach()
 target_link_libraries(classify_images PRIVATE halfstep::vision)
 
@@ -15,6 +15,11 @@ foreach(lesson inference custom_head custom_dataset convert_bert)
   halfstep_add_program(${lesson} ${lesson}.cpp)
   target_link_libraries(${lesson} PRIVATE halfstep::text)
 endforeach()
+
+if(TARGET halfstep::mpi)
+  halfstep_add_program(replicas replicas.cpp)
+  target_link_libraries(replicas PRIVATE halfstep::mpi)
+endif()
 
 # These two are built as a user's single file would be: from the headers alone.
 foreach(lesson hand_written_loop custom_layer)

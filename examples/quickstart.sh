@@ -29,6 +29,7 @@ fi
 options=()
 [[ -z $architecture ]] || options=(-DHALFSTEP_CUDA=AUTO "-DCMAKE_CUDA_ARCHITECTURES=$architecture")
 [[ ! " $* " =~ \ --device[\ =]cuda\  ]] || options+=(-DHALFSTEP_CUDA=AUTO)
+! has_command mpicxx || options+=(-DHALFSTEP_MPI=AUTO)
 configure "$root/build" "${options[@]}"
 build "$root/build" "$name"
 

@@ -74,6 +74,30 @@ target_link_libraries(fast_math PRIVATE halfstep_settings)
 target_compile_options(fast_math PRIVATE -O2 -ffast-math -fno-finite-math-only)
 add_test(NAME build.fast_math COMMAND fast_math)
 
+# Runs each of `counts` ranks. There may be more of them than cores, and a container's user may be root.
+set(mpi_settings OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
+function(add_replica_tests device launcher counts)
+  add_executable(${device}_replica_tests support/main.cpp replicas/replicas_test.cpp)
+  target_link_libraries(${device}_replica_tests PRIVATE test_reference test_${device}_kernels ${ARGN})
+  foreach(ranks IN LISTS counts)
+    add_test(NAME ${device}.replicas_${ranks}
+      COMMAND ${MPIEXEC_EXECUTABLE} -n ${ranks} ${launcher} $<TARGET_FILE:${device}_replica_tests>)
+    set_tests_properties(${device}.replicas_${ranks} PROPERTIES LABELS ${device} SKIP_RETURN_CODE 77 TIMEOUT 900
+      PROCESSORS ${ranks} ENVIRONMENT "${mpi_settings};CUDASIM_DEVICES=${ranks}")
+  endforeach()
+endfunction()
+
+if(TARGET halfstep::mpi)
+  add_replica_tests(cpu "" "1;2;3;4" halfstep::mpi)
+  add_script_test(program.ranks program programs/ranks.sh
+    $<TARGET_FILE:classify_text> $<TARGET_FILE:answer_questions> $<TARGET_FILE:classify_images> $<TARGET_FILE:replicas>)
+  add_script_test(program.rank_failures program programs/rank_failures.sh $<TARGET_FILE:classify_text>)
+  set_tests_properties(program.ranks program.rank_failures PROPERTIES PROCESSORS 2 ENVIRONMENT "${mpi_settings}")
+else()
+  add_test(NAME replicas.not_built COMMAND sh -c "exit 77")
+  set_tests_properties(replicas.not_built PROPERTIES SKIP_RETURN_CODE 77)
+endif()
+
 if(NOT TARGET halfstep::cuda)
   add_test(NAME cuda.not_built COMMAND sh -c "exit 77")
   set_tests_properties(cuda.not_built PROPERTIES LABELS cuda SKIP_RETURN_CODE 77)
@@ -87,6 +111,10 @@ target_link_libraries(cuda_tests PRIVATE test_cuda_kernels)
 add_script_test(cuda.loss_curve cuda programs/cuda_loss_curve.sh $<TARGET_FILE:classify_text> ${HALFSTEP_TEST_LAUNCHER})
 add_script_test(cuda.counters cuda programs/cuda_counters.sh $<TARGET_FILE:cuda_tests> ${HALFSTEP_TEST_LAUNCHER})
 add_script_test(cuda.answers cuda programs/cuda_answers.sh $<TARGET_FILE:answer_questions> ${HALFSTEP_TEST_LAUNCHER})
+
+if(TARGET halfstep::nccl)
+  add_replica_tests(cuda "${HALFSTEP_TEST_LAUNCHER}" "1;2" halfstep::nccl)
+endif()
 
 add_script_test(build.subproject build build/subproject.sh ${CMAKE_COMMAND} ${CMAKE_CUDA_COMPILER})
 

@@ -5,7 +5,8 @@ set -euo pipefail
 source "$(dirname "$0")/../packaging/setup.sh"
 
 install_dependencies
-configure "$root/build" -DHALFSTEP_CUDA=AUTO "$@"
+has_command mpicxx || install_packages libopenmpi-dev openmpi-bin
+configure "$root/build" -DHALFSTEP_CUDA=AUTO -DHALFSTEP_MPI=AUTO "$@"
 build "$root/build"
 ctest --test-dir "$root/build" --parallel "$(nproc)" --output-on-failure --no-tests=error
 # CTest lists the programs that skipped, but not single cases.

@@ -129,7 +129,7 @@ def measure(jobs: list[tuple[list[str], int]], free_gib: float, queue: Path) -> 
 
 
 def compare(build: Path, data: Path, cases: list[tuple[Workload, str]], free_gib: float) -> bool:
-    ours, theirs = [str(build / "bench/gpu_steps")], [sys.executable, str(HERE / "peer.py")]
+    ours, theirs = [str(build / "bench/gpu_steps")], [sys.executable, str(HERE / "gpu_peer.py")]
     with tempfile.TemporaryDirectory() as scratch:
         texts = Path(scratch, "texts.json")
         write_texts(data, texts)

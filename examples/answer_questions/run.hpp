@@ -72,15 +72,25 @@ class Run {
   }
 
   std::vector<Answer> answer(const QuestionSet& set) const {
+    return replicas.gather([&] { return answer(set, replicas.share(std::ssize(set.questions))); });
+  }
+
+  std::vector<Answer> answer(const QuestionSet& set, hs::Replicas::Share share) const {
     const auto mode = job_.context.evaluation();
-    std::vector<Answer> answers(set.questions.size());
+    std::vector<Answer> answers(share.count);
+    const auto first_window = [&](hs::Index question) {
+      return std::partition_point(set.owners.begin(), set.owners.end(),
+                                  [=](hs::Index owner) { return owner < question; }) -
+             set.owners.begin();
+    };
+    const hs::Index start = first_window(share.first), end = first_window(share.first + share.count);
     auto last_line = std::chrono::steady_clock::now();
-    for (hs::Index first = 0; first < set.windows.size(); first += job_.pass_size()) {
+    for (hs::Index first = start; first < end; first += job_.pass_size()) {
       if (const auto now = std::chrono::steady_clock::now(); now - last_line > std::chrono::seconds(30)) {
-        say(message("read ", first, "/", set.windows.size(), " windows"));
+        say(message("read ", first - start, "/", end - start, " windows"));
         last_line = now;
       }
-      std::vector<hs::Index> rows(std::min(job_.pass_size(), set.windows.size() - first));
+      std::vector<hs::Index> rows(std::min(job_.pass_size(), end - first));
       std::iota(rows.begin(), rows.end(), first);
       const WindowSet::Batch batch = set.windows.batch(rows);
       const auto logits = model_(hs::TokenBatch(job_.context, batch.ids, batch.type_ids));
@@ -97,8 +107,8 @@ class Run {
           throw hs::Error(question.name() + ": the logits are not finite in " + hs::precision_name<P>() +
                           ": a weight is NaN, or an activation overflowed");
         }
-        answers[set.owners[row]].consider(window, *question.passage, std::exchange(own, next), own_types,
-                                          flags_.max_answer_length);
+        answers[set.owners[row] - share.first].consider(window, *question.passage, std::exchange(own, next), own_types,
+                                                        flags_.max_answer_length);
       }
     }
     return answers;

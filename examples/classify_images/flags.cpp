@@ -32,6 +32,8 @@ std::optional<Flags> parse_flags(int argc, char** argv) {
   app.add_option("--dropout", f.dropout, "Ahead of the classifier; by default the model's")->check(below_one);
   app.add_option("--drop-connect", f.drop_connect, "Of the residual branches; by default the model's")
       ->check(below_one);
+  app.add_flag("--local-batch-norm", f.local_batch_norm,
+               "Under mpirun, take BatchNorm's statistics from each rank's own images");
   app.add_flag("--class-weights", f.class_weights, "Weigh each class by the inverse of its frequency");
   app.add_flag("--balance-classes", f.balance_classes, "Draw all classes equally often")->excludes("--class-weights");
   describe_training(app, f, "By default 5", "By default 5e-4 for adamw");

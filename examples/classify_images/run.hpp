@@ -56,7 +56,8 @@ class Run {
     const auto twin = [&] { return hs::ImageClassifier<Fp32, D>(task_.config); };
     return job_.run(model_, data, loss, twin, recipe,
                     {[&] { return evaluate(data); }, largest_evaluation,
-                     [&] { hs::save_pretrained(model_, flags_.output); }, std::bind_front(block_number, task_.config)},
+                     [&] { replicas.on_first([&] { hs::save_pretrained(model_, flags_.output); }); },
+                     std::bind_front(block_number, task_.config)},
                     stop);
   }
 
@@ -71,7 +72,10 @@ class Run {
  private:
   /// A GPU needs thousands of images a second, and a thread decodes a few hundred.
   int readers() const {
-    const int threads = flags_.threads > 0 ? flags_.threads : hs::detail::available_threads();
+    const hs::detail::Group* group = hs::detail::runtime_of(job_.context).group();
+    const int threads = flags_.threads > 0 ? flags_.threads
+                        : group != nullptr ? group->threads
+                                           : hs::detail::available_threads();
     return std::is_same_v<D, hs::Cpu> ? std::max(1, threads / 4) : threads;
   }
 
@@ -104,15 +108,19 @@ class Run {
   Scores score(const ImageSet& images) const {
     const auto mode = job_.context.evaluation();
     const hs::Index size = job_.pass_size();
+    const hs::Replicas::Share own = replicas.share(hs::detail::ceil_div(images.size(), size));
     const auto read = [&](hs::Index number) {
+      number += own.first;
       std::vector<hs::Image> views;
       for (hs::Index row = number * size; row < std::min(images.size(), (number + 1) * size); ++row)
         views.push_back(task_.config.preprocessing.centre_view(images[row].decode()));
       return task_.config.preprocessing.template normalize<T>(views);
     };
     Scores scores = no_scores();
-    in_background(hs::detail::ceil_div(images.size(), size), readers(), read,
-                  [&](hs::Index /*number*/, const hs::HostTensor<T>& batch) { scores.add(probabilities(batch)); });
+    scores.gather([&] {
+      in_background(own.count, readers(), read,
+                    [&](hs::Index /*number*/, const hs::HostTensor<T>& batch) { scores.add(probabilities(batch)); });
+    });
     return scores;
   }
 

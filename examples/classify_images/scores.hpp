@@ -12,19 +12,25 @@ class Scores {
   void add(const hs::HostTensor<float>& probabilities) {
     const hs::HostTensor<std::int32_t> top = hs::top_classes(probabilities, kept_);
     for (hs::Index i = 0; i < top.shape.elements(); ++i)
-      best_.emplace_back(top.values[i], probabilities.values[i / kept_ * classes_ + top.values[i]]);
+      best_.push_back({top.values[i], probabilities.values[i / kept_ * classes_ + top.values[i]]});
     if (classes_ <= most_for_auc) all_.insert(all_.end(), probabilities.values.begin(), probabilities.values.end());
+  }
+
+  /// Calls `add_own`, and then holds what all ranks have added, by rank.
+  void gather(const std::function<void()>& add_own) {
+    best_ = replicas.gather([&] { return add_own(), std::move(best_); });
+    all_ = replicas.gather([&] { return std::move(all_); });
   }
 
   std::vector<std::int32_t> predictions() const {
     std::vector<std::int32_t> first;
-    for (std::size_t i = 0; i < best_.size(); i += kept_) first.push_back(best_[i].first);
+    for (std::size_t i = 0; i < best_.size(); i += kept_) first.push_back(best_[i].number);
     return first;
   }
 
   std::vector<float> confidences() const {
     std::vector<float> first;
-    for (std::size_t i = 0; i < best_.size(); i += kept_) first.push_back(best_[i].second);
+    for (std::size_t i = 0; i < best_.size(); i += kept_) first.push_back(best_[i].score);
     return first;
   }
 
@@ -40,7 +46,7 @@ class Scores {
     for (std::size_t row = 0; row < labels.size(); ++row) {
       const auto* own = &best_[row * kept_];
       const auto rank =
-          std::find_if(own, own + kept_, [&](const auto& entry) { return entry.first == labels[row]; }) - own;
+          std::find_if(own, own + kept_, [&](const auto& entry) { return entry.number == labels[row]; }) - own;
       if (labels[row] >= 0) ++with_class, first += rank == 0 ? 1 : 0, among_five += rank < 5 ? 1 : 0;
     }
     hs::Metrics metrics{{"accuracy", first / with_class}};
@@ -61,15 +67,20 @@ class Scores {
       for (const auto& [number, score] : own)
         shown.emplace(task.config.labels[number], rounded(score, 7));  // ImageNet has two cranes; the likelier stays.
       const std::optional<std::string> id = task.unlabelled[row].id;
-      files.add({{"id", id ? Json(*id) : Json(row)}, {"label", task.config.labels[own[0].first]}, {"scores", shown}});
+      files.add({{"id", id ? Json(*id) : Json(row)}, {"label", task.config.labels[own[0].number]}, {"scores", shown}});
     }
     files.write(folder);
   }
 
  private:
+  struct Guess {
+    std::int32_t number;
+    float score;
+  };
+
   static constexpr hs::Index most_for_auc = 100;
   hs::Index classes_, kept_;
-  std::vector<std::pair<std::int32_t, float>> best_;
+  std::vector<Guess> best_;
   std::vector<float> all_;
 };
 

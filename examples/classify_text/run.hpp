@@ -34,10 +34,10 @@ class Run {
         scale_.inverse().fold_into(model_);
     }
     if (mode == Mode::dry) return;
-    std::cerr << (flags.from_scratch ? "A new model" : flags.model) << ": " << size << ", " << config.labels.size()
-              << (config.problem == hs::Problem::single_label ? " classes\n"
-                  : config.labels.size() == 1                 ? " output\n"
-                                                              : " outputs\n");
+    say(hs::detail::message(flags.from_scratch ? "A new model" : flags.model, ": ", size, ", ", config.labels.size(),
+                            config.problem == hs::Problem::single_label ? " classes"
+                            : config.labels.size() == 1                 ? " output"
+                                                                        : " outputs"));
     if (const std::string notice = hs::detail::rounding_notice<P>(config.problem);
         flags.train.empty() && !notice.empty())
       say(notice);

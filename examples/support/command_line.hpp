@@ -49,6 +49,16 @@ inline void describe_inputs(CLI::App& app, SharedFlags& f, const std::string& fo
   app.add_option("--seed", f.seed)->check(not_negative);
 }
 
+inline void describe_ranks(CLI::App& app, SharedFlags& f) {
+  app.add_flag("--shard", f.shard, "Under mpirun, divide the optimizer's state and the master weights among the ranks");
+  app.add_flag("--bf16-gradients", f.bf16_gradients, "Under mpirun, send gradients as bf16");
+  app.add_option("--scale-with-ranks", f.scale_with_ranks,
+                 "Multiply --batch by the number of ranks, and --lr by that number or by its square root")
+      ->check(CLI::IsMember({"none", "linear", "sqrt"}));
+  app.add_option("--rank-timeout", f.rank_timeout, "Seconds that a rank may keep the others waiting; 0 for no limit")
+      ->check(not_negative);
+}
+
 inline void describe_training(CLI::App& app, SharedFlags& f, const std::string& usual_epochs,
                               const std::string& usual_rate) {
   app.add_option("--epochs", f.epochs, usual_epochs)->check(positive);
@@ -93,6 +103,7 @@ inline void describe_training(CLI::App& app, SharedFlags& f, const std::string& 
   app.add_option("--fp32-layers", f.fp32_layers, "The encoder's layers or blocks, from 0, to keep in fp32")
       ->check(not_negative)
       ->delimiter(',');
+  describe_ranks(app, f);
 }
 
 inline void describe_text_training(CLI::App& app, SharedFlags& f) {
@@ -129,6 +140,9 @@ inline std::map<std::string, std::string> settings_of(const CLI::App& app) {
                                           "--fp32-layers",
                                           "--device",
                                           "--threads",
+                                          "--shard",
+                                          "--bf16-gradients",
+                                          "--rank-timeout",
                                           "--micro-batch",
                                           "--recompute",
                                           "--memory-limit",

@@ -39,6 +39,11 @@ struct SharedFlags {
   std::string best_metric;
   bool resume = false, audit = false;
   std::vector<std::int64_t> fp32_layers;
+
+  bool shard = false, bf16_gradients = false, local_batch_norm = false;
+  std::string scale_with_ranks = "none";
+  double rank_timeout = 600;
+
   std::map<std::string, std::string> settings;  ///< The flags that a resumed run must repeat, as text.
 };
 

@@ -22,7 +22,8 @@ class Job {
                  .threads = flags.threads,
                  .log = say,
                  .inference = flags.train.empty(),
-                 .dry_run = mode == Mode::dry}),
+                 .dry_run = mode == Mode::dry,
+                 .replicas = replicas}),
         flags_(flags),
         pass_size_(flags.micro_batch > 0 ? std::min(flags.micro_batch, flags.batch) : flags.batch) {}
 
@@ -48,6 +49,7 @@ class Job {
     std::function<hs::Metrics()> evaluate;
     /// Runs the model on so many of the largest examples to evaluate, and on those to predict.
     std::function<void(hs::Index count)> largest_evaluation;
+    /// All ranks call it.
     std::function<void()> save;
     /// The number that --fp32-layers takes for the part of the encoder that holds a layer.
     std::function<std::optional<hs::Index>(const std::string& layer)> number_of;
@@ -69,6 +71,9 @@ class Job {
     options.stop = stop;
     options.plan_evaluation = hooks.largest_evaluation;
     hs::Optimizer optimizer = make_optimizer(model, recipe, flags_, hs::total_steps(options, data.size()));
+    if (replicas.size() > 1 && !context.options().dry_run)
+      say(hs::detail::message("The batch is ", flags_.batch, " over all ranks, and the learning rate ",
+                              learning_rate(flags_, recipe)));
     hs::LossScaler<P> scaler;
     hs::Trainer trainer(context, optimizer, scaler, options);
     const auto own_loss = [&](auto batch) { return loss(model, std::move(batch)); };
@@ -125,7 +130,7 @@ class Job {
     const bool trained = progress_.steps > 0;
     Json line{{"device", D::name},
               {"precision", hs::precision_name<P>()},
-              {"ranks", 1},
+              {"ranks", replicas.size()},
               {"train_examples", train_examples},
               {"valid_examples", valid_examples},
               {"steps", progress_.steps},

@@ -2,7 +2,9 @@
 
 #include <halfstep/io/hub.hpp>
 
+#include <chrono>
 #include <csignal>
+#include <thread>
 
 #include "job.hpp"
 #include "plan_table.hpp"
@@ -28,7 +30,8 @@ inline void stop_training(int signal) {
 
 template <template <class, class> class Run, class D, class Flags>
 Json run_on(const Flags& flags) {
-  static_cast<void>(hs::Context<D>({.threads = 1}));  // A missing device shows before any file is read.
+  static_cast<void>(
+      hs::Context<D>({.threads = 1, .replicas = replicas}));  // A missing device shows before any file is read.
   check_output(flags);
   const auto task = read_task(flags);
   const auto plan_for = [&](const std::string& precision) {
@@ -39,7 +42,7 @@ Json run_on(const Flags& flags) {
   if (!flags.train.empty()) {
     if (const hs::MemoryPlan plan = plan_for(precision); !plan.fits()) throw hs::Error(plan.refusal);
   }
-  if (!flags.output.empty()) prepare_output(flags.output);
+  if (!flags.output.empty()) replicas.on_first([&] { prepare_output(flags.output); });
   return in_precision<D>(precision, [&]<class P>(P /*policy*/) {
     Run<P, D> run(flags, task, Mode::real);
     if (!flags.train.empty()) std::signal(SIGINT, stop_training), std::signal(SIGTERM, stop_training);
@@ -58,6 +61,16 @@ Json run_anywhere(const Flags& flags) {
 #endif
 }
 
+inline int refuse(const std::string& cause) {
+  const int rank = launched_rank();
+  // An error that all ranks have is then said once, since the first rank's end is the end of all.
+  if (rank > 0) std::this_thread::sleep_for(std::chrono::seconds(3));
+  say_from_any_rank("error: " + (rank > 0 ? hs::detail::message("rank ", rank, ": ") : "") + cause);
+  if (replicas.size() > 1) replicas.abort(2);
+  replicas = {};
+  return 2;
+}
+
 /// `read_flags()` gives the flags, or nothing after printing the help.
 template <template <class, class> class Run, class ReadFlags>
 int run_program(const ReadFlags& read_flags) {
@@ -65,14 +78,19 @@ int run_program(const ReadFlags& read_flags) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);  // A file above a quota is then an error with a message.
   try {
-    if (const auto flags = read_flags()) std::cout << run_anywhere<Run>(*flags).dump(-1, ' ', true) << std::endl;
+    auto flags = read_flags();
+    if (!flags) return 0;
+    replicas = join_ranks(*flags);
+    if (flags->scale_with_ranks != "none") flags->batch *= replicas.size();
+    const Json line = run_anywhere<Run>(*flags);
+    if (replicas.rank() == 0) std::cout << line.dump(-1, ' ', true) << std::endl;
+    replicas = {};
     return interruption.stop_requested() ? 128 + stopping_signal : 0;
   } catch (const hs::NetworkError& error) {
-    say(std::string("error: no network: ") + error.what());
+    return refuse(std::string("no network: ") + error.what());
   } catch (const std::exception& error) {
-    say(std::string("error: ") + error.what());
+    return refuse(error.what());
   }
-  return 2;
 }
 
 }  // namespace examples

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "flags.hpp"
-#include "report.hpp"
+#include "ranks.hpp"
 
 // The settings that follow from the flags and the model.
 namespace examples {
@@ -26,7 +26,8 @@ struct Recipe {
 
 /// LAMB's rate is a share of each tensor's size, and pretrained matrices have entries of about 0.05.
 inline double learning_rate(const SharedFlags& flags, const Recipe& recipe) {
-  return flags.lr.value_or(flags.optimizer == "sgd" ? 1e-2 : (flags.optimizer == "lamb" ? 20 : 1) * recipe.adam_rate);
+  return rate_scale(flags) *
+         flags.lr.value_or(flags.optimizer == "sgd" ? 1e-2 : (flags.optimizer == "lamb" ? 20 : 1) * recipe.adam_rate);
 }
 
 inline hs::TrainerOptions trainer_options(const SharedFlags& flags, const Recipe& recipe) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/backend/replicas.hpp>
 #include <halfstep/io/csv_parser.hpp>
 #include <halfstep/io/file.hpp>
 #include <nlohmann/json.hpp>
@@ -13,8 +14,22 @@ namespace examples {
 namespace hs = halfstep;
 using Json = nlohmann::ordered_json;
 
+/// The processes of this run, once the flags have been read.
+inline hs::Replicas replicas;
+
+/// The rank that a launcher has given this process, or -1.
+inline int launched_rank() {
+  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"}) {
+    if (const char* rank = std::getenv(name)) return static_cast<int>(std::strtol(rank, nullptr, 10));
+  }
+  return -1;
+}
+
 /// Lines quote users' files, whose control characters must not reach a terminal.
-inline void say(std::string_view line) { std::cerr << hs::detail::printable(line) << '\n'; }
+inline void say_from_any_rank(std::string_view line) { std::cerr << hs::detail::printable(line) + '\n'; }
+inline void say(std::string_view line) {
+  if (launched_rank() <= 0) say_from_any_rank(line);
+}
 
 inline double rounded(double value, int digits) {
   std::ostringstream text;
@@ -47,6 +62,7 @@ class PredictionFiles {
   }
 
   void write(const std::filesystem::path& folder) const {
+    if (replicas.rank() > 0) return;
     hs::detail::write_file(folder / "predictions.jsonl", lines_);
     hs::detail::write_file(folder / "predictions.csv", table_);
     say("Wrote " + (folder / "predictions.jsonl").string() + " and predictions.csv");

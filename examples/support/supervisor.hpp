@@ -75,7 +75,8 @@ inline void check_output(const SharedFlags& flags) {
   if (flags.train.empty() || flags.output.empty() || flags.plan) return;
   if (flags.lora > 0 && same_folder(flags.model, flags.output))
     throw hs::Error("with --lora, --output must not be the model's folder: the adapter needs that model as it is");
-  const hs::detail::CheckpointFolder folder(Supervisor::checkpoint_folder(flags));
+  hs::detail::CheckpointFolder folder(Supervisor::checkpoint_folder(flags));
+  if (replicas.rank() == 0) folder.reserve();
   const bool any = !folder.steps().empty();
   if (any && !flags.resume)
     throw hs::Error(folder.path().string() + " holds checkpoints; give --resume to go on from them, or remove it");

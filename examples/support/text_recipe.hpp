@@ -50,9 +50,10 @@ inline std::optional<hs::Index> layer_number(const hs::BertConfig& config, const
 /// Adapters are saved by themselves, and then merged.
 template <class Model>
 void save_text_model(Model& model, const hs::Tokenizer& tokenizer, const SharedFlags& flags) {
-  if (flags.lora > 0) hs::save_adapter(model, flags.model, std::filesystem::path(flags.output) / "adapter");
+  if (flags.lora > 0)
+    replicas.on_first([&] { hs::save_adapter(model, flags.model, std::filesystem::path(flags.output) / "adapter"); });
   hs::merge_lora(model);
-  hs::save_pretrained(model, tokenizer, flags.output);
+  replicas.on_first([&] { hs::save_pretrained(model, tokenizer, flags.output); });
 }
 
 /// The tokenizer with --add-tokens. The model's vocabulary grows to match, and it takes --fp32-layers.

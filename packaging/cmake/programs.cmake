@@ -26,6 +26,16 @@ if(TARGET halfstep::cuda)
   target_compile_definitions(halfstep_cuda_kernels INTERFACE HALFSTEP_WITH_CUDA)
 endif()
 
+# Whatever there is of MPI and NCCL.
+add_library(halfstep_ranks INTERFACE)
+foreach(component mpi nccl)
+  if(TARGET halfstep::${component})
+    string(TOUPPER HALFSTEP_WITH_${component} definition)
+    target_link_libraries(halfstep_ranks INTERFACE halfstep::${component})
+    target_compile_definitions(halfstep_ranks INTERFACE ${definition})
+  endif()
+endforeach()
+
 # The time goes into the kernels, so the code around them is optimised lightly, which builds much faster.
 set(HALFSTEP_PROGRAM_OPTIMIZATION -O1 CACHE STRING "For our programs' own code in a Release build, kernels aside")
 function(halfstep_add_program target)

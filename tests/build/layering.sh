@@ -3,7 +3,7 @@
 # back end. The core needs no third-party header.
 set -euo pipefail
 declare -A row=([numeric]=0 [tensor]=1 [backend]=2 [cpu]=3 [cuda]=3 [autograd]=4 [ops]=5 [nn]=6 [optim]=6 [io]=7
-  [text]=8 [vision]=8 [data]=9 [models]=10 [train]=11)
+  [text]=8 [vision]=8 [data]=9 [models]=10 [train]=11 [replicas]=12)
 
 status=0
 checked=0
@@ -18,5 +18,5 @@ done < <(cd include/halfstep && grep -rHoE '<halfstep/[a-z]+/' -- */ | sed 's|:<
 [[ $checked -gt 0 ]]
 
 core=$(c++ -std=c++20 -M -Iinclude -x c++ include/halfstep/halfstep.hpp)
-if grep -E 'nlohmann|utf8proc|curl|cuda|jpeg|png' <<< "$core"; then status=1; fi
+if grep -E 'nlohmann|utf8proc|curl|cuda|jpeg|png|mpi\.h|nccl' <<< "$core"; then status=1; fi
 exit $status

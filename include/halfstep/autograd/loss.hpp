@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/autograd/tape.hpp>
+#include <halfstep/autograd/team.hpp>
 #include <halfstep/tensor/tensor.hpp>
 
 #include <cmath>
@@ -86,8 +86,9 @@ inline void compare_terms(const LossState& loss, Window& window) {
   window.term_shares = std::move(shares);
 }
 
+/// `stepping` is the optimizer whose step follows at once, if that is known.
 template <class D>
-void backward(const Loss<D>& loss, const std::shared_ptr<Window>& window) {
+void backward(const Loss<D>& loss, const std::shared_ptr<Window>& window, OptimizerState* stepping) {
   const LossState& state = Access::state(loss);
   Runtime& runtime = state.runtime();
   std::vector<std::shared_ptr<Node>> roots;
@@ -96,15 +97,18 @@ void backward(const Loss<D>& loss, const std::shared_ptr<Window>& window) {
   require(!tape.empty(),
           "backward: the loss depends on no trainable parameter; it may come from evaluation(), "
           "no_grad(), an inference context or a frozen model");
-  // Seeding near the mean's size keeps 16-bit gradients in range, and a power of two changes no rounding.
-  if (window->reference == 0) window->reference = std::exp2(std::ceil(std::log2(std::max(state.weight, 1.0))));
-  window->weight += state.weight;
-  compare_terms(state, *window);
+  require(window->summed_for.empty(), "backward: the ranks have summed their gradients; step before the next pass");
+  const double counts = runtime.stand_in ? 0 : 1, weight = counts * state.weight;
+  if (window->reference == 0) window->start_from(runtime.team ? runtime.team->total(weight) : weight);
+  window->weight += weight;
+  if (!runtime.stand_in) compare_terms(state, *window);
   for (const auto& term : state.terms) {
-    launch<D>(runtime, kernel::AddLoss{{}, nullptr, window->state.data(), term.sum.data(), term.factor});
-    if (term.node) term.node->loss_factor += term.factor / window->reference;
+    launch<D>(runtime, kernel::AddLoss{{}, nullptr, window->state.data(), term.sum.data(), counts * term.factor});
+    if (term.node) term.node->loss_factor += counts * term.factor / window->reference;
   }
-  run_tape(std::move(tape), Pass{runtime, window});
+  Pass pass{runtime, window};
+  if (runtime.team && stepping != nullptr) runtime.team->overlap(*stepping, tape, pass);
+  run_tape(std::move(tape), pass);
 }
 
 }  // namespace detail

@@ -177,7 +177,7 @@ class Op : public Launcher<P, D> {
     const std::shared_ptr<ParameterState>& state = Access::state(parameter);
     check(state != nullptr, "a parameter has been moved from");
     const Runtime& owner = state->runtime();
-    const bool trained = this->runtime.recording && !state->frozen && state->master;
+    const bool trained = this->runtime.recording && !state->frozen && state->has_master();
     check(&owner == &this->runtime || !trained, "the parameter '", state->path,
           "' belongs to another context, which may read it only in evaluation() or no_grad()");
     check(owner.options.device_index == this->runtime.options.device_index, "the parameter '", state->path,
@@ -186,6 +186,7 @@ class Op : public Launcher<P, D> {
           "' belongs to a dry run, or to a context that is planning");
     if (trained && this->runtime.trace) preserve(*this->runtime.trace, state);
     recorded_ |= trained;
+    if (trained && this->runtime.team) trains_.push_back(state.get());
     if (this->runtime.inspector) this->runtime.inspector->uses(state->path);
     this->runtime.used_versions += RandomKey{reinterpret_cast<std::uintptr_t>(state.get())}.fork(state->version).value;
     return {state, state->version, trained};
@@ -207,6 +208,7 @@ class Op : public Launcher<P, D> {
     node->op = name_;
     node->order = ++this->runtime.recorded_ops;
     node->inputs = std::move(inputs_);
+    node->trains = std::move(trains_);
     node->backward = [size, backward = std::move(backward)](Node& self, const Pass& pass) {
       Backward<P, D> step(self, pass, size);
       backward(step);
@@ -231,6 +233,7 @@ class Op : public Launcher<P, D> {
 
   const char* name_;
   std::vector<std::shared_ptr<Node>> inputs_;
+  std::vector<const ParameterState*> trains_;
   bool recorded_ = false;
 };
 

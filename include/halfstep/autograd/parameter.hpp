@@ -49,7 +49,7 @@ class Parameter {
       state_->end_backlog();
       state_->by_rows.reset();
       if (state_->has_source()) state_->master = nullptr;
-    } else if (initialized() && !state_->master && !state_->runtime().options.inference) {
+    } else if (initialized() && !state_->has_master() && !state_->runtime().options.inference) {
       const detail::Buffer<A> master(state_->runtime(), state_->size(), detail::Purpose::weights);
       if (!state_->runtime().shapes_only())
         detail::for_each_piece<A, P>(*state_,
@@ -84,7 +84,7 @@ class Parameter {
   template <class Range = std::initializer_list<double>>
   void assign_gradient(const Range& values) {
     state_->runtime().refuse_while_planning("assign a gradient");
-    detail::require(!frozen() && state_->master && !detail::is_running<P>, "assign_gradient: '", state_->path,
+    detail::require(!frozen() && state_->has_master() && !detail::is_running<P>, "assign_gradient: '", state_->path,
                     "' is not being trained");
     const auto wide = checked(values, "assign_gradient");
     state_->make_dense();

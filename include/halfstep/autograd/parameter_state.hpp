@@ -53,6 +53,8 @@ struct ParameterState {
   Index planned_rows = 0;  ///< Of that gradient, for the worst batch.
   bool dense = false;      ///< Something has needed all of its gradient or update, and probably will again.
   Neighbours neighbours{};
+  std::shared_ptr<Shard> shard{};  ///< While there is one, only its owner has `master`.
+  bool summed = false;             ///< Whether the gradient is that of all ranks.
 
   Index size() const { return shape.elements(); }
   Index width() const { return shape.elements(1, shape.rank()); }
@@ -66,11 +68,18 @@ struct ParameterState {
 
   [[gnu::noinline]] void make_dense() {
     end_backlog();
-    if (by_rows && has_gradient) by_rows->kernels->spread_gradient(*this);
+    if (by_rows && has_gradient) {
+      const auto places = Buffer<std::int32_t>::copy_of(runtime(), by_rows->gradient.place_of);
+      if (!gradient)
+        gradient =
+            std::make_shared<Allocation>(runtime(), size() * by_rows->kernels->gradient_bytes, Purpose::gradients);
+      by_rows->kernels->gather_gradient(*this, places.data(), places.size(), gradient->data());
+    }
     by_rows.reset();
     dense = true;
   }
 
+  bool has_master() const { return master || shard; }
   bool is_as_loaded() const { return version > 0 && loaded_version == version; }
   bool has_source() const { return source && source_version == version; }
 
@@ -81,7 +90,7 @@ struct ParameterState {
   }
 
   void clear_gradient() {
-    has_gradient = false;
+    has_gradient = summed = false;
     window = nullptr;
     origin = nullptr;
     if (gradient && gradient->purpose() == Purpose::step_gradients) gradient = nullptr;
@@ -99,6 +108,15 @@ struct ParameterState {
   if (trace.undo.contains(state.get())) return;
   trace.undo[state.get()] = [state, before = *state] { *state = before; };
   state->clear_gradient();
+}
+
+/// Has the first real step make the room that a table's gradient has in this trace, if there is one.
+inline void provide_rows(const std::shared_ptr<ParameterState>& table) {
+  if (Trace* trace = table->runtime().trace) {
+    trace->provisions[table.get()] = [weak = std::weak_ptr(table), capacity = table->by_rows->gradient.capacity] {
+      if (const auto state = weak.lock()) state->planned_rows = capacity;
+    };
+  }
 }
 
 /// Clears the gradients of a window that no optimizer has consumed. Returns the path of a statistic among them, if any.

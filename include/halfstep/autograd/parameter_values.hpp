@@ -24,6 +24,7 @@ std::vector<To> read_piece(const ParameterState& state, Index first, Index count
     state.by_rows->kernels->catch_up(state.runtime(), state, {rows, nullptr, top, nullptr, current.data()});
     return convert_all<To>(current.read(first - top * width, count));
   }
+  if (state.shard) return convert_all<To>(state.runtime().group()->template read<M>(*state.shard, 0, first, count));
   if (state.master) return convert_all<To>(Buffer<M>(state.master, state.size()).read(first, count));
   const std::vector<T> narrow = Buffer<T>(state.compute, state.size()).read(first, count);
   if (!state.has_source()) return convert_all<To>(narrow);
@@ -92,6 +93,7 @@ void write_values(ParameterState& state, Runtime& runtime, const Source& source,
   }
   state.compute = compute;
   state.master = master;
+  state.shard = nullptr;
   state.source = nullptr;
   state.source_version = state.version;
   if constexpr (!one_type) {

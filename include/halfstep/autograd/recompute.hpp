@@ -22,8 +22,7 @@ struct Rerun {
 };
 
 /// The nodes up to number `last` that those of a tape lead to.
-template <class Tape>
-std::vector<std::shared_ptr<Node>> inputs_of(const Tape& tape, std::uint64_t last) {
+inline std::vector<std::shared_ptr<Node>> inputs_of(const Tape& tape, std::uint64_t last) {
   std::vector<std::shared_ptr<Node>> inputs;
   for (const auto& inner : tape) {
     for (const auto& input : inner.second->inputs) {
@@ -77,7 +76,10 @@ auto recompute(Block block, const Activation<P, D>& x, const More&... more) {
                     "variable that it captures by reference has changed since the forward pass");
     detail::run_tape(std::move(tape), pass);
   };
-  whole->inputs = detail::inputs_of(detail::collect_tape({node}, start.ops), start.ops);
+  const detail::Tape inside = detail::collect_tape({node}, start.ops);
+  whole->inputs = detail::inputs_of(inside, start.ops);
+  for (const auto& inner : inside)
+    whole->trains.insert(whole->trains.end(), inner.second->trains.begin(), inner.second->trains.end());
   whole->order = ++runtime.recorded_ops;
   node = std::move(whole);
   return result;

@@ -76,11 +76,11 @@ struct RowRequest {
 
 /// The kernels for one policy and device. `embedding` instantiates them, so that other programs do not.
 struct RowKernels {
-  Index log_entry_bytes;
+  Index log_entry_bytes, gradient_bytes;
   void (*catch_up)(Runtime&, const ParameterState&, const RowRequest&);
   void (*log_update)(const ParameterState&, const kernel::Slot*, const kernel::StepRecord*);
-  /// Turns the rows' gradient into a dense one.
-  void (*spread_gradient)(ParameterState&);
+  /// Copies the gradient's rows at these places, or zeros for -1.
+  void (*gather_gradient)(const ParameterState&, const std::int32_t* places, Index count, void* out);
 };
 
 struct TableRows {

@@ -24,7 +24,10 @@ struct Window {
   std::vector<std::weak_ptr<ParameterState>> reached{};  ///< The parameters that got a gradient.
   std::vector<double> term_shares{};                     ///< The weight of each term of a loss, relative to the first.
   bool approximate = false;                              ///< Those shares differed between the losses.
+  std::vector<const void*> summed_for{};                 ///< The optimizers whose gradients are those of all ranks.
 
+  /// Seeding near the mean's size keeps 16-bit gradients in range, and a power of two changes no rounding.
+  void start_from(double first_weight) { reference = std::exp2(std::ceil(std::log2(std::max(first_weight, 1.0)))); }
   const double* scale() const { return &state.data()->at_start.scale; }
   double share() const { return weight > 0 ? reference / weight : 0; }
 };
@@ -33,6 +36,7 @@ struct Pass {
   Runtime& runtime;
   std::shared_ptr<Window> window;
   mutable UnfinishedSums sums{};
+  std::function<void(std::uint64_t order)> after_node{};
 };
 
 /// One recorded op. Results own their nodes and nodes own their inputs', so dropping a result frees its history.
@@ -42,9 +46,10 @@ struct Node {
   std::vector<std::shared_ptr<Node>> inputs;  ///< Null where no gradient is wanted.
   std::function<void(Node&, const Pass&)> backward;
   std::shared_ptr<Allocation> gradient;
-  PartialSums gradient_sums;  ///< Of its columns, if the kernel that made all of it gave them.
-  double loss_factor = 0;     ///< What a loss has in place of a gradient.
-  int site = -1;              ///< Its number for an Inspector.
+  PartialSums gradient_sums;                  ///< Of its columns, if the kernel that made all of it gave them.
+  double loss_factor = 0;                     ///< What a loss has in place of a gradient.
+  std::vector<const ParameterState*> trains;  ///< Noted only with replicas.
+  int site = -1;                              ///< Its number for an Inspector.
 
   Node() = default;
   Node(const Node&) = delete;
@@ -63,11 +68,12 @@ struct Node {
   }
 };
 
+using Tape = std::map<std::uint64_t, std::shared_ptr<Node>, std::greater<>>;
+
 /// Everything later than `after` that the roots depend on, latest op first. Throws before any work if part of it is
 /// already spent.
-inline std::map<std::uint64_t, std::shared_ptr<Node>, std::greater<>> collect_tape(
-    std::vector<std::shared_ptr<Node>> pending, std::uint64_t after = 0) {
-  std::map<std::uint64_t, std::shared_ptr<Node>, std::greater<>> tape;
+inline Tape collect_tape(std::vector<std::shared_ptr<Node>> pending, std::uint64_t after = 0) {
+  Tape tape;
   while (!pending.empty()) {
     const std::shared_ptr<Node> node = std::move(pending.back());
     pending.pop_back();
@@ -80,8 +86,7 @@ inline std::map<std::uint64_t, std::shared_ptr<Node>, std::greater<>> collect_ta
 }
 
 /// Runs each node, and frees its gradient and saved values straight away.
-template <class Tape>
-void run_tape(Tape tape, const Pass& pass) {
+inline void run_tape(Tape tape, const Pass& pass) {
   for (; !tape.empty(); tape.erase(tape.begin())) {
     Node& node = *tape.begin()->second;
     if (pass.runtime.inspector) pass.runtime.inspector->before_backward(node);
@@ -89,6 +94,7 @@ void run_tape(Tape tape, const Pass& pass) {
     if (pass.runtime.inspector) pass.runtime.inspector->after_backward(node);
     node.inputs.clear();
     node.gradient_sums = {};
+    if (pass.after_node) pass.after_node(node.order);
   }
   pass.sums.finish(pass.runtime);
 }

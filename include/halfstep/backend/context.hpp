@@ -52,7 +52,9 @@ class Context {
                 "halfstep: this device's back end is not included; for CUDA, include <halfstep/cuda.cuh>.");
 
  public:
-  explicit Context(const ContextOptions& options = {}) : state_(std::make_shared<typename D::Backend>(options)) {}
+  explicit Context(const ContextOptions& options = {}) : state_(std::make_shared<typename D::Backend>(options)) {
+    if (detail::Group* group = state_->group()) state_->team = group->team_for(*state_, detail::is_gpu<D>);
+  }
 
   /// Gives first values, from the seed and its path, to each parameter of the model that has none yet.
   template <class Model>
@@ -116,6 +118,7 @@ class Context {
   std::string description() const { return state_->description(); }
   MemoryUse memory() const { return state_->arena.use(); }
   const ContextOptions& options() const { return state_->options; }
+  const Replicas& replicas() const { return state_->options.replicas; }
   void log(std::string_view line) const { state_->log(line); }
 
  private:

@@ -29,18 +29,24 @@ namespace halfstep::detail {
   }
 }
 
+/// Infinite without a container's limit.
+[[gnu::cold]] inline double allowed_cores() {
+  double cores = std::numeric_limits<double>::infinity();
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (line.starts_with("0::") || line.find(":cpu,") != std::string::npos || line.find(":cpu:") != std::string::npos) {
+      cores = std::min(cores, std::ceil(core_quota("/sys/fs/cgroup", line.substr(line.rfind(':') + 1))));
+    }
+  }
+  return cores;
+}
+
 [[gnu::cold]] inline int available_threads() {
   double count = std::thread::hardware_concurrency();
 #ifdef __linux__
   if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (line.starts_with("0::") || line.find(":cpu,") != std::string::npos || line.find(":cpu:") != std::string::npos) {
-      count = std::min(count, std::ceil(core_quota("/sys/fs/cgroup", line.substr(line.rfind(':') + 1))));
-    }
-  }
 #endif
-  return std::max(1, static_cast<int>(count));
+  return std::max(1, static_cast<int>(std::min(count, allowed_cores())));
 }
 
 }  // namespace halfstep::detail

@@ -3,6 +3,7 @@
 #include <halfstep/backend/devices.hpp>
 #include <halfstep/backend/inspector.hpp>
 #include <halfstep/backend/label_mix.hpp>
+#include <halfstep/backend/replicas.hpp>
 #include <halfstep/numeric/random.hpp>
 #include <halfstep/tensor/buffer.hpp>
 #include <halfstep/tensor/error.hpp>
@@ -35,6 +36,9 @@ struct ContextOptions {
   void* stream = nullptr;
   /// Tensors have shapes, but take no memory and have no values: for planning a run before loading anything.
   bool dry_run = false;
+  /// The other processes that train the same model. Each rank then takes its share of the cores, or the GPU that
+  /// follows `device_index` by its rank on its machine, and only the first one logs.
+  Replicas replicas{};
 };
 
 namespace detail {
@@ -101,7 +105,7 @@ class Runtime : public Memory {
   }
 
   void log(std::string_view line) const {
-    if (options.log && !trace) options.log(line);
+    if (options.log && !trace && options.replicas.rank() == 0) options.log(line);
   }
 
   /// Only the first of each kind is said.
@@ -117,6 +121,9 @@ class Runtime : public Memory {
     require(!trace, "cannot ", action, " while the Trainer plans its memory; test context.planning() in the loss");
   }
 
+  /// Null without replicas.
+  Group* group() const { return Access::state(options.replicas).get(); }
+
   /// What the arena has really taken.
   Index arena_bytes() const { return options.dry_run ? 0 : arena.use().reserved_bytes; }
 
@@ -131,6 +138,9 @@ class Runtime : public Memory {
   std::uint64_t used_versions = 0;  ///< A hash of the parameters that ops have read, and of their versions.
   std::function<TrainingFault(Fault)> explain_fault;
   Inspector* inspector = nullptr;
+  std::shared_ptr<Team> team;
+  /// Whether this pass counts for nothing, and only keeps a rank without examples in step with the others.
+  bool stand_in = false;
   LabelMix labels;
   std::vector<std::pair<std::string, std::string>> warnings;  ///< Of this run, each after its kind.
 };

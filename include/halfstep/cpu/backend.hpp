@@ -24,7 +24,9 @@ class Backend final : public Runtime {
  public:
   explicit Backend(const ContextOptions& settings)
       : Runtime(settings, 1),
-        threads_(settings.threads > 0 ? settings.threads : available_threads()),
+        threads_(settings.threads > 0 ? settings.threads
+                 : group() != nullptr ? group()->threads
+                                      : available_threads()),
         pool_(settings.executor ? 1 : threads_) {
     const auto [widest, fastest] = offered_instruction_sets();
     require(built_ <= widest, "this program was built for ", name_of(built_), ", but this CPU has only ",

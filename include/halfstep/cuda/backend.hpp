@@ -18,7 +18,7 @@ namespace halfstep::detail::cuda {
 class Backend final : public Runtime {
  public:
   explicit Backend(const ContextOptions& settings)
-      : Runtime(settings, Index{2} << 20), stream_(static_cast<cudaStream_t>(settings.stream)) {
+      : Runtime(on_own_gpu(settings), Index{2} << 20), stream_(static_cast<cudaStream_t>(settings.stream)) {
     int count = 0;
     const cudaError_t status = cudaGetDeviceCount(&count);
     if (status != cudaSuccess) cudaGetLastError();
@@ -102,6 +102,7 @@ class Backend final : public Runtime {
   }
   void synchronize() override {
     end_graph();
+    const Group::Waiting waiting(group());
     check(cudaStreamSynchronize(stream_), "finish the queued work");
   }
   volatile Fault* fault() override { return fault_.get(); }
@@ -132,6 +133,17 @@ class Backend final : public Runtime {
     std::vector<std::shared_ptr<void>> freed;  ///< Memory that the graph may still use.
   };
 
+  /// A scheduler may show each rank only its own GPU.
+  static ContextOptions on_own_gpu(ContextOptions settings) {
+    const auto& group = Access::state(settings.replicas);
+    if (int count = 0; group && cudaGetDeviceCount(&count) == cudaSuccess && count > 1) {
+      require(settings.device_index + group->local_size <= count, "CUDA: ", group->local_size,
+              " ranks share a machine with ", count, " GPUs, but each needs its own");
+      settings.device_index += group->local_rank;
+    }
+    return settings;
+  }
+
   void next_graph() { end_graph(), begin_graph(); }
 
   void before_kernel() {
@@ -157,6 +169,7 @@ class Backend final : public Runtime {
     }
     end_graph();
     const DeviceScope scope(options.device_index);
+    const Group::Waiting waiting(group());
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream_), "copy from the GPU");
     synchronize();
   }

@@ -9,8 +9,11 @@ namespace halfstep::detail {
 /// A run's checkpoints, each in a folder named for its step. Whenever the process dies, each is whole or absent.
 class CheckpointFolder {
  public:
-  explicit CheckpointFolder(std::filesystem::path folder) : folder_(std::move(folder)) {
-    if (is_folder(folder_)) claim();
+  explicit CheckpointFolder(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  /// Keeps other runs out from now on, and not only from the first checkpoint.
+  void reserve() {
+    if (!lock_ && is_folder(folder_)) claim();
   }
 
   const std::filesystem::path& path() const { return folder_; }

@@ -23,20 +23,25 @@ std::string rounding_notice(Problem problem) {
 }  // namespace detail
 
 /// Scores [texts, labels] in evaluation mode: the classes' probabilities, each label's own, or the predicted numbers,
-/// as the model's `problem` says.
+/// as the model's `problem` says. With replicas, all ranks call it and share the work.
 template <class P, class D, class Wide>
 HostTensor<float> predict(const Context<D>& context, const BertClassifier<P, D, Wide>& model, const TextDataset& data,
                           Index batch = 32) {
   detail::require(batch > 0, "predict: the batch must be positive, but is ", batch);
   const auto mode = context.evaluation();
-  HostTensor<float> logits{{data.size(), std::ssize(model.config().labels)}};
-  for (Index first = 0; first < data.size(); first += batch) {
-    std::vector<Index> rows(std::min(batch, data.size() - first));
-    std::iota(rows.begin(), rows.end(), first);
-    const TextDataset::Batch texts = data.batch(rows);
-    const auto part = model(TokenBatch<D>(context, texts.ids, texts.type_ids)).template to_vector<float>();
-    logits.values.insert(logits.values.end(), part.begin(), part.end());
-  }
+  const auto of_own_batches = [&] {
+    const auto [start, count] = context.replicas().share(detail::ceil_div(data.size(), batch));
+    std::vector<float> values;
+    for (Index first = start * batch; first < (start + count) * batch; first += batch) {
+      std::vector<Index> rows(std::min(batch, data.size() - first));
+      std::iota(rows.begin(), rows.end(), first);
+      const TextDataset::Batch texts = data.batch(rows);
+      const auto part = model(TokenBatch<D>(context, texts.ids, texts.type_ids)).template to_vector<float>();
+      values.insert(values.end(), part.begin(), part.end());
+    }
+    return values;
+  };
+  HostTensor<float> logits{{data.size(), std::ssize(model.config().labels)}, context.replicas().gather(of_own_batches)};
   return detail::scores_from(std::move(logits), model.config().problem, precision_name<P>());
 }
 

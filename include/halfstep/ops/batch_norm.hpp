@@ -1,7 +1,9 @@
 #pragma once
 
 #include <halfstep/autograd/parameter.hpp>
+#include <halfstep/autograd/team.hpp>
 #include <halfstep/backend/kernels/batch_norm.hpp>
+#include <halfstep/backend/kernels/rank_moments.hpp>
 #include <halfstep/ops/pooling.hpp>
 
 namespace halfstep::detail {
@@ -61,18 +63,23 @@ class Normalization {
     op.check(shape.rank() > 1 && Shape{shape[-1]} == layer.weight.shape(), "'", weight_.state->path,
              "' needs [examples, ..., ", layer.weight.shape().elements(), "], but got the shape ", shape);
     const kernel::ColumnBlocks all{shape.without(-1).elements(), shape[-1]};
-    op.check(!settings.by_batch || all.rows > 1, "'", weight_.state->path,
+    shared_ = settings.by_batch && op.runtime.team && op.runtime.group()->options.shared_batch_norm;
+    const double own = shared_ && op.runtime.stand_in ? 0 : static_cast<double>(all.rows);
+    const double count = shared_ ? op.runtime.team->total(own) : own;
+    op.check(!settings.by_batch || count > 1, "'", weight_.state->path,
              "' needs more than one value for each channel to train, ", "but got the shape ", shape);
+    own_share_ = own / count;
     blocks_ = {all.rows / most(1, groups), all.width, groups};
     statistics_ = {op.runtime, 3 * all.width};
-    op.launch(
-        kernel::ChannelStatistics<A>{{all.width},
-                                     static_cast<double>(all.rows),
-                                     (settings.by_batch ? moments_of(op, all, input_.data()) : Buffer<A>{}).data(),
-                                     mean_.data(),
-                                     variance_.data(),
-                                     settings.epsilon,
-                                     statistics_.data()});
+    const Buffer<A> moments = settings.by_batch ? moments_of(op, all, input_.data()) : Buffer<A>{};
+    if (shared_) {
+      const Buffer<double> sums(op.runtime, moments.size(), Purpose::workspace);
+      op.launch(kernel::RankMoments<A>{{all.width}, own, moments.data(), sums.data(), true});
+      op.runtime.team->sum_now(sums.data(), sums.size(), sizeof(double));
+      op.launch(kernel::RankMoments<A>{{all.width}, count, moments.data(), sums.data(), false});
+    }
+    op.launch(kernel::ChannelStatistics<A>{
+        {all.width}, count, moments.data(), mean_.data(), variance_.data(), settings.epsilon, statistics_.data()});
   }
 
   kernel::Normalized<T> with(kernel::Function function) const {
@@ -90,11 +97,15 @@ class Normalization {
     sum_along<D>(back.runtime, {1, parts, sums.size()}, partial.data(), nullptr, sums.data());
     give_to_parameter(back, bias_, sums.data());
     give_to_parameter(back, weight_, sums.data() + width);
-    if (settings_.by_batch) {
+    if (settings_.by_batch && (shared_ || !back.runtime.stand_in)) {
       stage_statistic(back, mean_, statistics_.data(), settings_.momentum);
       stage_statistic(back, variance_, statistics_.data() + width, settings_.momentum);
     }
     if (!dx) return;
+    if (shared_) {
+      back.runtime.team->sum_now(sums.data(), sums.size(), sizeof(A));
+      multiply<D>(back.runtime, sums.data(), sums.size(), own_share_);  // The kernel divides by this rank's rows.
+    }
     back.launch(kernel::BatchNormBackward<T>{first, first.inner ? first.inner : first.gradient,
                                              settings_.by_batch ? sums.data() : nullptr, dx.data()});
     back.give(0, dx);
@@ -107,6 +118,8 @@ class Normalization {
   Buffer<A> statistics_;
   NormSettings settings_;
   kernel::ColumnBlocks blocks_{};
+  bool shared_ = false;  // Among the ranks.
+  double own_share_ = 1;
 };
 
 /// function(norm(x) + shortcut). The shortcut is optional, and rules out silu.

@@ -38,21 +38,20 @@ void catch_up(Runtime& runtime, const ParameterState& table, const RowRequest& r
 
 template <class P, class D, class A = typename P::accumulator>
 inline constexpr RowKernels row_kernels{
-    sizeof(kernel::LoggedUpdate<A>), &catch_up<P, D>,
+    sizeof(kernel::LoggedUpdate<A>), sizeof(A), &catch_up<P, D>,
     [](const ParameterState& table, const kernel::Slot* slot, const kernel::StepRecord* record) {
       const Backlog& backlog = *table.backlog();
       auto* log = reinterpret_cast<kernel::LoggedUpdate<A>*>(backlog.log.data());
       launch<D>(table.runtime(),
                 kernel::LogUpdate<A>{{}, slot, record, log, backlog.done.data() + table.shape[0], backlog.done.data()});
     },
-    [](ParameterState& table) {
+    [](const ParameterState& table, const std::int32_t* places, Index count, void* out) {
       const RowGradient& gradient = table.by_rows->gradient;
-      const auto places = Buffer<std::int32_t>::copy_of(table.runtime(), gradient.place_of);
       launch<D>(table.runtime(), kernel::Gather<A>{{1, gradient.capacity, table.width()},
-                                                   places.size(),
-                                                   places.data(),
+                                                   count,
+                                                   places,
                                                    static_cast<const A*>(gradient.values->data()),
-                                                   table.gradient_buffer<A>().data()});
+                                                   static_cast<A*>(out)});
     }};
 
 template <class P, class D>
@@ -70,11 +69,7 @@ void add_to_table(const Backward<P, D>& back, const ParameterUse<P>& use, IndexL
   if (!accumulate) rows.clear();
   const auto places = Buffer<std::int32_t>::copy_of(
       back.runtime, rows.admit(back.runtime, ids.host, axes.inner * Index{sizeof(A)}, table.planned_rows));
-  if (Trace* trace = back.runtime.trace) {
-    trace->provisions[&table] = [weak = std::weak_ptr(use.state), capacity = rows.capacity] {
-      if (const auto state = weak.lock()) state->planned_rows = capacity;
-    };
-  }
+  provide_rows(use.state);
   auto scatter = ids.scatter(axes, back.gradient.data(), static_cast<A*>(rows.values->data()));
   scatter.ids = places.data();
   back.launch(scatter);

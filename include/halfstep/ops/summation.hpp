@@ -27,6 +27,11 @@ void sum_along(Runtime& runtime, const kernel::Around& view, const In* x, const 
   sum_along<D, A>(runtime, {view.outer, stage.blocks(), view.inner}, partial.data(), nullptr, out, accumulate, scale);
 }
 
+template <class D, class A>
+void multiply(Runtime& runtime, A* values, Index count, double factor) {
+  sum_along<D, A>(runtime, {1, 1, count}, values, nullptr, values, false, factor);
+}
+
 /// Adds the column sums of [rows, width] to the gradient of a bias or a scale.
 template <class P, class D>
 void sum_into_parameter(const Backward<P, D>& back, const ParameterUse<P>& parameter, Index rows,

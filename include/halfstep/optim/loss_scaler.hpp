@@ -19,22 +19,7 @@ class Scaler {
   /// Adds the loss's gradients to those since the last step. That step then acts as if all had been one batch.
   template <class D>
   void backward(const Loss<D>& loss) {
-    detail::Runtime& runtime = detail::Access::state(loss).runtime();
-    runtime.raise_fault();
-    if (!window_ || !window_->open) open(runtime, &detail::launch<D, detail::kernel::AddLoss>);
-    require_same(runtime);
-    const std::string stuck = recorded_ && recorded_ != window_ ? detail::drop_gradients(*recorded_) : "";
-    if (!stuck.empty() && !std::exchange(warned_of_statistics_, true)) {
-      runtime.log("No optimizer of the last step holds '" + stuck +
-                  "', so it did not move, and evaluation will use it as it is. Give its layer to one, or freeze it.");
-    }
-    recorded_ = window_;
-    detail::backward(loss, window_);
-    if (window_->approximate && !std::exchange(warned_of_terms_, true)) {
-      runtime.log(
-          "The terms of a summed loss count their items in other proportions in each micro-batch, so accumulating them "
-          "only approximates the whole batch's update.");
-    }
+    backward_before(loss, nullptr);
   }
 
   /// Turns an optimizer's gradients into true ones now. It is optional, and doing it twice changes nothing.
@@ -48,6 +33,13 @@ class Scaler {
   /// consumed by the next backward pass are dropped.
   StepResult step(Optimizer& optimizer) { return step_all({&detail::Access::state(optimizer)}).front(); }
 
+  /// backward(last), then step(optimizer). With replicas, the gradients then travel while that pass still runs.
+  template <class D>
+  StepResult step(const Loss<D>& last, Optimizer& optimizer) {
+    backward_before(last, &detail::Access::state(optimizer));
+    return step(optimizer);
+  }
+
   /// The optimizers all update or all skip, and the scale moves once. Each clips by its own norm.
   template <std::derived_from<Optimizer>... More>
   std::vector<StepResult> step(Optimizer& first, Optimizer& second, More&... more) {
@@ -60,7 +52,7 @@ class Scaler {
 
   /// Forgets the losses since the last step, and with them their gradients; for going on after an exception.
   void discard() {
-    if (window_) window_->open = false;
+    if (window_) std::exchange(window_, nullptr)->open = false;
     if (recorded_) detail::drop_gradients(*recorded_);
   }
 
@@ -112,6 +104,26 @@ class Scaler {
  private:
   using Optimizers = std::vector<detail::OptimizerState*>;
 
+  template <class D>
+  void backward_before(const Loss<D>& loss, detail::OptimizerState* stepping) {
+    detail::Runtime& runtime = detail::Access::state(loss).runtime();
+    runtime.raise_fault();
+    if (!window_ || !window_->open) open(runtime, &detail::launch<D, detail::kernel::AddLoss>);
+    require_same(runtime);
+    const std::string stuck = recorded_ && recorded_ != window_ ? detail::drop_gradients(*recorded_) : "";
+    if (!stuck.empty() && !std::exchange(warned_of_statistics_, true)) {
+      runtime.log("No optimizer of the last step holds '" + stuck +
+                  "', so it did not move, and evaluation will use it as it is. Give its layer to one, or freeze it.");
+    }
+    recorded_ = window_;
+    detail::backward(loss, window_, stepping);
+    if (window_->approximate && !std::exchange(warned_of_terms_, true)) {
+      runtime.log(
+          "The terms of a summed loss count their items in other proportions in each micro-batch, so accumulating them "
+          "only approximates the whole batch's update.");
+    }
+  }
+
   void require_same(const detail::Runtime& runtime) const {
     detail::require(&detail::runtime_of(state_) == &runtime, "a loss scaler serves one context only");
   }
@@ -142,10 +154,12 @@ class Scaler {
   /// Optimizers that step one after another share a window. One that comes back, with assigned gradients, starts anew.
   void join(const Optimizers& optimizers) {
     for (detail::OptimizerState* optimizer : optimizers) {
-      optimizer->prepare_gradients();
-      optimizer->runtime().raise_fault();
-      if (!window_ || optimizer->last_window == window_) open(optimizer->runtime(), optimizer->kernels().add_loss);
-      require_same(optimizer->runtime());
+      detail::Runtime& runtime = optimizer->runtime();
+      if (!runtime.team) optimizer->prepare_gradients();
+      runtime.raise_fault();
+      if (!window_ || optimizer->last_window == window_) open(runtime, optimizer->kernels().add_loss);
+      require_same(runtime);
+      if (runtime.team) runtime.team->sum_gradients(*optimizer, window_), optimizer->prepare_gradients();
     }
   }
 

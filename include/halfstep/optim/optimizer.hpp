@@ -55,6 +55,7 @@ class OptimizerState {
 
   Runtime& runtime() const { return tensors_.front().parameter->runtime(); }
   const StepKernels& kernels() const { return *tensors_.front().kernels; }
+  std::vector<TrainedTensor>& tensors() { return tensors_; }
   Index updates() const { return counts_ ? counts_.read().back() : 0; }
 
   bool needs_scaling() const {
@@ -142,6 +143,7 @@ class OptimizerState {
       const ParameterState& parameter = *tensor->parameter;
       parameter.by_rows->kernels->log_update(parameter, table.slots.data() + slot, table.record.data());
     }
+    if (device.team) device.team->publish(*this);
     for (TrainedTensor& tensor : tensors_) {
       if (tensor.parameter->has_gradient) ++tensor.parameter->version, tensor.reached = true;
       tensor.parameter->clear_gradient();
@@ -202,11 +204,13 @@ class OptimizerState {
       tensor.reached |= count > 0;
       visit_moments(state, tensor);
       visit_backlog(state, tensor, rule_);
+      if (state.restoring() && runtime().team) runtime().team->keep_own_part(tensor);
     }
     if (state.restoring()) make_counts(), counts_.write(0, counts);
   }
 
   double rate_factor = 1;
+  bool compared_with_ranks = false;
   std::shared_ptr<Window> last_window;
   /// For each policy, what changes its slots' rates just before the update.
   std::map<const StepKernels*, void (*)(Runtime&, const kernel::SlotRange&, kernel::Slot*, const kernel::UpdateRule&,
@@ -294,12 +298,14 @@ class OptimizerState {
 
   kernel::Slot make_slot(TrainedTensor& tensor, Index first_task) {
     const ParameterState& p = *tensor.parameter;
-    for (int i = 0; i < moment_count() && !tensor.parameter->statistic; ++i) {
+    const bool elsewhere = tensor.is_elsewhere();
+    tensor.moments_made = p.statistic ? 0 : moment_count();
+    for (int i = 0; i < tensor.moments_made && !elsewhere; ++i) {
       if (tensor.moments[i]) continue;
       tensor.moments[i] =
           Buffer<std::byte>::zeros(runtime(), p.size() * tensor.kernels->moment_bytes, Purpose::optimizer_state);
     }
-    return {p.master->data(),
+    return {elsewhere ? nullptr : p.master->data(),
             p.compute->data(),
             (p.by_rows ? p.by_rows->gradient.values : p.gradient)->data(),
             {tensor.moments[0].data(), tensor.moments[1].data()},
@@ -312,7 +318,7 @@ class OptimizerState {
             tensor.weight_decay,
             {1, 1},
             seeded(runtime().options.seed, "rounding").fork(tensor.path),
-            rule_.adapts_vectors || p.shape.rank() > 1};
+            !elsewhere && (rule_.adapts_vectors || p.shape.rank() > 1)};
   }
 
   const char* name_;

@@ -6,16 +6,34 @@
 // What an optimizer keeps of one tensor in a checkpoint.
 namespace halfstep::detail {
 
+inline LazyTensor lazy_shard(Runtime& runtime, const std::shared_ptr<Shard>& shard, int array, const Shape& shape,
+                             Index element_bytes) {
+  return {
+      {shape.begin(), shape.end()}, element_bytes, [=, group = runtime.group()](Index first, std::span<double> piece) {
+        with_float_of(element_bytes, [&]<class T>(T /*type*/) {
+          const std::vector<double> values =
+              convert_all<double>(group->read<T>(*shard, array, first, std::ssize(piece)));
+          std::copy(values.begin(), values.end(), piece.begin());
+        });
+      }};
+}
+
 inline void visit_moments(const State& state, TrainedTensor& tensor) {
   const ParameterState& parameter = *tensor.parameter;
   const Index bytes = tensor.kernels->moment_bytes;
   for (int i = 0; i < 2; ++i) {
     const std::string name = message("moment", i + 1, ".", tensor.path);
     Buffer<std::byte>& moment = tensor.moments[i];
-    const LazyTensor stored = StateOf{state}.tensor(name, lazy_copy(moment.allocation(), parameter.shape, bytes));
+    if (tensor.shard) tensor.shard->arrays[1 + i] = moment.allocation();
+    const LazyTensor stored =
+        StateOf{state}.tensor(name, tensor.shard && i < tensor.moments_made
+                                        ? lazy_shard(parameter.runtime(), tensor.shard, 1 + i, parameter.shape, bytes)
+                                        : lazy_copy(moment.allocation(), parameter.shape, bytes));
     if (!state.restoring()) continue;
     moment = {};
+    if (i == 0) tensor.moments_made = 0;
     if (!stored.read) continue;
+    ++tensor.moments_made;
     require_shape(stored, parameter.shape, name);
     moment = {parameter.runtime(), parameter.size() * bytes, Purpose::optimizer_state};
     with_float_of(bytes, [&]<class T>(T /*type*/) {

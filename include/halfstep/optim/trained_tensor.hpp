@@ -20,7 +20,7 @@ inline constexpr bool narrow_range =
 struct StepKernels {
   std::string (*precision)();
   bool needs_scaling;
-  Index moment_bytes;
+  Index moment_bytes, gradient_bytes, compute_bytes;
   void (*squares)(Runtime&, const kernel::SlotRange&, double* out, bool unscale);
   void (*update)(Runtime&, const kernel::SlotRange&, const kernel::UpdateRule&, const kernel::StepRecord*);
   void (*sum)(Runtime&, const double* values, Index count, double* out);
@@ -29,6 +29,10 @@ struct StepKernels {
   void (*decide)(Runtime&, const kernel::Decide&);
   bool (*weights_finite)(const ParameterState&);
   bool (*gradient_finite)(const ParameterState&);
+  /// On gradients, for replicas.
+  void (*narrow)(Runtime&, const void* from, bfloat16* to, Index size);
+  void (*widen)(Runtime&, const bfloat16* from, void* to, Index size);
+  void (*multiply)(Runtime&, void* values, Index size, double factor);
 };
 
 template <class T>
@@ -41,22 +45,24 @@ bool all_finite(const std::shared_ptr<Allocation>& allocation, Index size) {
   return true;
 }
 
-template <class P, class D>
+template <class P, class D, class A = typename P::accumulator>
 inline constexpr StepKernels step_kernels{
     &precision_name<P>,
     narrow_range<P>,
     sizeof(typename P::moment),
+    sizeof(A),
+    sizeof(typename P::compute),
     [](Runtime& runtime, const kernel::SlotRange& range, double* out, [[maybe_unused]] bool unscale) {
       if constexpr (is_running<P>) {
-        launch<D>(runtime, kernel::CheckStaged<typename P::accumulator>{range, out});
+        launch<D>(runtime, kernel::CheckStaged<A>{range, out});
       } else {
-        launch<D>(runtime, kernel::GradientSquares<typename P::accumulator>{range, out, unscale});
+        launch<D>(runtime, kernel::GradientSquares<A>{range, out, unscale});
       }
     },
     [](Runtime& runtime, const kernel::SlotRange& range, [[maybe_unused]] const kernel::UpdateRule& rule,
        const kernel::StepRecord* record) {
       if constexpr (is_running<P>) {
-        launch<D>(runtime, kernel::Commit<typename P::accumulator>{range, record});
+        launch<D>(runtime, kernel::Commit<A>{range, record});
       } else {
         launch<D>(runtime, kernel::Update<P>{range, rule, record});
       }
@@ -70,8 +76,17 @@ inline constexpr StepKernels step_kernels{
     [](const ParameterState& state) { return all_finite<typename P::compute>(state.compute, state.size()); },
     [](const ParameterState& state) {
       const RowGradient* rows = state.by_rows ? &state.by_rows->gradient : nullptr;
-      return all_finite<typename P::accumulator>(rows ? rows->values : state.gradient,
-                                                 rows ? std::ssize(rows->rows) * state.width() : state.size());
+      return all_finite<A>(rows ? rows->values : state.gradient,
+                           rows ? std::ssize(rows->rows) * state.width() : state.size());
+    },
+    [](Runtime& runtime, const void* from, bfloat16* to, Index size) {
+      launch<D>(runtime, kernel::Convert<A, bfloat16>{{size}, static_cast<const A*>(from), to});
+    },
+    [](Runtime& runtime, const bfloat16* from, void* to, Index size) {
+      launch<D>(runtime, kernel::Convert<bfloat16, A>{{size}, from, static_cast<A*>(to)});
+    },
+    [](Runtime& runtime, void* values, Index size, double factor) {
+      multiply<D>(runtime, static_cast<A*>(values), size, factor);
     }};
 
 /// A parameter as an optimizer holds it.
@@ -83,6 +98,10 @@ struct TrainedTensor {
   double rate, weight_decay;
   Moments moments{};     ///< Allocated by the first gradient.
   bool reached = false;  ///< By any gradient so far.
+  std::shared_ptr<Shard> shard{};
+  int moments_made = 0;  ///< Here, or on the shard's owner.
+
+  bool is_elsewhere() const { return shard && shard->owner != parameter->runtime().options.replicas.rank(); }
 };
 
 }  // namespace halfstep::detail

@@ -61,6 +61,10 @@ class Checkpoints : public detail::RunKeeper {
                     "Checkpoints: `every` must not be negative, and every_seconds and keep must be positive");
     detail::require(options.resume || folder_.steps().empty(), folder.string(),
                     " holds checkpoints; resume from them, or remove it");
+    for_each_parameter(model, [&](const std::string& /*path*/, auto& parameter) {
+      if (parameter.initialized() && detail::Access::state(parameter)->runtime().options.replicas.rank() == 0)
+        folder_.reserve();
+    });
     if (options.best) record_.emplace("Checkpoints", *options.best, 0);
     visit_model_ = [&model](const State& state) {
       std::set<std::string> precisions;
@@ -111,33 +115,31 @@ class Checkpoints : public detail::RunKeeper {
 
   [[gnu::cold]] void keep(Index step, detail::Runtime& runtime, const detail::VisitState& run) override {
     runtime.refuse_while_planning("save a checkpoint");
-    const std::vector<Index> earlier = folder_.steps();
-    if (!earlier.empty() && earlier[0] > step)
-      detail::fail(folder_.path_of(earlier[0]).string(), " is later than step ", step, ", so it is another run's");
     if (std::exchange(improved_, false)) best_step_ = step;
-    folder_.add(step, contents_of(runtime, run));
-    for (std::size_t i = options_.keep - 1; i < earlier.size(); ++i) {
-      if (earlier[i] != best_step_) folder_.remove(earlier[i]);
-    }
+    const detail::StateContents contents = contents_of(runtime, run);
+    runtime.options.replicas.on_first([&] {
+      const std::vector<Index> earlier = folder_.steps();
+      if (!earlier.empty() && earlier[0] > step)
+        detail::fail(folder_.path_of(earlier[0]).string(), " is later than step ", step, ", so it is another run's");
+      folder_.add(step, contents);
+      for (std::size_t i = options_.keep - 1; i < earlier.size(); ++i) {
+        if (earlier[i] != best_step_) folder_.remove(earlier[i]);
+      }
+    });
     step_ = step, last_saved_ = Clock::now();
   }
 
   [[gnu::cold]] bool resume(detail::Runtime& runtime, const detail::VisitState& run) override {
     last_saved_ = Clock::now(), improved_ = false;
-    const std::vector<Index> steps = folder_.steps();
+    const Replicas& replicas = runtime.options.replicas;
     std::vector<std::string> faults;
-    for (const Index step : steps) {
-      detail::require_permission(folder_.path_of(step));
-      try {
-        detail::verify_checkpoint(folder_.path_of(step));
-        break;
-      } catch (const Error& error) {
-        faults.emplace_back(error.what());
-      }
-    }
+    // The damaged ones, then the newest that is sound.
+    const std::vector<Index> steps =
+        replicas.gather([&] { return replicas.rank() == 0 ? find_sound(faults) : std::vector<Index>{}; });
     if (steps.empty()) return false;
-    detail::require(faults.size() < steps.size(), "every checkpoint is damaged: ", detail::joined(faults, "; "));
-    const std::filesystem::path path = folder_.path_of(steps[faults.size()]);
+    const std::filesystem::path path = folder_.path_of(steps.back());
+    detail::require(replicas.rank() == 0 || std::filesystem::exists(path), "rank ", replicas.rank(), " cannot see ",
+                    path.string(), "; to resume, every rank needs that folder");
     detail::StateContents stored = detail::read_checkpoint(path);
     const detail::StateContents own = contents_of(runtime, run);
     refuse_other_settings(path, detail::conflicts(stored.settings, own.settings));
@@ -147,11 +149,27 @@ class Checkpoints : public detail::RunKeeper {
                                    folder_.set_aside(steps[i]).string(), "."));
     }
     visit(detail::Access::make<State>(stored, true), runtime, run);
-    step_ = steps[faults.size()];
+    step_ = steps.back();
     runtime.log(detail::message("Resuming after step ", step_, ", from ", path.string()));
     for (const std::string& change : detail::differences(stored.circumstances, own.circumstances))
       runtime.log("Changed since the checkpoint: " + change);
     return true;
+  }
+
+  std::vector<Index> find_sound(std::vector<std::string>& faults) {
+    folder_.reserve();
+    std::vector<Index> steps;
+    for (const Index step : folder_.steps()) {
+      detail::require_permission(folder_.path_of(steps.emplace_back(step)));
+      try {
+        detail::verify_checkpoint(folder_.path_of(step));
+        return steps;
+      } catch (const Error& error) {
+        faults.emplace_back(error.what());
+      }
+    }
+    detail::require(faults.empty(), "every checkpoint is damaged: ", detail::joined(faults, "; "));
+    return steps;
   }
 
   static void refuse_other_settings(const std::filesystem::path& path, std::vector<std::string> lines) {
@@ -179,6 +197,8 @@ class Checkpoints : public detail::RunKeeper {
     const std::string device = runtime.description();
     detail::StateOf{state}.circumstance("device",
                                         device.starts_with("cpu") ? device.substr(0, device.rfind(',')) : device);
+    if (const int ranks = runtime.options.replicas.size(); ranks > 1)
+      detail::StateOf{state}.circumstance("ranks", ranks);
     state("context.step", runtime.random.step);
     if (state.restoring()) runtime.random = {runtime.random.step};
     state("best.step", best_step_);

@@ -15,6 +15,7 @@ namespace detail {
     StaticScaler scaler;
     ~Undo() { scaler.discard(), runtime.random = random, runtime.labels = std::move(labels); }
   } undo{runtime, runtime.random, runtime.labels, StaticScaler(scale)};
+  const Alone alone(runtime);
   backward(undo.scaler);
 }
 

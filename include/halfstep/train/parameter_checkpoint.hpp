@@ -9,7 +9,8 @@ namespace halfstep::detail {
 template <class P>
 LazyTensor lazy_weights(const std::shared_ptr<ParameterState>& parameter) {
   // A table's rows are stored as they are, with the updates that they have yet to get.
-  if (parameter->master) return lazy_copy(parameter->master, parameter->shape, sizeof(typename P::master));
+  if (parameter->master && !parameter->shard)
+    return lazy_copy(parameter->master, parameter->shape, sizeof(typename P::master));
   return {{parameter->shape.begin(), parameter->shape.end()},
           sizeof(typename P::master),
           [parameter](Index first, std::span<double> piece) {

@@ -34,8 +34,9 @@ struct Planner {
       step.plan.allowance +=
           around->process + around->growth + (on_cpu ? host_bytes + held * step.host_batch_bytes : 0);
       step.plan.limit = options.memory_limit_bytes > 0 ? options.memory_limit_bytes
-                        : around->free                 ? *around->free + around->process + runtime().arena_bytes()
-                                                       : std::numeric_limits<Index>::max();
+                        : around->free ? *around->free / sharers() + around->process + runtime().arena_bytes()
+                                       : std::numeric_limits<Index>::max();
+      if (Group* group = runtime().group()) agree(*group, step.plan);
       return step;
     };
     if (earlier && earlier->plan.fits() && earlier->premises == premises) {
@@ -76,16 +77,25 @@ struct Planner {
   static constexpr double efficient_rows = on_cpu ? 128 : 2048;
 
   Runtime& runtime() const { return runtime_of(context); }
+  Index sharers() const { return on_cpu && runtime().group() != nullptr ? runtime().group()->local_size : 1; }
+
+  /// Every rank is left with the room that the tightest has, so that all choose alike.
+  static void agree(Group& group, MemoryPlan& plan) {
+    plan.allowance += Index{32} << 20;  // For what is on its way.
+    for (const auto& room : group.exchange("planning memory", std::vector{plan.limit - plan.total()})) {
+      if (room[0] < plan.limit - plan.total()) plan.limit = most(0, plan.total() + room[0]);
+    }
+  }
 
   [[gnu::cold]] TracedStep trace(const RowsLoss<D>& loss, std::vector<Index> rows, Index part, bool recompute) const {
     Tracing tracing(runtime(), recompute);
     auto copy = Access::make<Optimizer>(Access::state(optimizer).for_tracing(tracing.trace()));
     NoScaler scaler;
     try {
-      train_step(context, copy, scaler, loss, rows, part);
+      train_step(context, copy, scaler, loss, rows, micro_batches(std::ssize(rows), part));
       // The second step holds all state, and has its worst part after another, which leaves a little behind.
       if (2 * part <= std::ssize(rows)) std::rotate(rows.begin(), rows.begin() + part, rows.begin() + 2 * part);
-      train_step(context, copy, scaler, loss, rows, part);
+      train_step(context, copy, scaler, loss, rows, micro_batches(std::ssize(rows), part));
       const double product_rows = tracing.result(part).product_rows;
       if (options.plan_evaluation) {
         const ModeScope mode = context.evaluation();

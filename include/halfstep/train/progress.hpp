@@ -40,6 +40,7 @@ struct Progress {
   Index evaluated_step = 0;             ///< The one that `metrics` followed.
   std::vector<StepSummary> recent{};    ///< The steps since the report before this one.
   std::vector<std::string> warnings{};  ///< All so far. The log has had them too.
+  int rank = 0;  ///< With replicas, every rank calls its callbacks, and only the first is to print or write.
 
   double examples_per_second() const { return seconds > 0 ? static_cast<double>(examples) / seconds : 0; }
   double seconds_left() const {

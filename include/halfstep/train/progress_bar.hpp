@@ -22,7 +22,7 @@ class ProgressBar {
       : options_(options), terminal_(isatty(fileno(options.file)) != 0) {}
 
   void on_report(const Progress& p) {
-    if (!terminal_ && p.seconds - last_line_ < options_.log_seconds) return;
+    if (p.rank != 0 || (!terminal_ && p.seconds - last_line_ < options_.log_seconds)) return;
     last_line_ = p.seconds;
     constexpr Index width = 12;  // The whole line fits 80 columns.
     const Index filled = width * p.steps / p.total_steps;
@@ -43,6 +43,7 @@ class ProgressBar {
 
  private:
   void summarize(const Progress& p, const std::string& title) {
+    if (p.rank != 0) return;
     std::fprintf(options_.file, "%s%s  loss %.4f", terminal_ ? "\r\033[K" : "", title.c_str(), p.epoch_loss);
     for (const auto& [name, value] : p.evaluated_step == p.steps ? p.metrics : Metrics{})
       std::fprintf(options_.file, "  %s %.4f", name.c_str(), value);

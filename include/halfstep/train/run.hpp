@@ -28,6 +28,7 @@ class Run {
         epochs_begun_(epochs_begun) {
     progress.total_steps = total_steps(options, feed.size);
     progress.epochs = ceil_div(progress.total_steps, ceil_div(examples_per_epoch(options, feed.size), options.batch));
+    progress.rank = replicas().rank();
     runtime_.labels = {}, runtime_.warnings.clear();
     runtime_.labels.grouped = options.group_by_size && options.shuffle;
   }
@@ -44,8 +45,8 @@ class Run {
       runtime_.warn("gpu",
                     "this machine has an NVIDIA GPU, but training runs on the CPU. Choose the CUDA device to use it.");
     Callbacks::call(callbacks_.on_start, progress);
-    over_ = progress.steps >= progress.total_steps || (progress.steps > 0 && callbacks_.end_run());
-    progress.stopped = !over_ && options_.stop.stop_requested();
+    over_ = progress.steps >= progress.total_steps || (progress.steps > 0 && replicas().any(callbacks_.end_run()));
+    progress.stopped = !over_ && replicas().any(options_.stop.stop_requested());
     try {
       while (!over_ && !progress.stopped) run_epoch();
     } catch (const TrainingFault& fault) {
@@ -62,6 +63,7 @@ class Run {
 
   struct Read {
     std::vector<Index> rows;
+    std::vector<MicroBatch> passes;
     std::vector<typename Feed<D>::Batch> parts{};
   };
 
@@ -72,6 +74,11 @@ class Run {
     std::uint64_t random_step;
   };
 
+  const Replicas& replicas() const { return context_.replicas(); }
+  std::vector<MicroBatch> passes_of(const std::vector<Index>& rows) const {
+    return micro_batches(std::ssize(rows), progress.plan.micro_batch, replicas());
+  }
+
   Index epoch() const { return epochs_begun_ - 1; }
 
   void run_epoch() {
@@ -79,15 +86,20 @@ class Run {
     last_report_ = Clock::now();
     const EpochOrder order(feed_.size, options_.shuffle, context_.options().seed, epoch(), options_.batch,
                            examples_per_epoch(options_, feed_.size), options_.group_by_size ? feed_.size_of : nullptr);
-    const Index first = position_, part = progress.plan.micro_batch;
+    const Index first = position_;
     const Index steps = least(order.batches() - first, progress.total_steps - progress.steps);
     require(steps > 0, "Trainer: the checkpoint is at batch ", first, " of an epoch that has ", order.batches());
-    scaler_.find_scale(optimizer_,
-                       [&] { backward_in_parts(context_, scaler_, feed_.of_rows(epoch()), order.rows(first), part); });
+    scaler_.find_scale(optimizer_, [&] {
+      const std::vector<Index> rows = order.rows(first);
+      backward_in_parts(context_, scaler_, feed_.of_rows(epoch()), rows, passes_of(rows));
+    });
     ReadAhead ahead(steps, options_.readers, [&](Index number) {
-      auto read = std::make_shared<Read>(Read{order.rows(first + number)});
-      for (Index at = 0, size = std::ssize(read->rows); options_.readers > 0 && at < size; at += part)
-        read->parts.push_back(feed_.fetch(std::span(read->rows).subspan(at, least(part, size - at)), epoch()));
+      const std::vector<Index> rows = order.rows(first + number);
+      auto read = std::make_shared<Read>(Read{rows, passes_of(rows)});
+      for (const MicroBatch& pass : read->passes) {
+        if (options_.readers > 0)
+          read->parts.push_back(feed_.fetch(std::span(rows).subspan(pass.first, pass.count), epoch()));
+      }
       return read;
     });
     for (Index number = 0; number < steps && !over_ && !progress.stopped; ++number) {
@@ -97,11 +109,11 @@ class Run {
     }
   }
 
-  /// A disk that fails for a moment must not cost the steps since the last checkpoint.
+  /// A disk that fails for a moment must not cost the steps since the last checkpoint. Other ranks have gone on.
   std::shared_ptr<Read> next_of(ReadAhead& ahead) try {
     return std::static_pointer_cast<Read>(waiting([&] { return ahead.next(); }));
   } catch (...) {
-    if (callbacks_.keeper == nullptr || progress.steps == kept_step_) throw;
+    if (callbacks_.keeper == nullptr || progress.steps == kept_step_ || replicas().size() > 1) throw;
     if (position_ == 0) --progress.epoch, --epochs_begun_;
     try {
       keep();
@@ -127,15 +139,16 @@ class Run {
   }
 
   void step(Read& read) {
-    const Index part = progress.plan.micro_batch;
+    auto part = read.parts.begin();
     const RowsLoss<D> loss = [&](std::span<const Index> rows) {
-      return feed_.loss(options_.readers > 0 ? std::move(read.parts[(rows.data() - read.rows.data()) / part])
+      return feed_.loss(options_.readers > 0 ? std::move(*part++)
                                              : waiting([&] { return feed_.fetch(rows, epoch()); }));
     };
     const std::uint64_t random_step = runtime_.random.step;
-    const auto work = [&] { return train_step(context_, optimizer_, scaler_, loss, read.rows, part); };
+    const auto work = [&] { return train_step(context_, optimizer_, scaler_, loss, read.rows, read.passes); };
     // The first step also makes the optimizer's state, so its graph would serve no other.
-    StepResult result = std::exchange(has_stepped_, true) && options_.graphs ? as_graph(runtime_, work) : work();
+    StepResult result =
+        std::exchange(has_stepped_, true) && options_.graphs && !runtime_.team ? as_graph(runtime_, work) : work();
     pending_.push_back({std::move(result), std::move(read.rows), random_step});
     ++progress.steps;
     if (pending_.size() % RecordBook::lines == 0) {
@@ -151,13 +164,13 @@ class Run {
     const bool last = progress.steps == progress.total_steps, epoch_ends = progress.ends_epoch = position_ == 0 || last;
     const bool evaluates =
         last || (options_.evaluate_every > 0 ? progress.steps % options_.evaluate_every == 0 : epoch_ends);
-    if (evaluates || epoch_ends || report_due()) report();
+    if (evaluates || epoch_ends || replicas().any(report_due())) report();
     if (evaluates) evaluate();
     if (epoch_ends) off_the_clock([&] { Callbacks::call(callbacks_.on_epoch, progress); });
-    over_ = last || ((evaluates || epoch_ends) && callbacks_.end_run());
-    progress.stopped = !over_ && options_.stop.stop_requested();
+    over_ = last || ((evaluates || epoch_ends) && replicas().any(callbacks_.end_run()));
+    progress.stopped = !over_ && replicas().any(options_.stop.stop_requested());
     try {
-      if (callbacks_.keeper && callbacks_.keeper->is_due(progress, over_)) keep();
+      if (callbacks_.keeper && replicas().any(callbacks_.keeper->is_due(progress, over_))) keep();
     } catch (const Error&) {
       if (!over_ && !progress.stopped) throw;
       unsaved_ = std::current_exception();  // The run still ends in order, so that its model can be saved.
@@ -200,12 +213,27 @@ class Run {
     off_the_clock([&] {
       if (options_.evaluate) {
         const ModeScope mode = context_.evaluation();
-        progress.metrics = options_.evaluate();
+        progress.metrics = of_first_rank(options_.evaluate());
       }
       progress.evaluated_step = progress.steps;
       collect_warnings();
       Callbacks::call(callbacks_.on_evaluation, progress);
     });
+  }
+
+  /// What callbacks decide by must not differ even in its last bit.
+  Metrics of_first_rank(Metrics metrics) const {
+    Group* const group = runtime_.group();
+    if (group == nullptr) return metrics;
+    std::vector<char> names;
+    std::vector<double> values;
+    for (const auto& [name, value] : metrics)
+      names.insert(names.end(), name.c_str(), name.c_str() + name.size() + 1), values.push_back(value);
+    names = group->exchange("evaluating", names)[0], values = group->exchange("evaluating", values)[0];
+    metrics.clear();
+    const char* name = names.data();
+    for (const double value : values) name += metrics.emplace_back(name, value).first.size() + 1;
+    return metrics;
   }
 
   void off_the_clock(const auto& work) {
@@ -222,7 +250,7 @@ class Run {
   /// A skipped step has changed no weight, so running its batch again shows what happened in it.
   [[noreturn, gnu::cold]] void explain(const TrainingFault& fault) {
     const std::vector<Pending> steps = pending_;
-    report();
+    if (replicas().size() == 1) report();  // The ranks see a fault at different times.
     // A device may have run ahead. A bad loss is the first one's fault, and a run of skips ends at the lowest scale.
     const Pending* step = nullptr;
     for (const Pending& next : steps) {
@@ -233,7 +261,8 @@ class Run {
     if (fault.certain || step == nullptr) throw fault;
     const RandomPosition now = std::exchange(runtime_.random, {step->random_step});
     const std::string cause = explain_first_bad_value(runtime_, step->result.scale(), [&](Scaler& scaler) {
-      backward_in_parts(context_, scaler, feed_.of_rows(epoch()), step->rows, progress.plan.micro_batch);
+      backward_in_parts(context_, scaler, feed_.of_rows(epoch()), step->rows,
+                        micro_batches(std::ssize(step->rows), progress.plan.micro_batch));
     });
     runtime_.random = now;
     throw TrainingFault(fault.kind, message("step ", progress.steps - (&steps.back() - step)),

@@ -18,12 +18,14 @@ class RunLog {
   explicit RunLog(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
   void on_start(const Progress& progress) {
+    if (!(writes_ = progress.rank == 0)) return;
     start(progress.steps);
     seconds_ = progress.seconds, examples_ = progress.examples, skipped_ = progress.skipped_steps, warnings_ = 0;
     describe(progress);
   }
 
   void on_report(const Progress& progress) {
+    if (!writes_) return;
     const double rate = static_cast<double>(progress.examples - std::exchange(examples_, progress.examples)) /
                         (progress.seconds - std::exchange(seconds_, progress.seconds));
     for (const StepSummary& step : progress.recent) {
@@ -40,6 +42,7 @@ class RunLog {
   }
 
   void on_evaluation(const Progress& progress) {
+    if (!writes_) return;
     describe(progress);
     add(progress.steps, progress.metrics);
     write_report();
@@ -52,6 +55,7 @@ class RunLog {
 
   /// Figures of your own, beside the metrics.
   void add(Index step, const Metrics& figures) {
+    if (!writes_) return;
     if (!events_) start(step - 1);
     if (!figures.empty()) record("metrics", step, figures);
     flush();
@@ -83,6 +87,7 @@ class RunLog {
 
   /// Each evaluation does this. After a run has failed, call it with the error.
   void write_report(const std::string& error = "") {
+    if (!writes_) return;
     report_.error = error;
     detail::create_folders(folder_);
     detail::write_file(folder_ / "report.html", report_.page());
@@ -180,6 +185,7 @@ class RunLog {
   }
 
   std::filesystem::path folder_;
+  bool writes_ = true;  // Only the first rank does.
   std::optional<detail::GrowingFile> lines_, events_;
   std::string unwritten_lines_, unwritten_events_;
   detail::HtmlReport report_;

@@ -17,6 +17,7 @@ class Trainer {
   template <Dataset Data, class MakeLoss, class... Callbacks>
   MemoryPlan plan(const Data& data, const MakeLoss& loss, Callbacks&&... callbacks) {
     check(static_cast<Index>(data.size()));
+    shard();
     return choose(detail::Feed<D>(data, loss), (detail::host_bytes_of(callbacks) + ... + 0), options_);
   }
 
@@ -30,11 +31,18 @@ class Trainer {
  private:
   detail::Runtime& runtime() const { return detail::runtime_of(context_); }
 
+  Index own_batch() const { return detail::ceil_div(options_.batch, context_.replicas().size()); }
+
+  void shard() const {
+    if (runtime().team) runtime().team->shard(detail::Access::state(optimizer_));
+  }
+
   Progress train(const detail::Feed<D>& feed, const detail::Callbacks& callbacks) {
     check(feed.size);
     detail::require(feed.size_of || !options_.group_by_size,
                     "Trainer: group_by_size needs a data set with size_of(row)");
     detail::require(!context_.options().dry_run, "Trainer: a dry run can only plan");
+    shard();
     detail::Run<D> run(context_, optimizer_, scaler_, options_, feed, callbacks, epochs_begun_);
     if (optimizer_.updates_statistics() && context_.training())
       check_batches(feed.of_rows(), detail::examples_per_epoch(options_, feed.size), run.progress.total_steps);
@@ -45,6 +53,8 @@ class Trainer {
     detail::require(plan.refusal.empty(), "Trainer: ", plan.refusal);
     const detail::Recomputing recomputing(runtime(), plan.recompute);
     context_.log("Training on " + context_.description() + ", in " + optimizer_.precision());
+    if (const int ranks = context_.replicas().size(); ranks > 1)
+      context_.log(detail::message(ranks, " ranks share each batch of ", options_.batch));
     if (options_.plan_memory) {
       runtime().arena.reserve_planned(chosen_->pool_bytes);
       for (const auto& provision : chosen_->provisions) provision.second();
@@ -56,7 +66,7 @@ class Trainer {
   }
 
   MemoryPlan choose(const detail::Feed<D>& feed, Index host_bytes, const TrainerOptions& options) {
-    const std::vector<Index> rows = feed.largest(options.batch);
+    const std::vector<Index> rows = feed.largest(own_batch());
     if (options.shuffle) host_bytes += detail::EpochOrder::bytes(feed.size);
     chosen_ = detail::Planner<D>{context_, optimizer_, options}.choose(feed.of_rows(), rows, feed.typical_share(rows),
                                                                        host_bytes, chosen_);
@@ -93,15 +103,16 @@ class Trainer {
   }
 
   MemoryPlan unplanned() const {
-    return {.micro_batch = options_.micro_batch > 0 ? options_.micro_batch : options_.batch,
+    return {.micro_batch = options_.micro_batch > 0 ? options_.micro_batch : own_batch(),
             .recompute = options_.recompute.value_or(context_.recomputing())};
   }
 
   /// BatchNorm may refuse a single example, which would otherwise show only at the end of an epoch. Only the model
   /// knows, so it is tried; a forward pass changes nothing.
   void check_batches(const detail::RowsLoss<D>& loss, Index size, Index steps) const {
-    const Index whole = std::min(options_.batch, size), part = unplanned().micro_batch;
+    const Index whole = std::min(own_batch(), size), part = unplanned().micro_batch;
     if (part < whole) context_.log("BatchNorm takes its statistics from each micro-batch, not from the whole batch.");
+    if (context_.replicas().size() > 1) return;
     const auto leaves_one = [&](Index batch) { return batch > 0 && (batch - 1) % part == 0; };
     const bool reaches_last = steps * options_.batch > size;
     if (!leaves_one(whole) && !(reaches_last && leaves_one(size % options_.batch))) return;

@@ -51,7 +51,7 @@ struct StepRecord {
   bool skipped;
 };
 
-/// One tensor of an optimizer. The pointers' types follow its policy.
+/// One tensor of an optimizer. The pointers' types follow its policy. Another rank's shard has no master.
 struct Slot {
   void *master, *compute, *gradient, *moments[2];
   Index size, first_task;

@@ -77,6 +77,7 @@ struct Update : SlotRange {
     if (record->skipped) return;
     const Piece piece = locate(task);
     const Slot& slot = piece.slot;
+    if (slot.master == nullptr) return;
     if (rule.kind == UpdateRule::Kind::sgd) return loop<L, false>(piece, 0);
     for (Index first = piece.first, last = piece.last; first < piece.last; first = last) {
       Index shift = 0;

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <halfstep/cuda/backend.hpp>
+
+#include <nccl.h>
+
+namespace halfstep {
+namespace detail::cuda {
+
+inline void check(ncclResult_t status, const char* action) {
+  if (status != ncclSuccess)
+    fail("NCCL: cannot ", action, ": ", ncclGetErrorString(status), "; NCCL_DEBUG=WARN says more");
+}
+
+/// Collectives on a stream of their own, beside the backward pass.
+class NcclLink final : public Link {
+ public:
+  explicit NcclLink(Runtime& runtime)
+      : device_(runtime.options.device_index), work_(static_cast<Backend&>(runtime).stream()) {
+    const DeviceScope scope(device_);
+    Group& group = *runtime.group();
+    std::vector<ncclUniqueId> id(1);
+    if (group.rank == 0) check(ncclGetUniqueId(id.data()), "start");
+    id = group.exchange("connecting GPUs", id)[0];
+    const Group::Waiting waiting(&group);
+    check(ncclCommInitRank(&ranks_, group.size, id[0], group.rank),
+          "connect the ranks, each of which needs its own GPU");
+    stream_ = make_stream(), event_ = make_event();
+  }
+  NcclLink(const NcclLink&) = delete;
+  NcclLink& operator=(const NcclLink&) = delete;
+  ~NcclLink() override { std::uncaught_exceptions() > 0 ? ncclCommAbort(ranks_) : ncclCommDestroy(ranks_); }
+
+  void start(std::span<const Array> arrays) override {
+    const DeviceScope scope(device_);
+    order(work_, stream_.get());
+    check(ncclGroupStart(), "begin a bucket");
+    for (const auto& [data, count, bytes, source] : arrays) {
+      const ncclDataType_t type = bytes == 2 ? ncclBfloat16 : bytes == 4 ? ncclFloat : ncclDouble;
+      check(source < 0 ? ncclAllReduce(data, data, count, type, ncclSum, ranks_, stream_.get())
+                       : ncclBroadcast(data, data, count * bytes, ncclChar, source, ranks_, stream_.get()),
+            "queue a tensor");
+    }
+    check(ncclGroupEnd(), "send a bucket");
+  }
+
+  void finish() override {
+    const DeviceScope scope(device_);
+    order(stream_.get(), work_);
+    ncclResult_t status = ncclSuccess;
+    check(ncclCommGetAsyncError(ranks_, &status), "read its state");
+    check(status, "reach another rank");
+  }
+
+ private:
+  void order(cudaStream_t earlier, cudaStream_t later) const {
+    check(cudaEventRecord(event_.get(), earlier), "order a collective");
+    check(cudaStreamWaitEvent(later, event_.get()), "order a collective");
+  }
+
+  int device_;
+  cudaStream_t work_;
+  ncclComm_t ranks_ = nullptr;
+  Shared<cudaStream_t> stream_;
+  Shared<cudaEvent_t> event_;
+};
+
+}  // namespace detail::cuda
+
+/// Lets the replicas serve CUDA contexts too.
+inline Replicas with_nccl(Replicas replicas) {
+  if (const auto& group = detail::Access::state(replicas))
+    group->gpu_link = [](detail::Runtime& runtime) { return std::make_unique<detail::cuda::NcclLink>(runtime); };
+  return replicas;
+}
+
+}  // namespace halfstep

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <halfstep/backend/runtime.hpp>
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+namespace halfstep::detail {
+
+/// A context's way to the other ranks. In a trace nothing travels, and every rank is taken to be like this one.
+class Channel {
+ public:
+  Channel(Runtime& owner, std::function<std::unique_ptr<Link>(Runtime&)> connect)
+      : runtime(owner), group(*owner.group()), connect_(std::move(connect)) {}
+
+  template <class T>
+  std::vector<std::vector<T>> exchange(const char* topic, const std::vector<T>& own) const {
+    return runtime.shapes_only() ? std::vector(group.size, own) : group.exchange(topic, own);
+  }
+
+  /// The array is kept, and is sent by the next `start`.
+  void add(const std::shared_ptr<Allocation>& array, Index count, Index element_bytes, int source = -1) {
+    held_.push_back(array);
+    add({array->data(), count, element_bytes, source});
+  }
+  void add(const Link::Array& array) {
+    if (array.count > 0) unsent_.push_back(array);
+  }
+
+  /// For work on what arrives.
+  void afterwards(std::function<void()> work) { afterwards_.push_back(std::move(work)); }
+
+  void start() {
+    const std::vector<Link::Array> arrays = std::exchange(unsent_, {});
+    if (arrays.empty() || runtime.shapes_only()) return;
+    if (!link_) link_ = connect_(runtime);
+    ++group.begun;
+    link_->start(arrays);
+  }
+
+  void progress() const {
+    if (link_ && !runtime.shapes_only()) link_->progress();
+  }
+
+  void finish() {
+    start();
+    if (link_ && !runtime.shapes_only()) {
+      const Group::Waiting waiting(&group);
+      link_->finish();
+    }
+    for (const auto& work : std::exchange(afterwards_, {})) work();
+    held_.clear();
+  }
+
+  Runtime& runtime;
+  Group& group;
+
+ private:
+  std::function<std::unique_ptr<Link>(Runtime&)> connect_;
+  std::unique_ptr<Link> link_;
+  std::vector<Link::Array> unsent_;
+  std::vector<std::shared_ptr<Allocation>> held_;
+  std::vector<std::function<void()>> afterwards_;
+};
+
+}  // namespace halfstep::detail

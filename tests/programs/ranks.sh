@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# usage: ranks.sh CLASSIFY_TEXT ANSWER_QUESTIONS CLASSIFY_IMAGES REPLICAS. Under mpirun, each gives what it gives alone.
+# shellcheck source=tests/programs/common.sh
+source "$(dirname "$0")/common.sh"
+# shellcheck source=tests/programs/questions.sh
+source "$(dirname "$0")/questions.sh"
+
+# usage: agrees RANKS FIELD... -- COMMAND. The fields and the predictions' labels are those of one process.
+agrees() {
+  local ranks=$1 names=() expected=() loss
+  while shift && [[ $1 != -- ]]; do names+=("$1"); done
+  shift
+  rm -rf "$scratch"/{alone,together}
+  succeeds "$@" --precision fp32 --output "$scratch/alone"
+  loss=$(field train_loss)
+  for name in "${names[@]}"; do expected+=("$(field "$name")"); done
+  succeeds mpirun -n "$ranks" "$@" --precision fp32 --output "$scratch/together"
+  [[ $(wc -l < "$scratch/out") == 1 && $(field ranks) == "$ranks" && $(grep -c 'Training on' "$scratch/log") == 1 ]] ||
+    fail "not one voice for $ranks ranks"
+  for i in "${!names[@]}"; do holds "$(field "${names[i]}") == ${expected[i]}"; done
+  # Each step's sums round otherwise, in about a thousand places along a value's way.
+  holds "($(field train_loss) / $loss - 1) ^ 2 <= ($(field steps) * 1000 * 2 ^ -24) ^ 2"
+  cmp <(cut -d, -f1,2 "$scratch/alone/predictions.csv") <(cut -d, -f1,2 "$scratch/together/predictions.csv")
+}
+
+text=("$1" --model tests/data/tiny-bert --train examples/data/train.csv --valid examples/data/valid.csv)
+agrees 3 accuracy auc steps valid_examples -- "${text[@]}" --predict examples/data/valid.csv --epochs 1 --batch 17 --optimizer sgd --shard
+logged "3 ranks share each batch of 17"
+
+# The shards come together in the saved model.
+succeeds mpirun -n 2 "${text[@]}" --max-steps 4 --lora 2 --output "$scratch/whole"
+succeeds mpirun -n 2 "${text[@]}" --max-steps 4 --lora 2 --output "$scratch/sharded" --shard
+cmp "$scratch"/{whole,sharded}/model.safetensors
+cmp "$scratch"/{whole,sharded}/adapter/adapter_model.safetensors
+
+succeeds mpirun -n 4 "${text[@]}" --max-steps 2 --batch 3 --lr 0.001 --scale-with-ranks sqrt --bf16-gradients
+logged "The batch is 12 over all ranks, and the learning rate 0.002"
+
+squad train.json 1 0
+agrees 2 exact_match f1 -- "$2" --model tests/data/tiny-bert --train "$scratch/train.json" --valid "$scratch/train.json" \
+  --predict "$scratch/train.json" --max-length 40 --batch 7 --max-steps 6 --optimizer sgd
+
+for file in grey:{grey.jpg,grey_alpha.png,deep_grey.png} colour:{plain.jpg,alpha.png,turned6.jpg,photo.jpg}; do
+  mkdir -p "$scratch/images/${file%:*}"
+  cp "$(find tests/data/images -name "${file#*:}")" "$scratch/images/${file%:*}"
+done
+agrees 2 accuracy auc -- "$3" --model tests/data/images/resnet18 --from-scratch --image-size 64 --train "$scratch/images" \
+  --valid "$scratch/images" --predict "$scratch/images" --batch 7 --micro-batch 7 --max-steps 1 --optimizer sgd
+
+succeeds mpirun -n 3 "$4"
