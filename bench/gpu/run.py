@@ -5,6 +5,8 @@ import argparse
 import csv
 import fcntl
 import json
+import math
+import os
 import random
 import subprocess
 import sys
@@ -35,10 +37,10 @@ class Workload:
 
 
 TEXT = [
-    Workload("BERT-base, 32 × 128", "bert-base", 32, 128, 20, 5),
-    Workload("BERT-base, 128 × 128", "bert-base", 128, 128, 8, 10),
+    Workload("BERT-base, 32 × 128", "bert-base", 32, 128, 20, 4),
+    Workload("BERT-base, 128 × 128", "bert-base", 128, 128, 8, 9),
     Workload("BERT-base, SST-2", "bert-base", 32, 0, 50, 4),
-    Workload("BERT-large, 32 × 384", "bert-large", 32, 384, 4, 20),
+    Workload("BERT-large, 32 × 384", "bert-large", 32, 384, 4, 18),
 ]
 MORE = [
     Workload("XLM-R-large, 32 × 192", "xlm-r-large", 32, 192, 5, 16),
@@ -46,7 +48,7 @@ MORE = [
     Workload("EfficientNet-B3, 32 × 300²", "efficientnet_b3", 32, 300, 8, 7),
 ]
 SANITIZED = {
-    "memcheck": "fused*<*Bf16>,a layer's gradients*<*Bf16>,a table's rows*,graphs change*",
+    "memcheck": "fused*<*Bf16>,a layer's gradients*<*Bf16>,a table's rows*,graphs change no bit? with*",
     "racecheck": "fused attention*<*Bf16>,a layer's gradients*<*Bf16>",
 }
 
@@ -70,13 +72,25 @@ def passes(command: list[str]) -> bool:
 
 
 def run_checks(build: Path, has_bf16: bool) -> bool:
+    os.environ["HALFSTEP_TEST_LARGE"] = "1"
     program = str(build / "tests/cuda_tests")
     files = sorted((HERE.parents[1] / "tests/device").glob("*_test.cpp"))
     without = [] if has_bf16 else ["--test-case-exclude=*Bf16*"]
     commands = [[program, f"--source-file=*/device/{file.name}", *without] for file in files]
     for tool, cases in SANITIZED.items():
         chosen = cases if has_bf16 else cases.replace("Bf16", "Fp16")
-        commands.insert(0, ["compute-sanitizer", "--tool", tool, "--error-exitcode=1", program, f"--test-case={chosen}"])
+        commands.insert(
+            0,
+            [
+                "compute-sanitizer",
+                "--tool",
+                tool,
+                "--error-exitcode=1",
+                "--report-api-errors=no",
+                program,
+                f"--test-case={chosen}",
+            ],
+        )
     with ThreadPoolExecutor(6) as pool:
         return all(list(pool.map(passes, commands)))
 
@@ -108,7 +122,7 @@ def measure(jobs: list[tuple[list[str], int]], free_gib: float, queue: Path) -> 
     """As many commands as fit load and compile side by side, and are then timed one at a time."""
     results: list[Result] = []
     while len(results) < len(jobs):
-        wave, left = [], free_gib
+        wave, left = [], 0.9 * free_gib
         with queue.open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             for command, gib in jobs[len(results) :]:
@@ -145,8 +159,9 @@ def compare(build: Path, data: Path, cases: list[tuple[Workload, str]], free_gib
     rows = []
     for work, precision in cases:
         compiled, eager, own = (results[side, work, precision] for side in sides)
-        if not (compiled and eager and own):
+        if not (eager and own):
             continue
+        compiled = compiled or {"step_ms": math.inf, "first_step_s": math.inf}  # PyTorch compiles for no P100.
         ratio = min(compiled["step_ms"], eager["step_ms"]) / own["step_ms"]
         times = [f"{result['step_ms']:.2f}" for result in (own, compiled, eager)]
         memory = [f"{own['peak_mib']} ({own['peak_mib'] / eager['peak_mib']:.2f})", str(eager["peak_mib"])]

@@ -29,7 +29,8 @@ struct Flags {
   bool eager = false;
 };
 
-constexpr Index rounds = 4;  // The first is not timed.
+constexpr Index outside_mib = 32;  // cuBLASLt's workspace, which PyTorch counts among its tensors.
+constexpr Index rounds = 4;        // The first is not timed.
 
 /// Token ids from a file, or random ones. Either way the batches of a round all differ.
 template <class P>
@@ -40,6 +41,7 @@ struct TextTask {
   explicit TextTask(const Flags& flags) : model(bench::config_of(flags.model, flags.length)) {
     if (!flags.texts.empty()) {
       all = nlohmann::json::parse(std::ifstream(flags.texts)).get<Sequences>();
+      all.resize(std::min<std::size_t>(all.size(), flags.batch * flags.steps));
       return;
     }
     const auto vocabulary = static_cast<double>(model.config().vocabulary);
@@ -151,7 +153,7 @@ nlohmann::json measure(const Flags& flags) {
           {"first_step_s", first.count()},
           {"first_round_ms", per_step(seconds[0])},
           {"step_ms", per_step(seconds[rounds / 2])},
-          {"peak_mib", context.memory().peak_bytes >> 20},
+          {"peak_mib", (context.memory().peak_bytes >> 20) + outside_mib},
           {"reserved_mib", context.memory().reserved_bytes >> 20},
           {"device_mib", used_mib() - others_mib}};
 }

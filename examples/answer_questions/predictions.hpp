@@ -58,6 +58,7 @@ inline void write_predictions(const QuestionSet& set, const std::vector<Answer>&
         {{"example_id", id}, {"long_answer_score", line["score"]}, {"short_answers_score", line["score"]}});
     listed.back().update(natural_fields(annotation_of(*question.document, answers[i]), true));
   }
+  if (replicas.rank() > 0) return;
   files.write(folder);
   hs::detail::write_file(
       folder / "official.json",

@@ -19,7 +19,12 @@ inline hs::Replicas replicas;
 
 /// The rank that a launcher has given this process, or -1.
 inline int launched_rank() {
-  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"}) {
+#ifdef HALFSTEP_WITH_MPI
+  const auto names = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"};
+#else
+  const auto names = {"OMPI_COMM_WORLD_RANK"};  // Slurm sets the others for tasks that have nothing in common too.
+#endif
+  for (const char* name : names) {
     if (const char* rank = std::getenv(name)) return static_cast<int>(std::strtol(rank, nullptr, 10));
   }
   return -1;

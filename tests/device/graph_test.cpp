@@ -94,14 +94,14 @@ TEST_CASE("graphs change no bit, with changing lengths, accumulation, a skipped 
 }
 
 TEST_CASE("a loss that reads values runs eagerly, and a GPU says so") {
-  const auto [said, end] = same_bits<Bf16>({}, {.batch = 2}, 8, [](const Activation<Bf16, D>& logits, Index /*call*/) {
+  const auto [said, end] = same_bits<Fp16>({}, {.batch = 2}, 8, [](const Activation<Fp16, D>& logits, Index /*call*/) {
     return logits * static_cast<double>(1 + logits.to_vector()[0]);
   });
   CHECK((said.find("the loss reads values on the host") != std::string::npos) == detail::is_gpu<D>);
 }
 
 TEST_CASE("a step may upload more than the last, and have more kinds of graph than are kept") {
-  same_bits<Fp32>({}, {.batch = 1}, 20, [](Activation<Fp32, D> logits, Index call) {
+  same_bits<Fp32>({}, {.batch = 1}, 36, [](Activation<Fp32, D> logits, Index call) {
     for (Index i = 0; i < call; ++i) logits = logits * 1.01;
     if (call != 3) return logits;
     const auto ends = logits.context().input<Fp32>(sequence(300000, 1), {150000, 2});
@@ -112,8 +112,8 @@ TEST_CASE("a step may upload more than the last, and have more kinds of graph th
 TEST_CASE("after a loss throws in the middle of a graph, training goes on as it would have without one") {
   std::vector<Values> weights;
   for (const bool graphs : {true, false}) {
-    Run<Bf16> run;
-    const auto throwing = [](const Activation<Bf16, D>& logits, Index call) {
+    Run<Fp16> run;
+    const auto throwing = [](const Activation<Fp16, D>& logits, Index call) {
       if (call == 5) throw Error("a bad example");
       return logits;
     };
@@ -125,18 +125,45 @@ TEST_CASE("after a loss throws in the middle of a graph, training goes on as it 
 }
 
 #ifdef HALFSTEP_WITH_CUDA
+// Far too slow for a simulator, which has only one kernel for products anyway.
+TEST_CASE("graphs change no bit where cuBLASLt changes its kernels with the number of tokens" *
+          doctest::skip(std::getenv("HALFSTEP_TEST_LARGE") == nullptr)) {
+  struct Growing : Texts {
+    static Index size_of(Index row) { return 8 + row / 32 * 7 % 45 + row % 3; }
+    static std::vector<Index> batch(std::span<const Index> rows) { return {rows.begin(), rows.end()}; }
+  };
+  std::vector<Values> weights;
+  for (const bool graphs : {true, false}) {
+    const Context<D> context;
+    BertClassifier<Fp16, D> model({.vocabulary = 50, .layers = 2, .labels = {"a", "b"}});
+    context.initialize(model);
+    AdamW optimizer(model, {.lr = 1e-5});
+    StaticScaler scaler(256);
+    const auto loss = [&](std::vector<Index> rows) {
+      Sequences ids;
+      for (Index& row : rows) ids.emplace_back(Growing::size_of(row), row % 50), row %= 2;
+      return cross_entropy(model(TokenBatch(context, ids)), rows);
+    };
+    CHECK(Trainer(context, optimizer, scaler, {.shuffle = false, .graphs = graphs})
+              .fit(Growing{{32 * 90}}, loss)
+              .skipped_steps == 0);
+    weights.push_back(weights_of(model));
+  }
+  CHECK(weights[0] == weights[1]);
+}
+
 TEST_CASE("graphs work on the caller's stream, and the legacy stream says that it has none") {
   const auto stream = detail::cuda::make_stream();
-  CHECK(same_bits<Bf16>({.stream = stream.get()}, {.batch = 2}, 6, unchanged).first.find("eagerly") ==
+  CHECK(same_bits<Fp16>({.stream = stream.get()}, {.batch = 2}, 6, unchanged).first.find("eagerly") ==
         std::string::npos);
-  CHECK(same_bits<Bf16>({.stream = cudaStreamLegacy}, {.batch = 2}, 6, unchanged).first.find("eagerly") !=
+  CHECK(same_bits<Fp16>({.stream = cudaStreamLegacy}, {.batch = 2}, 6, unchanged).first.find("eagerly") !=
         std::string::npos);
 }
 
 // programs/cuda_counters.sh reads a simulator's counters for two steps and a forward pass, which no report follows.
 TEST_CASE("a steady step takes no memory") {
   const char* layers = std::getenv("HALFSTEP_TEST_LAYERS");
-  Run<Bf16> run({}, layers != nullptr ? std::stoi(layers) : 2);
+  Run<Fp16> run({}, layers != nullptr ? std::stoi(layers) : 2);
   struct Counter {
     const Context<D>& context;
     Index allocations = 0;
@@ -145,7 +172,7 @@ TEST_CASE("a steady step takes no memory") {
       cudaProfilerStart();
     }
   } counter{run.context};
-  const auto ending = [](const Activation<Bf16, D>& logits, Index call) {
+  const auto ending = [](const Activation<Fp16, D>& logits, Index call) {
     return call < 6 ? logits : throw Error("end");
   };
   CHECK_THROWS_WITH(run.fit({.batch = 4, .report_every = 4}, 32, ending, counter), "end");

@@ -12,8 +12,8 @@ namespace halfstep::test::replica_cases {
 namespace {
 
 /// The buckets are small enough for a tiny model to have several.
-Replicas join(ReplicaOptions options = {}) {
-  options.bucket_bytes = 2000, options.timeout_seconds = 120;
+Replicas join(ReplicaOptions options = {}, double timeout_seconds = 120) {
+  options.bucket_bytes = 2000, options.timeout_seconds = timeout_seconds;
 #ifdef HALFSTEP_WITH_CUDA
   const Replicas replicas = with_nccl(mpi_replicas(options));
   int gpus = 0;
@@ -295,6 +295,52 @@ TEST_CASE("all ranks stop early by the first one's metric, and return to the sam
                                EarlyStopping(run.task, {"score", true}, {.patience = 2}));
   CHECK(end.steps == 3);
   CHECK(weights_of(run.task) == best);
+  for_each_parameter(run.task, [&](const std::string& /*path*/, auto& parameter) {
+    const detail::ParameterState& state = *detail::Access::state(parameter);
+    CHECK((state.master != nullptr) == (state.shard->owner == replicas.rank()));
+  });
+}
+
+TEST_CASE("on another number of ranks, BatchNorm still sees whole batches") {
+  const Replicas replicas = join();
+  const TemporaryFolder own;
+  Run<Normed<Fp64>> first(replicas), resumed({}), unbroken({});
+  first.fit({.max_steps = 1, .batch = 12}, 24, Checkpoints(first.task, own.path(), {.every = 1}));
+  if (replicas.rank() > 0) return;
+  CHECK(resumed.fit({.batch = 12}, 24, Checkpoints(resumed.task, own.path())).plan.micro_batch == 12);
+  unbroken.fit({.batch = 12}, 24);
+  CHECK(relative_error(resumed.change(), unbroken.change()) <= 2 * step_bound<Fp64>);
+  CHECK(resumed.seen.size() == 12);
+}
+
+TEST_CASE("a step that throws on all ranks before anything is sent can be discarded") {
+  const Replicas replicas = join();
+  const Context<D> context({.replicas = replicas});
+  Linear<Fp64, D> layer(1, 1, {.bias = false, .initializer = init::constant(1)});
+  context.initialize(layer);
+  Sgd optimizer(layer, {.lr = 1});
+  NoScaler scaler;
+  const auto y = [&] { return layer(context.input<Fp64>({2.0 * replicas.rank()}, {1, 1})); };
+  const auto failing = [](const auto& gradient, const auto& /*x*/) {
+    return gradient.shape().rank() < 0 ? gradient : throw Error("no slope");
+  };
+  CHECK_THROWS_WITH(scaler.step(mean_loss(custom_op(
+                                    "failing", [](const auto& x) { return x; }, failing, y())),
+                                optimizer),
+                    "no slope");
+  scaler.discard();
+  scaler.backward(mean_loss(y()));
+  scaler.step(optimizer);
+  CHECK(layer.weight.values()[0] == doctest::Approx(1 - (replicas.size() - 1)));
+}
+
+TEST_CASE("a rank that is at work may keep the others waiting for longer than the timeout") {
+  if (join().size() != 2 || detail::is_gpu<D>) return;
+  const Replicas replicas = join({}, 2);
+  const Context<D> context({.replicas = replicas});
+  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(replicas.rank() == 1 ? 5 : 0);
+  while (std::chrono::steady_clock::now() < end) static_cast<void>(tanh(context.input<Fp64>({1}, {1})));
+  CHECK(replicas.any(replicas.rank() == 1));
 }
 
 TEST_CASE("the plan knows of shards") {

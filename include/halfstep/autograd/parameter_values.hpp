@@ -75,10 +75,10 @@ void write_values(ParameterState& state, Runtime& runtime, const Source& source,
   } else {
     compute = state.neighbours.allocate(runtime, size * Index{sizeof(T)});
   }
-  const bool keeps_source = again == Repeatable::yes && !one_type;
+  const bool keeps_source = again == Repeatable::yes && !one_type && !state.shard;
   if (runtime.options.inference || (keeps_source && state.frozen)) {
     master = nullptr;
-  } else if (!master) {
+  } else if (!state.has_master()) {
     master = one_type ? compute : Buffer<A>(runtime, size, Purpose::weights).allocation();
   }
   ++state.version;
@@ -93,7 +93,6 @@ void write_values(ParameterState& state, Runtime& runtime, const Source& source,
   }
   state.compute = compute;
   state.master = master;
-  state.shard = nullptr;
   state.source = nullptr;
   state.source_version = state.version;
   if constexpr (!one_type) {

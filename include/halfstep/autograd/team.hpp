@@ -25,6 +25,8 @@ class Team {
   virtual void overlap(OptimizerState& optimizer, const Tape& tape, Pass& pass) = 0;
   /// Afterwards the optimizer's gradients and the window's loss are those of all ranks.
   virtual void sum_gradients(OptimizerState& optimizer, const std::shared_ptr<Window>& window) = 0;
+  /// After an exception in a step.
+  virtual void abandon() = 0;
   /// Sends out the weights that only their owners have updated.
   virtual void publish(OptimizerState& optimizer) = 0;
 };

@@ -59,6 +59,8 @@ class Group {
  public:
   virtual ~Group() = default;
   [[noreturn]] virtual void abort(int status) = 0;
+  /// Makes every later exchange an error, and the process's end that of the job.
+  virtual void give_up() = 0;
   virtual std::shared_ptr<Team> team_for(Runtime& runtime, bool gpu) = 0;
 
   /// Every rank's values. They must all name the same `topic`, which says what they are doing.
@@ -127,7 +129,7 @@ class Group {
   struct Waiting {
     Group* group;
     explicit Waiting(Group* of) : group(of) {
-      if (group != nullptr) ++group->waits, group->waited = true;
+      if (group != nullptr) ++group->waits, group->active = true;
     }
     Waiting(const Waiting&) = delete;
     Waiting& operator=(const Waiting&) = delete;
@@ -141,9 +143,10 @@ class Group {
   int threads = 1;                     ///< Its share of the cores.
   ReplicaOptions options;
   std::function<std::unique_ptr<Link>(Runtime&)> gpu_link;
-  /// For a watchdog: how many collectives this rank has begun, its waits, and whether one has begun lately.
+  /// For a watchdog: how many collectives this rank has begun, its waits, and whether it has lately
+  /// begun a wait or launched a kernel.
   std::atomic<Index> begun = 0, waits = 0;
-  std::atomic<bool> waited = false;
+  std::atomic<bool> active = false;
 
  private:
   static constexpr const char* reading = "reading a sharded tensor";

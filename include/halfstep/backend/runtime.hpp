@@ -95,6 +95,8 @@ class Runtime : public Memory {
   /// Between these, a device may gather its work and submit it in one piece. Whatever waits for it ends that early.
   virtual void begin_graph() {}
   virtual void end_graph() {}
+  /// Submits the work so far, and goes on gathering.
+  virtual void next_graph() {}
 
   void raise_fault() final {
     if (*fault() == Fault::none) return;
@@ -172,6 +174,7 @@ void launch(Runtime& runtime, const Kernel& kernel) {
       runtime.trace->right_operands += right, runtime.trace->multiply_adds += right * static_cast<double>(kernel.m);
     }
   }
+  if (Group* group = runtime.group()) group->active.store(true, std::memory_order_relaxed);
   static_cast<typename D::Backend&>(runtime).run(kernel);
 }
 

@@ -56,12 +56,15 @@ class Backend final : public Runtime {
     return version = code.ptxVersion;
   }
 
+  /// Takes something that tells the kernel which is being launched from all others.
+  void note_kernel(std::uint64_t identity) { capture_->chain = capture_->chain.fork(identity); }
+
   void begin_graph() override {
     if (stream_ == cudaStreamLegacy) return warn("graphs", "steps run eagerly, since the legacy stream has no graphs.");
     const DeviceScope scope(options.device_index);
     staging_.open();
     check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeRelaxed), "begin a graph");
-    capture_->active = true, capture_->launches = 0;
+    capture_->active = true, capture_->launches = 0, capture_->chain = {};
   }
 
   void end_graph() override {
@@ -74,8 +77,12 @@ class Backend final : public Runtime {
     check(cudaStreamEndCapture(stream_, &graph),
           "replay the step as a graph; if the loss calls CUDA itself, turn the Trainer's `graphs` off");
     const Shared<cudaGraph_t> owner(graph, cudaGraphDestroy);
-    cudaGraphExec_t executable = graphs_.executable_for(graph);
+    cudaGraphExec_t executable = graphs_.executable_for(graph, capture_->chain.value);
     staging_.send(stream_, [&] { check(cudaGraphLaunch(executable, stream_), "launch a graph"); });
+  }
+
+  void next_graph() override {
+    if (capture_->active) end_graph(), begin_graph();
   }
 
   /// The source may be freed at once: the runtime, too, copies pageable memory aside before it returns.
@@ -111,9 +118,10 @@ class Backend final : public Runtime {
     std::size_t free = 0, total = 0;
     check(cudaMemGetInfo(&free, &total), "read the GPU's free memory");
     // The runtime does not say what other processes hold, so anything beyond a large CUDA context is taken for theirs.
-    // The growth is for kernels, which the driver loads when they are first used, and for graphs and their uploads.
+    // The growth is for kernels, which the driver loads when they are first used, for graphs and their uploads,
+    // and for cuBLASLt's workspace.
     return {std::clamp<Index>(static_cast<Index>(total - free) - arena_bytes(), 0, Index{768} << 20),
-            (Index{128} << 20) + 2 * Staging::largest_slab, static_cast<Index>(free)};
+            (Index{160} << 20) + 2 * Staging::largest_slab, static_cast<Index>(free)};
   }
   std::string description() const override {
     return message("cuda:", options.device_index, ", ", name_, ", compute capability ", capability_ / 10, ".",
@@ -126,10 +134,11 @@ class Backend final : public Runtime {
  private:
   /// The state of the graph that is being recorded.
   struct Capture {
-    /// Many micro-batches make several graphs, so that none grows large.
+    /// A deep model makes several graphs, so that none grows large.
     static constexpr Index most_launches = 2048;
     bool active = false;
     Index launches = 0;
+    RandomKey chain;
     std::vector<std::shared_ptr<void>> freed;  ///< Memory that the graph may still use.
   };
 
@@ -143,8 +152,6 @@ class Backend final : public Runtime {
     }
     return settings;
   }
-
-  void next_graph() { end_graph(), begin_graph(); }
 
   void before_kernel() {
     if (!capture_->active) return;

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <halfstep/cuda/check.hpp>
 #include <halfstep/numeric/config.hpp>
-#include <halfstep/tensor/error.hpp>
 
 #include <cublasLt.h>
 
-#include <cstdlib>
+#include <bit>
 #include <map>
 #include <memory>
 #include <tuple>
@@ -49,8 +49,8 @@ struct ProductShape {
   ProductShape rounded() const {
     ProductShape result = *this;
     Index& rows = a_transposed ? result.k : result.m;
-    static const Index step = std::getenv("X_ROUND") ? std::atoi(std::getenv("X_ROUND")) : 64;  // XX
-    if (rows > 256 && !(a_transposed && b_transposed)) rows = round_up(rows, step);
+    if (rows > 256 && !(a_transposed && b_transposed))
+      rows = round_up(rows, most(64, static_cast<Index>(std::bit_floor<std::uint64_t>(rows)) / 8));
     return result;
   }
 };
@@ -105,8 +105,17 @@ class Blas {
     return plans_.emplace(shape, std::move(plan)).first->second;
   }
 
+  /// Not from the arena, since a smaller batch may need more of it than the planned one.
+  void* workspace(std::size_t bytes) {
+    const bool small = bytes <= small_workspace_bytes;
+    std::shared_ptr<void>& memory = workspaces_[small ? 0 : 1];
+    if (!memory)
+      memory = device_memory(small ? small_workspace_bytes : most_workspace_bytes, "allocate cuBLASLt's workspace");
+    return memory.get();
+  }
+
  private:
-  static constexpr std::size_t most_plans = 8192, most_workspace_bytes = 32 << 20;
+  static constexpr std::size_t small_workspace_bytes = 1 << 16, most_plans = 8192, most_workspace_bytes = 32 << 20;
 
   bool adopt(const cublasLtMatmulAlgo_t& algorithm, ProductPlan& plan) const {
     cublasLtMatmulHeuristicResult_t result{};
@@ -138,6 +147,7 @@ class Blas {
 
   Owned<cublasLtHandle_t> handle_ = create(cublasLtCreate, cublasLtDestroy);
   std::map<ProductShape, ProductPlan> plans_;
+  std::shared_ptr<void> workspaces_[2];
 };
 
 }  // namespace halfstep::detail::cuda

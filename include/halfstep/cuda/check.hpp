@@ -48,6 +48,12 @@ inline Shared<cudaEvent_t> make_event() {
   return {event, cudaEventDestroy};
 }
 
+inline std::shared_ptr<void> device_memory(std::size_t bytes, const char* action) {
+  void* memory = nullptr;
+  check(cudaMalloc(&memory, bytes), action);
+  return {memory, cudaFree};
+}
+
 /// Kernels can use it too.
 inline std::shared_ptr<void> pinned_memory(std::size_t bytes) {
   void* memory = nullptr;

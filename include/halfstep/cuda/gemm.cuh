@@ -31,13 +31,13 @@ void execute(Backend& backend, const kernel::Gemm<T, Out>& g) {
       g.m,       g.n, g.k, g.batch, g.a.transposed, g.b.transposed, g.bias != nullptr, blas_type<T>(), blas_type<Out>(),
       arithmetic};
   const ProductPlan& plan = blas.plan_for(shape);
-  const Buffer<std::byte> workspace(backend, static_cast<Index>(plan.workspace_bytes), Purpose::workspace);
   if (backend.shapes_only()) return;
   if (g.bias) plan.describe(CUBLASLT_MATMUL_DESC_BIAS_POINTER, g.bias);
+  for (const std::uint64_t word : plan.algorithm.data) backend.note_kernel(word);
   const Wide<T> alpha = 1, beta = g.accumulate ? 1 : 0;
   check(cublasLtMatmul(blas.handle(), plan.product.get(), &alpha, g.b.data, plan.b.get(), g.a.data, plan.a.get(), &beta,
-                       g.c, plan.c.get(), g.c, plan.c.get(), &plan.algorithm, workspace.data(), plan.workspace_bytes,
-                       backend.stream()),
+                       g.c, plan.c.get(), g.c, plan.c.get(), &plan.algorithm, blas.workspace(plan.workspace_bytes),
+                       plan.workspace_bytes, backend.stream()),
         "multiply");
   // cuBLASLt's own GELU is the tanh form, which is not BERT's.
   if constexpr (std::is_same_v<T, Out>) {

@@ -46,13 +46,13 @@ void start(Backend& backend, const Grid& grid, void (*function)(Parameters...),
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
-  static const bool off = std::getenv("X_NO_PDL");  // XX
   const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.layers)),
                                   grid.threads,
                                   0,
                                   backend.stream(),
                                   &early,
-                                  backend.code_version(code) >= 90 && !off ? 1U : 0U};
+                                  backend.code_version(code) >= 90 ? 1U : 0U};
+  backend.note_kernel(reinterpret_cast<std::uintptr_t>(code));
   void* pointers[] = {&arguments...};
   check(cudaLaunchKernelExC(&config, code, pointers), "launch a kernel");
 }

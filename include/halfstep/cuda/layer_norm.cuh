@@ -6,6 +6,11 @@
 namespace halfstep::detail::cuda {
 
 inline constexpr int norm_threads = 384, norm_rows = 2;
+#if __CUDA_ARCH__ >= 800
+inline constexpr int norm_blocks = 3;
+#else
+inline constexpr int norm_blocks = 2;  // A T4 holds only 1,024 threads.
+#endif
 
 inline dim3 norm_teams(Index width) {
   const auto team = static_cast<unsigned>(round_up(width / 8, warp_size));
@@ -57,7 +62,7 @@ struct RowMask {
 };
 
 template <class T>
-__global__ void __launch_bounds__(norm_threads, 3) normalize(const kernel::LayerNorm<T> k) {
+__global__ void __launch_bounds__(norm_threads, norm_blocks) normalize(const kernel::LayerNorm<T> k) {
   await_inputs();
   const int column = 8 * threadIdx.x;
   const Index top = (Index{blockIdx.x} * blockDim.y + threadIdx.y) * norm_rows;

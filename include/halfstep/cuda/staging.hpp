@@ -32,10 +32,7 @@ class Staging {
     if (slab.bytes >= wanted_) return;
     slab.bytes = 0;
     slab.host = pinned_memory(wanted_);
-    void* memory = nullptr;
-    slab.device = nullptr;
-    check(cudaMalloc(&memory, wanted_), "allocate memory for uploads");
-    slab.device = {memory, cudaFree};
+    slab.device = nullptr, slab.device = device_memory(wanted_, "allocate memory for uploads");
     slab.bytes = wanted_;
   }
 

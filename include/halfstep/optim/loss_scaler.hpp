@@ -54,6 +54,7 @@ class Scaler {
   void discard() {
     if (window_) std::exchange(window_, nullptr)->open = false;
     if (recorded_) detail::drop_gradients(*recorded_);
+    abandon_ranks();
   }
 
   /// Finds the scale to start from, so that no batch is skipped for it, by a few calls of `backward_passes()`, which
@@ -105,7 +106,7 @@ class Scaler {
   using Optimizers = std::vector<detail::OptimizerState*>;
 
   template <class D>
-  void backward_before(const Loss<D>& loss, detail::OptimizerState* stepping) {
+  void backward_before(const Loss<D>& loss, detail::OptimizerState* stepping) try {
     detail::Runtime& runtime = detail::Access::state(loss).runtime();
     runtime.raise_fault();
     if (!window_ || !window_->open) open(runtime, &detail::launch<D, detail::kernel::AddLoss>);
@@ -117,11 +118,21 @@ class Scaler {
     }
     recorded_ = window_;
     detail::backward(loss, window_, stepping);
-    if (window_->approximate && !std::exchange(warned_of_terms_, true)) {
-      runtime.log(
-          "The terms of a summed loss count their items in other proportions in each micro-batch, so accumulating them "
-          "only approximates the whole batch's update.");
-    }
+    warn_of_terms(runtime);
+  } catch (...) {
+    abandon_ranks();
+    throw;
+  }
+
+  void warn_of_terms(const detail::Runtime& runtime) {
+    if (!window_->approximate || std::exchange(warned_of_terms_, true)) return;
+    runtime.log(
+        "The terms of a summed loss count their items in other proportions in each micro-batch, so accumulating them "
+        "only approximates the whole batch's update.");
+  }
+
+  void abandon_ranks() const {
+    if (state_ && detail::runtime_of(state_).team) detail::runtime_of(state_).team->abandon();
   }
 
   void require_same(const detail::Runtime& runtime) const {
@@ -152,7 +163,7 @@ class Scaler {
   }
 
   /// Optimizers that step one after another share a window. One that comes back, with assigned gradients, starts anew.
-  void join(const Optimizers& optimizers) {
+  void join(const Optimizers& optimizers) try {
     for (detail::OptimizerState* optimizer : optimizers) {
       detail::Runtime& runtime = optimizer->runtime();
       if (!runtime.team) optimizer->prepare_gradients();
@@ -160,7 +171,11 @@ class Scaler {
       if (!window_ || optimizer->last_window == window_) open(runtime, optimizer->kernels().add_loss);
       require_same(runtime);
       if (runtime.team) runtime.team->sum_gradients(*optimizer, window_), optimizer->prepare_gradients();
+      warn_of_terms(runtime);
     }
+  } catch (...) {
+    abandon_ranks();
+    throw;
   }
 
   std::vector<StepResult> step_all(const Optimizers& optimizers) {

@@ -34,8 +34,8 @@ class Channel {
   void start() {
     const std::vector<Link::Array> arrays = std::exchange(unsent_, {});
     if (arrays.empty() || runtime.shapes_only()) return;
+    ++group.begun, in_flight_ = true;
     if (!link_) link_ = connect_(runtime);
-    ++group.begun;
     link_->start(arrays);
   }
 
@@ -48,9 +48,16 @@ class Channel {
     if (link_ && !runtime.shapes_only()) {
       const Group::Waiting waiting(&group);
       link_->finish();
+      in_flight_ = false;
     }
     for (const auto& work : std::exchange(afterwards_, {})) work();
     held_.clear();
+  }
+
+  /// What is on its way cannot be called back, so its memory stays, and the job cannot go on.
+  void abandon() {
+    unsent_.clear(), afterwards_.clear();
+    in_flight_ ? group.give_up() : held_.clear();
   }
 
   Runtime& runtime;
@@ -59,6 +66,7 @@ class Channel {
  private:
   std::function<std::unique_ptr<Link>(Runtime&)> connect_;
   std::unique_ptr<Link> link_;
+  bool in_flight_ = false;
   std::vector<Link::Array> unsent_;
   std::vector<std::shared_ptr<Allocation>> held_;
   std::vector<std::function<void()>> afterwards_;

@@ -18,6 +18,7 @@ class DataParallel final : public Team {
   }
 
   void sum_now(void* values, Index count, Index element_bytes) override {
+    sums_in_passes_ = true;
     channel_.add({values, count, element_bytes});
     channel_.finish();
   }
@@ -57,7 +58,8 @@ class DataParallel final : public Team {
 
   void overlap(OptimizerState& optimizer, const Tape& tape, Pass& pass) override {
     begin(optimizer, pass.window, tape);
-    pass.after_node = [this, &pass](std::uint64_t order) { sum_->after_node(pass, order); };
+    // A rank that skips a layer would put its buckets elsewhere among BatchNorm's sums, which wait for them anyway.
+    if (!sums_in_passes_) pass.after_node = [this, &pass](std::uint64_t order) { sum_->after_node(pass, order); };
   }
 
   void sum_gradients(OptimizerState& optimizer, const std::shared_ptr<Window>& window) override {
@@ -68,6 +70,8 @@ class DataParallel final : public Team {
     sum_.reset();
     window->summed_for.push_back(&optimizer);
   }
+
+  void abandon() override { sum_.reset(), channel_.abandon(); }
 
   void publish(OptimizerState& optimizer) override {
     for (const TrainedTensor& tensor : optimizer.tensors()) {
@@ -108,6 +112,7 @@ class DataParallel final : public Team {
 
   Channel channel_;
   std::optional<GradientSum> sum_;
+  bool sums_in_passes_ = false;
 };
 
 }  // namespace halfstep::detail

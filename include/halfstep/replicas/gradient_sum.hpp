@@ -95,10 +95,13 @@ class GradientSum {
     });
   }
 
-  /// The window's weight, then for each tensor that is left: its number, whether it has a gradient, and for a table
-  /// that goes by rows, its uses, its room, and the count and numbers of its rows.
+  /// The window's weight and a hash of its terms' shares, then for each tensor that is left: its number, whether it has
+  /// a gradient, and for a table that goes by rows, its uses, its room, and the count and numbers of its rows.
   std::vector<Index> describe_the_rest() const {
-    std::vector<Index> words{bit_cast<Index>(window_->weight)};
+    std::vector<Index> words{bit_cast<Index>(window_->weight), 0};
+    for (const double share : window_->term_shares)
+      words[1] =
+          bit_cast<Index>(RandomKey{bit_cast<std::uint64_t>(words[1])}.fork(bit_cast<std::uint64_t>(share)).value);
     for (Index i = 0; i < std::ssize(tensors_); ++i) {
       const ParameterState& p = *tensors_[i].parameter;
       const bool has = is_unsummed(p);
@@ -114,9 +117,12 @@ class GradientSum {
   void sum_the_rest() {
     std::map<Index, Late> late;
     double weight = 0;
+    Index shares = 0;
     for (const std::vector<Index>& words : channel_.exchange("summing tables", describe_the_rest())) {
       weight += bit_cast<double>(words[0]);
-      for (auto word = words.begin() + 1; word != words.end(); word += 5 + word[4]) {
+      if (shares == 0) shares = words[1];
+      window_->approximate |= words[1] != 0 && words[1] != shares;
+      for (auto word = words.begin() + 2; word != words.end(); word += 5 + word[4]) {
         Late& entry = late[word[0]];
         entry.holders += static_cast<int>(word[1]), entry.by_rows += word[3] >= 0 ? 1 : 0;
         entry.rows.uses += word[2], entry.rows.capacity = most(entry.rows.capacity, word[3]);

@@ -80,6 +80,8 @@ class World final : public Group {
     std::_Exit(status);
   }
 
+  void give_up() override { session_.failed = true; }
+
   std::shared_ptr<Team> team_for(Runtime& runtime, bool gpu) override {
     require(!gpu || gpu_link, "replicas on GPUs need NCCL: pass them through with_nccl, from <halfstep/nccl.hpp>");
     if (gpu) return std::make_shared<DataParallel>(runtime, gpu_link);
@@ -90,6 +92,7 @@ class World final : public Group {
  private:
   /// Most messages are short, and come with their size in one round.
   std::vector<std::string> all_gather(const std::string& own) override {
+    require(!session_.failed, "replicas: a step has failed while its gradients were on their way, so the job must end");
     struct Head {
       Index size;
       char start[56];

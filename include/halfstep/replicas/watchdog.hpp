@@ -6,13 +6,14 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdio>
+#include <limits>
 #include <mutex>
 #include <thread>
 
 namespace halfstep::detail::mpi {
 
 /// A thread that ends the job when a rank stalls. All ranks begin the same collectives, so the one at fault is the one
-/// that has begun fewer, or whose own watchdog no longer answers.
+/// that has begun fewer and launches no kernels, or whose own watchdog no longer answers.
 class Watchdog {
  public:
   explicit Watchdog(Group& group) : group_(group), thread_([this] { watch(); }) {}
@@ -30,16 +31,17 @@ class Watchdog {
  private:
   using Clock = std::chrono::steady_clock;
   using Seconds = std::chrono::duration<double>;
-  static constexpr Index question = -1;
+  static constexpr Index question = -1, busy = std::numeric_limits<Index>::max();
   static constexpr Seconds tick{0.1}, time_to_answer{2};
 
   void watch() {
     Index begun = -1;
     auto moved = Clock::now();
     while (pause()) {
-      if (const Index now = group_.begun; group_.waited.exchange(false) || now != begun)
+      if (const Index now = group_.begun; group_.active.exchange(false) || now != begun)
         begun = now, moved = Clock::now();
-      if (Clock::now() - moved < Seconds(group_.options.timeout_seconds)) continue;
+      idle_ = Clock::now() - moved >= Seconds(group_.options.timeout_seconds);
+      if (!idle_) continue;
       answers_.assign(group_.size, question);
       for (int rank = 0; rank < group_.size; ++rank) send(rank, question);
       // In ticks, which do not pass while the whole job is suspended.
@@ -81,7 +83,8 @@ class Watchdog {
       }
       Index word = 0;
       MPI_Recv(&word, 1, MPI_INT64_T, status.MPI_SOURCE, 0, channel_, MPI_STATUS_IGNORE);
-      word == question ? send(status.MPI_SOURCE, group_.begun) : static_cast<void>(answers_[status.MPI_SOURCE] = word);
+      word == question ? send(status.MPI_SOURCE, idle_ ? group_.begun.load() : busy)
+                       : static_cast<void>(answers_[status.MPI_SOURCE] = word);
     }
     return true;
   }
@@ -98,7 +101,7 @@ class Watchdog {
   std::vector<Index> answers_ = std::vector<Index>(group_.size), outgoing_ = std::vector<Index>(2 * answers_.size());
   std::mutex mutex_;
   std::condition_variable ended_;
-  bool ending_ = false;
+  bool ending_ = false, idle_ = false;
   std::thread thread_;
 };
 

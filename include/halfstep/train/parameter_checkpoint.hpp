@@ -41,6 +41,10 @@ template <class P, class D>
   const LazyTensor own = lazy_weights<P>(parameter), stored = StateOf{state}.tensor("weights." + path, own);
   if (state.restoring()) {
     require_shape(stored, parameter->shape, path);
+    // Every rank needs the master of a table whose rows have to catch up.
+    Index stored_rows = 0;
+    state("gradient_rows." + path, stored_rows);
+    if (stored_rows > 0) parameter->shard = nullptr;
     // A frozen parameter that is left alone stays as it was loaded, which adapters need.
     if (!parameter->frozen || !same_values(stored, own)) write_doubles<P, D>(*parameter, runtime, stored.read);
     parameter->clear_gradient();

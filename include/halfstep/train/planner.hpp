@@ -81,7 +81,7 @@ struct Planner {
 
   /// Every rank is left with the room that the tightest has, so that all choose alike.
   static void agree(Group& group, MemoryPlan& plan) {
-    plan.allowance += Index{32} << 20;  // For what is on its way.
+    plan.allowance += Index{on_cpu ? 32 : 768} << 20;  // For what is on its way. NCCL connects in the first step.
     for (const auto& room : group.exchange("planning memory", std::vector{plan.limit - plan.total()})) {
       if (room[0] < plan.limit - plan.total()) plan.limit = most(0, plan.total() + room[0]);
     }

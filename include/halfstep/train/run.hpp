@@ -57,6 +57,7 @@ class Run {
   }
 
   Progress progress;
+  int ranks_before = 1;  ///< Of the run that made the checkpoint.
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -283,6 +284,8 @@ class Run {
     state("loss", progress.loss), state("lr", progress.lr), state("evaluated_step", progress.evaluated_step);
     state("seconds", progress.seconds), state("waiting_seconds", progress.waiting_seconds);
     state("micro_batch", progress.plan.micro_batch), state("recompute", progress.plan.recompute);
+    if (!state.restoring()) ranks_before = replicas().size();
+    state("ranks", ranks_before);
     visit_metrics(state.part("metrics"), progress.metrics);
     optimizer_.visit_state(all.part("optimizer"));
     scaler_.visit_state(all.part("scaler"));

@@ -39,6 +39,7 @@ void each_micro_batch(const Context<D>& context, Scaler& scaler, const RowsLoss<
   if (is_gpu<D> && passes.size() == 1) restore.runtime.gradient_purpose = Purpose::step_gradients;
   try {
     for (const MicroBatch& pass : passes) {
+      if (&pass != passes.data()) restore.runtime.next_graph();  // Their combinations would be too many to keep.
       context.begin_micro_batch(pass.first);
       restore.runtime.stand_in = pass.stand_in;
       backward(loss(rows.subspan(pass.first, pass.count)), &pass == &passes.back());

@@ -47,7 +47,7 @@ class Trainer {
     if (optimizer_.updates_statistics() && context_.training())
       check_batches(feed.of_rows(), detail::examples_per_epoch(options_, feed.size), run.progress.total_steps);
     MemoryPlan& plan = run.progress.plan;
-    plan = run.resume()           ? choose_again(feed, callbacks, plan)
+    plan = run.resume() && run.ranks_before == context_.replicas().size() ? choose_again(feed, callbacks, plan)
            : options_.plan_memory ? choose(feed, callbacks.host_bytes(), options_)
                                   : unplanned();
     detail::require(plan.refusal.empty(), "Trainer: ", plan.refusal);
@@ -112,11 +112,18 @@ class Trainer {
   void check_batches(const detail::RowsLoss<D>& loss, Index size, Index steps) const {
     const Index whole = std::min(own_batch(), size), part = unplanned().micro_batch;
     if (part < whole) context_.log("BatchNorm takes its statistics from each micro-batch, not from the whole batch.");
-    if (context_.replicas().size() > 1) return;
-    const auto leaves_one = [&](Index batch) { return batch > 0 && (batch - 1) % part == 0; };
+    const Index ranks = context_.replicas().size();
+    const bool shared = ranks > 1 && runtime().group()->options.shared_batch_norm;
+    const auto leaves_one = [&](Index batch) {
+      const Index largest = detail::ceil_div(batch, ranks), in_last_pass = (largest - 1) % part + 1;
+      if (shared) return batch > 0 && in_last_pass == 1 && (batch - 1) % ranks == 0;
+      return batch > 0 && (batch < 2 * ranks || in_last_pass == 1 || (batch / ranks - 1) % part == 0);
+    };
     const bool reaches_last = steps * options_.batch > size;
-    if (!leaves_one(whole) && !(reaches_last && leaves_one(size % options_.batch))) return;
+    const bool always = leaves_one(std::min(options_.batch, size));
+    if (!always && !(reaches_last && leaves_one(size % options_.batch))) return;
     const ModeScope mode = context_.no_grad();
+    const detail::Alone alone(runtime());
     const Index rows[] = {0, size - 1};
     static_cast<void>(loss(rows));  // Any other fault shows here, as itself.
     try {
@@ -124,7 +131,7 @@ class Trainer {
     } catch (const Error& error) {
       detail::fail("Trainer: ", size, " examples in batches of ", options_.batch,
                    part < whole ? detail::message(" and micro-batches of ", part) : "", " leave one by itself; ",
-                   leaves_one(whole) ? "change those sizes" : "set drop_last, or change the batch", ". ", error.what());
+                   always ? "change those sizes" : "set drop_last, or change the batch", ". ", error.what());
     }
   }
 
