@@ -1,5 +1,7 @@
 #pragma once
 
+#include <halfstep/version.hpp>
+
 #include <cstdint>
 #include <cstring>
 
