@@ -174,6 +174,7 @@ void launch(Runtime& runtime, const Kernel& kernel) {
       runtime.trace->right_operands += right, runtime.trace->multiply_adds += right * static_cast<double>(kernel.m);
     }
   }
+  if constexpr (!is_gpu<D>) D::Backend::note_use();
   if (Group* group = runtime.group()) group->active.store(true, std::memory_order_relaxed);
   static_cast<typename D::Backend&>(runtime).run(kernel);
 }

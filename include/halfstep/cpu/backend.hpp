@@ -7,6 +7,7 @@
 #include <halfstep/cpu/instruction_set.hpp>
 #include <halfstep/cpu/thread_pool.hpp>
 
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
@@ -31,6 +32,7 @@ class Backend final : public Runtime {
     const auto [widest, fastest] = offered_instruction_sets();
     require(built_ <= widest, "this program was built for ", name_of(built_), ", but this CPU has only ",
             name_of(widest));
+    require_one_instruction_set();
     if (built_ != InstructionSet::avx512_bf16 && built_ < fastest) {  // GCC 12 warns without the first test.
       log(message("This build uses ", name_of(built_), ", but the CPU has ", name_of(fastest),
                   ": link halfstep::native, or compile with -march=native, to run faster."));
@@ -39,6 +41,14 @@ class Backend final : public Runtime {
 
   template <class Kernel>
   void run(const Kernel& kernel);
+
+  /// A file that instantiates this is known, from start-up, to use this set.
+  template <InstructionSet Set = InstructionSet::HALFSTEP_ISA>
+  static void note_use() {
+#ifndef HALFSTEP_SEVERAL_INSTRUCTION_SETS
+    static_cast<void>(&is_linked<Set>);
+#endif
+  }
 
   int threads() const { return threads_; }
 
@@ -78,6 +88,14 @@ class Backend final : public Runtime {
  private:
   static constexpr Index huge_page = Index{2} << 20;
   static constexpr InstructionSet built_ = InstructionSet::HALFSTEP_ISA;
+
+  static void require_one_instruction_set() {
+    const unsigned sets = linked_instruction_sets;
+    if (std::popcount(sets) < 2) return;
+    fail("some files of this program were built for ", name_of(static_cast<InstructionSet>(std::countr_zero(sets))),
+         " and some for ", name_of(static_cast<InstructionSet>(31 - std::countl_zero(sets))),
+         ": give all the same flags, or see HALFSTEP_SEVERAL_INSTRUCTION_SETS in the manual");
+  }
 
   void download(void* to, const void* from, Index bytes) override { std::memcpy(to, from, bytes); }
 

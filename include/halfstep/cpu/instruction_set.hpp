@@ -1,8 +1,21 @@
 #pragma once
 
+#include <halfstep/backend/devices.hpp>
+
+#include <stdexcept>
+
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 #endif
+
+// What asks the CPU must run on any, whatever the flags.
+#if defined(__x86_64__) && !defined(__CUDA_ARCH__)
+#define HALFSTEP_ANY_CPU gnu::target("no-avx"), gnu::noinline, gnu::cold
+#else
+#define HALFSTEP_ANY_CPU gnu::cold
+#endif
+#define HALFSTEP_QUOTE(words) #words
+#define HALFSTEP_NAME_OF(macro) HALFSTEP_QUOTE(macro)
 
 namespace halfstep::detail::cpu {
 
@@ -19,9 +32,10 @@ struct OfferedSets {
   InstructionSet fastest;  ///< The one that -march=native picks; see backend/devices.hpp.
 };
 
-[[gnu::cold]] inline OfferedSets offered_instruction_sets() {
+[[HALFSTEP_ANY_CPU]] inline OfferedSets offered_instruction_sets() {
   using Set = InstructionSet;
 #if defined(__x86_64__) && !defined(__CUDA_ARCH__)
+  __builtin_cpu_init();
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vl")) {
     if (!__builtin_cpu_supports("avx512bf16")) return {Set::avx512, Set::avx512};
@@ -38,4 +52,25 @@ struct OfferedSets {
   return {Set::portable, Set::portable};
 }
 
+/// A bit for each set that some file of this program uses `Cpu` with. The linker keeps one copy of a user's template,
+/// so with two bits a file may run another's kernels, on objects of another layout.
+inline unsigned linked_instruction_sets = 0;
+
+template <InstructionSet Set>
+inline const bool is_linked = (linked_instruction_sets |= 1U << static_cast<int>(Set)) != 0;
+
+#if !defined(HALFSTEP_SEVERAL_INSTRUCTION_SETS) && !defined(__CUDA_ARCH__)
+/// The compiler uses its instructions anywhere, so on a CPU without them the program would die before its first
+/// context.
+[[HALFSTEP_ANY_CPU, gnu::constructor(101)]] static void refuse_older_cpu() {
+  if (offered_instruction_sets().widest < InstructionSet::HALFSTEP_ISA)
+    throw std::runtime_error(
+        "halfstep: this program was built for " HALFSTEP_NAME_OF(HALFSTEP_ISA) ", which this CPU lacks");
+}
+#endif
+
 }  // namespace halfstep::detail::cpu
+
+#undef HALFSTEP_ANY_CPU
+#undef HALFSTEP_QUOTE
+#undef HALFSTEP_NAME_OF
