@@ -14,7 +14,7 @@ namespace {
 void write_shards(const std::filesystem::path& folder) {
   std::mt19937 random(1);
   const auto write = [&](const std::string& name, int count, hs::Compression compression) {
-    hs::TfRecordWriter writer(folder / name, compression);
+    hs::TfRecordWriter writer(folder / name, {.compression = compression});
     std::int64_t sum = 0;
     for (int i = 0; i < count; ++i) {
       hs::TfExample::Integers ids(128), mask(128);

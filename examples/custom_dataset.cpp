@@ -1,6 +1,5 @@
 // A data set of your own: series of different lengths, kept in TFRecord shards that each hold one class.
-#include <halfstep/halfstep.hpp>
-#include <halfstep/io/tfrecord.hpp>
+#include <halfstep/files.hpp>
 
 #include <iostream>
 
@@ -55,7 +54,8 @@ struct Net {
 void write_shards(const std::filesystem::path& folder) {
   std::filesystem::create_directories(folder);
   for (int label = 0; label < 3; ++label) {
-    hs::TfRecordWriter writer(folder / ("waves-" + std::to_string(label) + ".tfrecord.gz"), hs::Compression::gzip);
+    hs::TfRecordWriter writer(folder / ("waves-" + std::to_string(label) + ".tfrecord.gz"),
+                              {.compression = hs::Compression::gzip});
     for (int i = 0; i < 400; ++i) {
       hs::TfExample::Floats values(20 + i % 40);
       for (int t = 0; t < std::ssize(values); ++t) values[t] = static_cast<float>((1 + label) * std::sin(t + i));

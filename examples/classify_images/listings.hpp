@@ -135,7 +135,8 @@ inline Source table_source(const hs::Table& table, const std::filesystem::path& 
       return false;  // The row is reported when it is read.
     }
   };
-  return {table.rows(), from(!has_first(file.parent_path()) && has_first("") ? "" : file.parent_path())};
+  return {static_cast<std::size_t>(table.size()),
+          from(!has_first(file.parent_path()) && has_first("") ? "" : file.parent_path())};
 }
 
 inline Source record_source(const hs::detail::RecordShard& records, const Columns& columns) {
@@ -171,7 +172,7 @@ inline Source listing_source(const std::filesystem::path& path, const hs::detail
   }
   const auto table = hs::detail::Access::make<hs::Table>(file, options, spools);
   std::for_each(table.notes().begin(), table.notes().end(), say);
-  return table.rows() == 0 ? Source{} : table_source(table, path, choose(table.column_names(), true));
+  return table.size() == 0 ? Source{} : table_source(table, path, choose(table.column_names(), true));
 }
 
 }  // namespace classify_images

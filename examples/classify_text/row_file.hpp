@@ -49,7 +49,7 @@ class RowFile {
     if (tokenized) config_ = config();
   }
 
-  std::size_t size() const { return table_ ? table_->rows() : records_->size(); }
+  std::size_t size() const { return table_ ? table_->size() : records_->size(); }
 
   Row row(std::size_t number) const {
     return table_ ? from_table(number, table_->row(number)) : from_record(number, records_->example(number));
@@ -68,7 +68,7 @@ class RowFile {
       take(number, std::move(*row));
     };
     if (table_) {
-      return table_->for_each_row([&](std::size_t number, auto values) {
+      return table_->for_each([&](std::size_t number, auto values) {
         attempt(number, [&] { return from_table(number, std::move(values)); });
       });
     }

@@ -33,7 +33,7 @@ void table(std::string_view bytes) {
   if (bytes.size() % 7 == 1) options.delimiter = '\t', options.encoding = "UTF-8";
   const auto read = hs::Table::read(saved(bytes), options);
   try {
-    read.for_each_row([&](std::size_t number, const hs::Table::Row& row) {
+    read.for_each([&](hs::Index number, const hs::Table::Row& row) {
       insist(row == read.row(number) && row.size() == read.column_names().size());
       for (const auto& value : row) insist(find_invalid_utf8(value.value_or("")) == std::string::npos);
     });

@@ -26,6 +26,7 @@ TEST_CASE("P30: a quoted field keeps its commas, quotes and line breaks, and nul
   CHECK(table.place(0).ends_with("data.csv, line 2"));
   CHECK(table.place(1).ends_with("data.csv, line 4"));
   CHECK_ERROR(table.place(3), "data.csv", "3 rows");
+  CHECK_ERROR(table.row(-1), "data.csv", "no row -1");
 }
 
 TEST_CASE("P30: a record that cannot be read is an error with its file and line") {
@@ -50,7 +51,7 @@ TEST_CASE("on request, rows that cannot be read are left out and reported, unles
   REQUIRE(faults.size() == 4);
   CHECK(faults[1].find("line 4: 3 fields") != std::string::npos);
   CHECK_ERROR(parse("a,b\n\"1,2\n3,4\n", options), "never closed");
-  CHECK(parse("a\tb\n\"x\" y\t1\nbroken\nz\t2\n", options).rows() == 2);
+  CHECK(parse("a\tb\n\"x\" y\t1\nbroken\nz\t2\n", options).size() == 2);
   CHECK_ERROR(parse("a\tb\n\"x\t1\ny\"\t2\nbroken\n", options), "whether the file has quoting");
 }
 
@@ -81,15 +82,15 @@ TEST_CASE("quotes are read as their writer meant them, or refused where that is 
   CHECK_ERROR(parse("a\tb\n1\t\"x\"\"\"\n2\t\"cut sh"), "line 3", "never closed");
   const char* either = "a\tb\n\"x\t1\ny\"\t2\n";
   CHECK_ERROR(parse(either), "line 2", "whether the file has quoting");
-  CHECK(parse(either, {.quotes = true}).rows() == 1);
-  CHECK(parse(either, {.quotes = false}).rows() == 2);
+  CHECK(parse(either, {.quotes = true}).size() == 1);
+  CHECK(parse(either, {.quotes = false}).size() == 2);
 }
 
 TEST_CASE("a known name is not taken for the header where it is a title or a value, and what is doubtful is noted") {
-  CHECK(parse("Question\nhow\nwhere\nText\nthanks\n").rows() == 4);
-  CHECK(parse(",post,kind\n0,hello,text\n1,bye,label\n").rows() == 2);
-  CHECK(parse("Text,of reviews\n\ntext,stars\na,1\n").rows() == 1);
-  CHECK(parse("Text\nText,Rating\na,1\n").rows() == 1);
+  CHECK(parse("Question\nhow\nwhere\nText\nthanks\n").size() == 4);
+  CHECK(parse(",post,kind\n0,hello,text\n1,bye,label\n").size() == 2);
+  CHECK(parse("Text,of reviews\n\ntext,stars\na,1\n").size() == 1);
+  CHECK(parse("Text\nText,Rating\na,1\n").size() == 1);
   CHECK(parse("text,label,,\na,1,,\nhello, world,1,\n").notes().at(0).find("line 3 has a value") != std::string::npos);
   CHECK(parse("text\na\n\nb\n").notes().at(0).find("from line 3") != std::string::npos);
   CHECK(parse("text\na\nb\n\n").notes().empty());
@@ -135,7 +136,7 @@ TEST_CASE("the same table is read however its CSV was saved") {
        }) {
     CAPTURE(std::string(text));
     const Table table = parse(text);
-    CHECK(table.rows() == 2);
+    CHECK(table.size() == 2);
     CHECK(table.column("text") == Strings{"x y", "é😀"});
     CHECK(table.column("label") == Strings{"1", "2"});
   }
@@ -169,7 +170,7 @@ TEST_CASE("banking77 has all its rows and line breaks" * doctest::skip(!halfstep
   for (const char* name : {"train.csv", "test.csv"}) {
     const Table table = Table::read(*halfstep::test::shared_data() / "banking77" / name);
     const Strings& texts = table.column("text");
-    rows += table.rows();
+    rows += table.size();
     broken += std::count_if(texts.begin(), texts.end(), [](const auto& text) { return text.find('\n') < text.size(); });
   }
   CHECK(rows == 10003 + 3080);

@@ -32,7 +32,7 @@ std::vector<TfExample> all_of(const TfRecords& records) {
 }
 
 void write_all(const std::filesystem::path& file, const std::vector<TfExample>& examples, Compression compression) {
-  TfRecordWriter writer(file, compression);
+  TfRecordWriter writer(file, {.compression = compression});
   for (const TfExample& example : examples) writer.write(example);
   CHECK_FALSE(std::filesystem::exists(file));
   writer.close();

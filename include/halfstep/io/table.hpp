@@ -24,7 +24,7 @@ class Table {
     return {{file, spools.data}, options, spools};
   }
 
-  std::size_t rows() const { return index_.size(); }
+  Index size() const { return static_cast<Index>(index_.size()); }
 
   /// As in the file. An unnamed column has an empty name.
   const std::vector<std::string>& column_names() const { return layout_.names; }
@@ -32,12 +32,12 @@ class Table {
   bool has_column(std::string_view name) const { return !detail::matching_names(layout_.names, name).empty(); }
 
   /// The column of exactly this name, else the one that differs only in ASCII case and outer spaces.
-  std::size_t column_index(std::string_view name) const { return detail::find_name(layout_.names, name, file_.name()); }
+  Index column_index(std::string_view name) const {
+    return static_cast<Index>(detail::find_name(layout_.names, name, file_.name()));
+  }
 
   /// Whether some of a column's values are JSON lists, and not text that looks like one.
-  bool holds_lists(std::size_t column) const {
-    return layout_.lists.contains(detail::folded_name(layout_.names.at(column)));
-  }
+  bool holds_lists(Index column) const { return layout_.lists.contains(detail::folded_name(layout_.names.at(column))); }
 
   /// What was guessed or left out, such as an encoding or a title.
   const std::vector<std::string>& notes() const { return layout_.notes; }
@@ -45,7 +45,7 @@ class Table {
   /// Reads all of one column into memory.
   std::vector<std::string> column(std::string_view name) const {
     std::vector<std::string> values;
-    for_each_row([&, column = column_index(name)](std::size_t number, Row row) {
+    for_each([&, column = column_index(name)](Index number, Row row) {
       if (!row[column]) detail::fail(place(number), ": there is no \"", name, "\"");
       values.push_back(std::move(*row[column]));
     });
@@ -53,22 +53,20 @@ class Table {
   }
 
   /// Counted from 0.
-  Row row(std::size_t number) const {
+  Row row(Index number) const {
     const auto entry = entry_of(number);
     return layout_.parse(file_.read(entry.offset, entry.bytes));
   }
 
   /// Much faster than calling `row` for each.
-  void for_each_row(const std::function<void(std::size_t number, Row row)>& take) const {
+  void for_each(const std::function<void(Index number, Row row)>& take) const {
     index_.for_each(file_, [&](std::size_t number, const auto& /*entry*/, std::string_view bytes) {
-      take(number, layout_.parse(bytes));
+      take(static_cast<Index>(number), layout_.parse(bytes));
     });
   }
 
   /// "FILE, line N": where a row begins, for messages about its values.
-  std::string place(std::size_t number) const {
-    return file_.name() + ", line " + std::to_string(entry_of(number).line);
-  }
+  std::string place(Index number) const { return file_.name() + ", line " + std::to_string(entry_of(number).line); }
 
  private:
   friend detail::Access;
@@ -82,8 +80,9 @@ class Table {
     layout_.notes.insert(layout_.notes.begin(), notes.begin(), notes.end());
   }
 
-  detail::RecordIndex::Entry entry_of(std::size_t number) const {
-    detail::require(number < rows(), file_.name(), " has ", rows(), " rows, so there is no row ", number);
+  detail::RecordIndex::Entry entry_of(Index number) const {
+    detail::require(number >= 0 && number < size(), file_.name(), " has ", size(), " rows, so there is no row ",
+                    number);
     return index_[number];
   }
 

@@ -153,14 +153,18 @@ class TfRecords {
 
 enum class Compression { none, gzip, zlib };
 
+struct TfRecordWriterOptions {
+  Compression compression = Compression::none;
+};
+
 /// Writes one TFRecord file, which appears under its name only when `close` is called.
 class TfRecordWriter {
  public:
-  explicit TfRecordWriter(const std::filesystem::path& file, Compression compression = Compression::none)
+  explicit TfRecordWriter(const std::filesystem::path& file, const TfRecordWriterOptions& options = {})
       : file_(std::in_place, file) {
     using Job = detail::Zlib::Job;
-    if (compression != Compression::none)
-      zlib_.emplace(compression == Compression::gzip ? Job::pack_gzip : Job::pack_zlib);
+    if (options.compression != Compression::none)
+      zlib_.emplace(options.compression == Compression::gzip ? Job::pack_gzip : Job::pack_zlib);
   }
 
   void write(const TfExample& example) {

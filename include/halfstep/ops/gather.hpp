@@ -76,7 +76,7 @@ Activation<P, D> gather(const char* name, const Activation<P, D>& x, const kerne
 /// Picks positions along an axis, like NumPy's take: that axis is replaced by the shape of the indices.
 template <class P, class D>
 Activation<P, D> gather(const Activation<P, D>& x, const Indices<D>& indices, int axis = 0) {
-  axis = x.shape().normalize(axis, "gather");
+  axis = detail::axis_of(x.shape(), axis, "gather");
   const auto& ids = detail::Access::state(indices).list;
   ids->require_below(x.shape()[axis], "gather");
   return detail::gather("gather", x, detail::around(x.shape(), axis), ids,

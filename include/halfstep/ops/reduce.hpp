@@ -24,7 +24,7 @@ Activation<P, D> total(const char* name, const Activation<P, D>& x, int axis, co
   using T = typename P::compute;
   Op<P, D> op(name, x);
   const Shape shape = x.shape();
-  axis = shape.normalize(axis, name);
+  axis = detail::axis_of(shape, axis, name);
   const kernel::Around axes = around(shape, axis);
   op.check(!average || axes.length > 0, "axis ", axis, " of ", shape, " is empty");
   const double scale = average ? 1 / static_cast<double>(axes.length) : 1;
@@ -47,7 +47,7 @@ Activation<P, D> extreme(const char* name, const Activation<P, D>& x, int axis, 
                          typename P::accumulator sign) {
   using Kernel = kernel::Extreme<typename P::compute>;
   Op<P, D> op(name, x);
-  axis = x.shape().normalize(axis, name);
+  axis = detail::axis_of(x.shape(), axis, name);
   const kernel::Around axes = around(x.shape(), axis);
   op.check(axes.length > 0, "axis ", axis, " of ", x.shape(), " is empty");
   const auto& input = Access::buffer(x);

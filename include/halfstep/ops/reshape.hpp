@@ -71,8 +71,8 @@ template <class P, class D>
 Activation<P, D> transpose(const Activation<P, D>& x, int a = -2, int b = -1) {
   detail::Op<P, D> op("transpose", x);
   const Shape from = x.shape();
-  a = from.normalize(a, op.name());
-  b = from.normalize(b, op.name());
+  a = detail::axis_of(from, a, op.name());
+  b = detail::axis_of(from, b, op.name());
   const Shape to = from.with(a, from[b]).with(b, from[a]);
   const auto out = detail::swap_axes<D>(detail::Access::buffer(x), from, to, a, b);
   return op.result(out, to, a > 0 && b > 0 ? detail::layout_of(x) : nullptr,
@@ -84,7 +84,7 @@ template <class P, class D>
 Activation<P, D> slice(const Activation<P, D>& x, int axis, Index start, Index end) {
   detail::Op<P, D> op("slice", x);
   const Shape full = x.shape();
-  axis = full.normalize(axis, op.name());
+  axis = detail::axis_of(full, axis, op.name());
   op.check(0 <= start && start <= end && end <= full[axis], "[", start, ", ", end, ") is not within axis ", axis,
            " of ", full);
   const Shape shape = full.with(axis, end - start);
@@ -101,7 +101,7 @@ template <class P, class D>
 Activation<P, D> concatenate(const std::vector<Activation<P, D>>& parts, int axis) {
   detail::require(!parts.empty(), "concatenate: there is nothing to join");
   detail::Op<P, D> op("concatenate", detail::runtime_of(parts[0].context()));
-  axis = parts[0].shape().normalize(axis, op.name());
+  axis = detail::axis_of(parts[0].shape(), axis, op.name());
   Shape full = parts[0].shape().with(axis, 0);
   std::vector<Shape> shapes;
   detail::Layout layout;

@@ -11,7 +11,7 @@ Activation<P, D> softmax(const char* name, const Activation<P, D>& x, int axis, 
                          const Matching<P, D>* keep) {
   using T = typename P::compute;
   const Shape shape = x.shape();
-  if (shape.normalize(axis, name) != shape.rank() - 1) {
+  if (detail::axis_of(shape, axis, name) != shape.rank() - 1) {
     const auto turned = softmax(name, transpose(x, axis, -1), -1, logarithm, keep);
     return view(name, transpose(turned, axis, -1), shape, layout_of(x));
   }

@@ -9,6 +9,11 @@
 
 namespace halfstep {
 
+class Shape;
+namespace detail {
+inline int axis_of(const Shape& shape, int axis, const char* op);
+}
+
 /// The sizes of a tensor's axes. Negative axes count from the end.
 class Shape {
  public:
@@ -21,7 +26,7 @@ class Shape {
 
   int rank() const { return rank_; }
   Index elements() const { return elements(0, rank_); }
-  Index operator[](int axis) const { return sizes_[normalize(axis, "Shape")]; }
+  Index operator[](int axis) const { return sizes_[detail::axis_of(*this, axis, "Shape")]; }
   const Index* begin() const { return sizes_.data(); }
   const Index* end() const { return sizes_.data() + rank_; }
   bool operator==(const Shape&) const = default;
@@ -46,7 +51,7 @@ class Shape {
 
   /// This shape with one axis resized.
   Shape with(int axis, Index size) const {
-    axis = normalize(axis, "Shape");
+    axis = detail::axis_of(*this, axis, "Shape");
     Shape result;
     for (int i = 0; i < rank_; ++i) result.push_back(i == axis ? size : sizes_[i]);
     return result;
@@ -54,18 +59,12 @@ class Shape {
 
   /// This shape with one axis removed.
   Shape without(int axis) const {
-    axis = normalize(axis, "Shape");
+    axis = detail::axis_of(*this, axis, "Shape");
     Shape result;
     for (int i = 0; i < rank_; ++i) {
       if (i != axis) result.push_back(sizes_[i]);
     }
     return result;
-  }
-
-  /// The axis counted from the front; an error in the name of `op` if there is no such axis.
-  int normalize(int axis, const char* op) const {
-    detail::require(axis >= -rank_ && axis < rank_, op, ": the shape ", *this, " has no axis ", axis);
-    return axis < 0 ? axis + rank_ : axis;
   }
 
   friend std::ostream& operator<<(std::ostream& out, const Shape& shape) {
@@ -78,5 +77,11 @@ class Shape {
   std::array<Index, max_rank> sizes_{};
   int rank_ = 0;
 };
+
+/// The axis counted from the front; an error in the name of `op` if there is no such axis.
+inline int detail::axis_of(const Shape& shape, int axis, const char* op) {
+  require(axis >= -shape.rank() && axis < shape.rank(), op, ": the shape ", shape, " has no axis ", axis);
+  return axis < 0 ? axis + shape.rank() : axis;
+}
 
 }  // namespace halfstep
