@@ -74,6 +74,19 @@ target_link_libraries(fast_math PRIVATE halfstep_settings)
 target_compile_options(fast_math PRIVATE -O2 -ffast-math -fno-finite-math-only)
 add_test(NAME build.fast_math COMMAND fast_math)
 
+add_executable(own_number support/main.cpp build/own_number.cpp)
+target_link_libraries(own_number PRIVATE test_settings)
+add_test(NAME build.own_number COMMAND own_number)
+
+if(TARGET halfstep::nccl)
+  set(manual_flags -DHALFSTEP_WITH_NCCL -DOMPI_SKIP_MPICXX ${MPI_CXX_INCLUDE_DIRS} ${CUDAToolkit_INCLUDE_DIRS})
+  list(TRANSFORM manual_flags PREPEND -I REGEX "^/")
+endif()
+add_script_test(build.manual build build/manual.sh ${CMAKE_CXX_COMPILER} ${manual_flags})
+if(TARGET instruction_sets)
+  add_script_test(build.instruction_sets build build/instruction_sets.sh ${CMAKE_CXX_COMPILER} $<TARGET_FILE:instruction_sets>)
+endif()
+
 # Runs each of `counts` ranks. There may be more of them than cores, and a container's user may be root.
 set(mpi_settings OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
 function(add_replica_tests device launcher counts)

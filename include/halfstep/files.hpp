@@ -2,6 +2,9 @@
 
 // The files component: weights, checkpoints, logs, data files and the hub. Needs nlohmann/json, zlib, protozero and
 // libcurl.
+#include <halfstep/numeric/config.hpp>
+
+HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/halfstep.hpp>
 #include <halfstep/io/hub.hpp>
 #include <halfstep/io/table.hpp>
@@ -9,3 +12,4 @@
 #include <halfstep/io/weights.hpp>
 #include <halfstep/train/checkpoints.hpp>
 #include <halfstep/train/run_log.hpp>
+HALFSTEP_END_LIBRARY

@@ -1,6 +1,9 @@
 #pragma once
 
 // The core, the CPU back end and the Trainer. It needs only the standard library and threads.
+#include <halfstep/numeric/config.hpp>
+
+HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/autograd/gradient_check.hpp>
 #include <halfstep/autograd/recompute.hpp>
 #include <halfstep/backend/kernel_list.hpp>
@@ -38,3 +41,4 @@
 #ifndef HALFSTEP_SEPARATE_KERNELS
 #include <halfstep/cpu/kernels.hpp>
 #endif
+HALFSTEP_END_LIBRARY

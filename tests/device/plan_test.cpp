@@ -136,7 +136,8 @@ TEST_CASE("as the limit falls, the micro-batch shrinks while that is efficient, 
     return std::pair(plan.micro_batch, plan.recompute);
   };
   CHECK(fitted_like(long_texts, 16, false, 100 * mib) == std::pair(Index{16}, false));
-  CHECK(fitted_like(long_texts, 15, false, 0) == std::pair(Index{8}, false));
+  // Well below 16, since a GPU's gradients cost it less without accumulation.
+  CHECK(fitted_like(long_texts, 12, false, 0) == std::pair(Index{8}, false));
   CHECK(fitted_like(long_texts, 6, false, 100 * mib) == std::pair(Index{6}, false));
   CHECK(fitted_like(long_texts, 2, true, 40 * mib).second);
   CHECK(fitted_like(short_texts, 8, false, 8 * mib).second);

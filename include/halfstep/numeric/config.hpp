@@ -17,6 +17,11 @@
 
 #define HALFSTEP_INLINE __attribute__((always_inline)) inline
 
+// Sizes are signed and index the standard containers, which Clang's -Wconversion reports. Each public header turns that
+// off for the library's own lines.
+#define HALFSTEP_BEGIN_LIBRARY _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wsign-conversion\"")
+#define HALFSTEP_END_LIBRARY _Pragma("GCC diagnostic pop")
+
 namespace halfstep {
 
 /// Sizes and positions within tensors.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/backend/kernels/catch_up.hpp>
 #include <halfstep/optim/trained_tensor.hpp>
 #include <halfstep/tensor/state.hpp>
 

@@ -1,0 +1,9 @@
+# shellcheck shell=bash
+
+# Adds to the array `flags` what a compiler needs to find MPI's headers, and CUDA's if there are any.
+add_system_flags() {
+  local folder
+  flags+=(-DOMPI_SKIP_MPICXX)
+  for folder in $(mpicxx --showme:incdirs); do flags+=(-isystem "$folder"); done
+  if has_command nvcc; then flags+=(-isystem "$(dirname "$(realpath "$(command -v nvcc)")")/../include"); fi
+}
