@@ -11,6 +11,9 @@ endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# An imported target's headers count as the system's, whose warnings compilers hide. CMake 3.22 cannot change that.
+set_target_properties(halfstep::halfstep PROPERTIES SYSTEM OFF IMPORTED_NO_SYSTEM ON)
+
 add_library(halfstep_settings INTERFACE)
 target_link_libraries(halfstep_settings INTERFACE halfstep::halfstep $<$<BOOL:${HALFSTEP_NATIVE}>:halfstep::native>)
 target_compile_options(halfstep_settings INTERFACE

@@ -22,4 +22,4 @@ echo '#include <halfstep/cuda/backend.hpp>' > "$scratch/mine.cpp"
 succeeds configure_with 'CXX CUDA'
 succeeds "$cmake" --build "$scratch/CXX CUDA" --target mine
 if configure_with CXX > "$scratch/log" 2>&1; then fail "CUDA is not enabled, yet the project configured"; fi
-logged "cuda needs HALFSTEP_CUDA=ON"
+logged "cuda needs CUDA among"

@@ -1,4 +1,4 @@
-# Defines halfstep::cuda. With HALFSTEP_CUDA=AUTO, a missing toolkit only leaves it out.
+# Enables the CUDA language for our own programs. With HALFSTEP_CUDA=AUTO, a missing nvcc only leaves CUDA out.
 include(CheckLanguage)
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)
@@ -12,6 +12,7 @@ if(NOT nvcc_version MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 12)
     message(FATAL_ERROR "HALFSTEP_CUDA is on, but no nvcc 12 or later was found. Install the CUDA Toolkit, or set CUDACXX.")
   endif()
   message(NOTICE "halfstep: no CUDA Toolkit 12 or later was found, so the CUDA back end is not built")
+  set(HALFSTEP_CUDA OFF)  # Hides the cached value for this run only.
   return()
 endif()
 
@@ -23,14 +24,3 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 enable_language(CUDA)
-find_package(CUDAToolkit REQUIRED)
-
-add_library(halfstep_cuda INTERFACE)
-add_library(halfstep::cuda ALIAS halfstep_cuda)
-target_link_libraries(halfstep_cuda INTERFACE halfstep CUDA::cudart CUDA::cublasLt)
-# CMake before 3.25.2 does not know nvcc's flag for C++20.
-if(CMAKE_VERSION VERSION_LESS 3.25.2)
-  target_compile_options(halfstep_cuda INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
-else()
-  target_compile_features(halfstep_cuda INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:cuda_std_20>)
-endif()

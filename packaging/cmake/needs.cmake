@@ -1,0 +1,43 @@
+# The ways in which a component states a need. Each adds to its caller's _hs_links and _hs_includes, or else to
+# _hs_missing. DESCRIPTION is what the user is told to install.
+
+# _halfstep_need_component(NAME)
+macro(_halfstep_need_component name)
+  _halfstep_define_component(${name} _hs_missing_below)
+  list(APPEND _hs_missing ${_hs_missing_below})
+  list(APPEND _hs_links halfstep::${name})
+endmacro()
+
+# _halfstep_need_package(DESCRIPTION TARGET PACKAGE [FIND_PACKAGE_ARGUMENT...])
+macro(_halfstep_need_package description target package)
+  # A project that builds the dependency itself must not get a second copy.
+  set(_hs_imported TRUE)
+  if(TARGET ${target})
+    get_target_property(_hs_imported ${target} IMPORTED)
+  endif()
+  if(_hs_imported)
+    find_package(${package} ${ARGN} QUIET)
+    if(NOT ${package}_FOUND OR NOT TARGET ${target})
+      list(APPEND _hs_missing "${description}")
+    endif()
+  endif()
+  list(APPEND _hs_links ${target})
+endmacro()
+
+# _halfstep_need_header(DESCRIPTION CACHE_VARIABLE HEADER [FIND_PATH_ARGUMENT...])
+macro(_halfstep_need_header description variable header)
+  find_path(${variable} ${header} ${ARGN})
+  if(NOT ${variable})
+    list(APPEND _hs_missing "${description}")
+  endif()
+  list(APPEND _hs_includes "${${variable}}")
+endmacro()
+
+# _halfstep_need_library(DESCRIPTION CACHE_VARIABLE LIBRARY [FIND_LIBRARY_ARGUMENT...])
+macro(_halfstep_need_library description variable library)
+  find_library(${variable} ${library} ${ARGN})
+  if(NOT ${variable})
+    list(APPEND _hs_missing "${description}")
+  endif()
+  list(APPEND _hs_links "${${variable}}")
+endmacro()

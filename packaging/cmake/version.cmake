@@ -1,0 +1,13 @@
+# halfstep_read_version(SOURCE_FOLDER RESULT). The header is the one source of the version.
+function(halfstep_read_version source result)
+  file(READ "${source}/include/halfstep/version.hpp" header)
+  set(numbers "")
+  foreach(part MAJOR MINOR PATCH)
+    if(NOT header MATCHES "#define HALFSTEP_VERSION_${part} ([0-9]+)")
+      message(FATAL_ERROR "halfstep/version.hpp does not define HALFSTEP_VERSION_${part}")
+    endif()
+    list(APPEND numbers ${CMAKE_MATCH_1})
+  endforeach()
+  list(JOIN numbers . version)
+  set(${result} ${version} PARENT_SCOPE)
+endfunction()
