@@ -1,0 +1,25 @@
+# Calls find_package(halfstep ${REQUEST}) and prints what it gave. With ONLY_IN, dependencies outside that folder are
+# hidden.
+cmake_minimum_required(VERSION 3.22)
+project(probe LANGUAGES CXX)
+
+if(ONLY_IN)
+  set(CMAKE_FIND_ROOT_PATH "${ONLY_IN}")
+  foreach(kind INCLUDE LIBRARY PACKAGE PROGRAM)
+    set(CMAKE_FIND_ROOT_PATH_MODE_${kind} ONLY)
+  endforeach()
+  # These two also ask their compilers.
+  set(CMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit ON)
+  set(CMAKE_DISABLE_FIND_PACKAGE_MPI ON)
+endif()
+
+separate_arguments(REQUEST)
+find_package(halfstep ${REQUEST})
+find_package(halfstep ${REQUEST})  # As a second dependency of the project might.
+
+get_property(targets DIRECTORY PROPERTY IMPORTED_TARGETS)
+list(FILTER targets INCLUDE REGEX "^halfstep::")
+list(TRANSFORM targets REPLACE "halfstep::" "")
+list(SORT targets)
+list(JOIN targets " " targets)
+message(STATUS "Found: ${halfstep_FOUND}. Targets: ${targets}.")
