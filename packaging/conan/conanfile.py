@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from conan import ConanFile
 from conan.tools.build import check_min_cppstd
@@ -20,14 +21,15 @@ REQUIREMENTS = {
 }
 
 
-class Halfstep(ConanFile):
+class Halfstep(ConanFile):  # type: ignore[misc]  # Conan has no type annotations.
     name = "halfstep"
     description = "Header-only C++20 library for mixed-precision training"
     license = "MIT"
     topics = ("machine-learning", "mixed-precision", "header-only")
     package_type = "header-library"
-    settings = ("os", "arch", "compiler", "build_type")
-    options = dict.fromkeys(REQUIREMENTS, (True, False))
+    # Conan replaces these two with objects of its own.
+    settings: Any = ("os", "arch", "compiler", "build_type")
+    options: Any = dict.fromkeys(REQUIREMENTS, (True, False))
     default_options = dict.fromkeys(REQUIREMENTS, False)
     no_copy_source = True
 
