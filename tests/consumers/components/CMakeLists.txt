@@ -11,3 +11,8 @@ foreach(component IN LISTS COMPONENTS)
   add_executable(with_${component} "${source}")
   target_link_libraries(with_${component} PRIVATE halfstep::${component})
 endforeach()
+
+if(cuda IN_LIST COMPONENTS)
+  halfstep_add_kernels(gpu_kernels cuda bf16)
+  set_target_properties(gpu_kernels PROPERTIES EXCLUDE_FROM_ALL ON)  # They would take over a minute.
+endif()

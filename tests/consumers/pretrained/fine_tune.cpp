@@ -24,7 +24,8 @@ int main(int argc, char** argv) try {
   const hs::TrainerOptions options{.epochs = std::stoi(argv[4]), .batch = 32};
   const double rate = std::stod(argv[5]);
   const auto table = hs::Table::read(argv[2]);
-  const std::set<std::string> labels(table.column("label").begin(), table.column("label").end());
+  const std::vector<std::string> column = table.column("label");
+  const std::set<std::string> labels(column.begin(), column.end());
 
   const auto folder = hs::fetch_model(argv[1]);
   const auto tokenizer = hs::Tokenizer::load(folder);

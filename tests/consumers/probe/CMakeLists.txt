@@ -1,5 +1,5 @@
-# Calls find_package(halfstep ${REQUEST}) and prints what it gave. With ONLY_IN, dependencies outside that folder are
-# hidden.
+# Calls find_package(halfstep ${REQUEST}), or adds the folder SUBPROJECT, and prints what that gave. With ONLY_IN,
+# dependencies outside that folder are hidden.
 cmake_minimum_required(VERSION 3.22)
 project(probe LANGUAGES CXX)
 
@@ -13,12 +13,21 @@ if(ONLY_IN)
   set(CMAKE_DISABLE_FIND_PACKAGE_MPI ON)
 endif()
 
-separate_arguments(REQUEST)
-find_package(halfstep ${REQUEST})
-find_package(halfstep ${REQUEST})  # As a second dependency of the project might.
+if(SUBPROJECT)
+  add_subdirectory("${SUBPROJECT}" halfstep)
+else()
+  separate_arguments(REQUEST)
+  find_package(halfstep ${REQUEST})
+  find_package(halfstep ${REQUEST})  # As a second dependency of the project might.
+endif()
 
-get_property(targets DIRECTORY PROPERTY IMPORTED_TARGETS)
+get_property(targets DIRECTORY ${SUBPROJECT} PROPERTY IMPORTED_TARGETS)
 list(FILTER targets INCLUDE REGEX "^halfstep::")
+
+# Never built: generating its commands shows whether every dependency's target can be seen from here.
+add_executable(linked ../core/train.cpp)
+target_link_libraries(linked PRIVATE ${targets})
+
 list(TRANSFORM targets REPLACE "halfstep::" "")
 list(SORT targets)
 list(JOIN targets " " targets)
