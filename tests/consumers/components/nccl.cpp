@@ -1,4 +1,5 @@
 // Calls NCCL in a way that needs no GPU.
+#include <halfstep/cuda.hpp>
 #include <halfstep/nccl.hpp>
 
 int main() {
