@@ -2,14 +2,17 @@
 option(HALFSTEP_NATIVE "Build our programs for this machine's instruction set" ON)
 option(HALFSTEP_WERROR "Treat warnings in our programs as errors" OFF)
 
-if(NOT HALFSTEP_TEXT OR NOT HALFSTEP_VISION)
-  message(FATAL_ERROR "HALFSTEP_PROGRAMS needs HALFSTEP_TEXT and HALFSTEP_VISION")
+if(NOT HALFSTEP_TEXT OR NOT HALFSTEP_VISION OR NOT HALFSTEP_DLPACK)
+  message(FATAL_ERROR "HALFSTEP_PROGRAMS needs HALFSTEP_TEXT, HALFSTEP_VISION and HALFSTEP_DLPACK")
 endif()
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
 endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# An imported target's headers count as the system's, whose warnings compilers hide. CMake 3.22 cannot change that.
+set_target_properties(halfstep::halfstep PROPERTIES SYSTEM OFF IMPORTED_NO_SYSTEM ON)
 
 add_library(halfstep_settings INTERFACE)
 target_link_libraries(halfstep_settings INTERFACE halfstep::halfstep $<$<BOOL:${HALFSTEP_NATIVE}>:halfstep::native>)
