@@ -1,6 +1,9 @@
 #pragma once
 
+#include <halfstep/backend/kernels/elementwise.hpp>
 #include <halfstep/backend/runtime.hpp>
+#include <halfstep/backend/user_code.hpp>
+#include <halfstep/backend/user_memory.hpp>
 #include <halfstep/tensor/tensor.hpp>
 
 #include <memory>
@@ -74,18 +77,58 @@ class Context {
     }
   }
 
+  /// Your row-major values on this device, without a copy; on a GPU, at a multiple of 16 bytes. They must stay as they
+  /// are until the backward pass has used them. `owner` is held for as long as they may be read.
+  template <class T>
+  Tensor<detail::Canonical<T>, D> view(const T* data, const Shape& shape,
+                                       std::shared_ptr<const void> owner = {}) const {
+    const auto* values = reinterpret_cast<const detail::Canonical<T>*>(data);
+    detail::check_user_array<D>(*state_, "view:", values, shape.elements(), detail::tensor_alignment<T, D>);
+    return {detail::borrow(*state_, values, shape.elements(), std::move(owner)), shape};
+  }
+
+  /// A new tensor that a kernel of yours fills: `write(T* out)`, or on a GPU `write(T* out, cudaStream_t)`.
+  /// It is not called for an empty tensor, in a dry run or while planning.
+  template <class T, class Write>
+  Tensor<detail::Canonical<T>, D> produce(const Shape& shape, Write&& write) const {
+    const detail::Buffer<detail::Canonical<T>> out(*state_, shape.elements());
+    if (out.size() > 0) detail::call_user<D>(*state_, "produce", write, reinterpret_cast<T*>(out.data()));
+    return {out, shape};
+  }
+
+  /// Converts between two arrays of yours on this device, rounding to nearest. One of the types is float.
+  template <class From, class To>
+  void convert(const From* from, To* to, Index count) const {
+    static_assert(std::is_same_v<From, float> || std::is_same_v<To, float>, "halfstep: convert to or from float.");
+    using Kernel = detail::kernel::Convert<detail::Canonical<From>, detail::Canonical<To>>;
+    detail::require(count >= 0, "convert: needs a count of 0 or more, but got ", count);
+    detail::check_user_array<D>(*state_, "convert: the source", from, count);
+    detail::check_user_array<D>(*state_, "convert: the target", to, count);
+    detail::launch<D>(*state_, Kernel{{count},
+                                      reinterpret_cast<const detail::Canonical<From>*>(from),
+                                      reinterpret_cast<detail::Canonical<To>*>(to)});
+  }
+
   /// Copies values to the device as the input of a model.
   template <class P, class Range = std::initializer_list<double>>
   Activation<P, D> input(const Range& values, const Shape& shape) const {
-    const auto copy = tensor<typename P::compute>(values, shape);
-    if (state_->inspector)
-      state_->inspector->produced(nullptr, detail::format_of<typename P::compute>,
-                                  detail::Access::buffer(copy).allocation(), shape.elements());
-    return Activation<P, D>(copy);
+    return input<P>(tensor<typename P::compute>(values, shape));
   }
   template <class P, class T>
   Activation<P, D> input(const HostTensor<T>& host) const {
     return input<P>(host.values, host.shape);
+  }
+  /// Without a copy.
+  template <class P, class T>
+  Activation<P, D> input(const Tensor<T, D>& values) const {
+    static_assert(std::is_same_v<T, typename P::compute>,
+                  "halfstep: this tensor does not have the policy's compute type; make it an input of its own "
+                  "precision, and convert that with hs::cast<P>(x).");
+    const detail::Buffer<T>& buffer = detail::Access::buffer(values);
+    detail::require(&buffer.memory() == state_.get(), "input: the tensor belongs to another context");
+    if (state_->inspector)
+      state_->inspector->produced(nullptr, detail::format_of<T>, buffer.allocation(), buffer.size());
+    return Activation<P, D>(values);
   }
 
   /// Until the result is destroyed, dropout is off and nothing is recorded.

@@ -59,6 +59,27 @@ class Backend final : public Runtime {
   /// Takes something that tells the kernel which is being launched from all others.
   void note_kernel(std::uint64_t identity) { capture_->chain = capture_->chain.fork(identity); }
 
+  /// Calls queue(), which adds the user's own work to the stream, after ours.
+  template <class Queue>
+  void lend_stream(const Queue& queue) {
+    const DeviceScope scope(options.device_index);
+    before_kernel();
+    static char identity = 0;  // One for each function of the user's.
+    note_kernel(reinterpret_cast<std::uintptr_t>(&identity));
+    queue();
+    check(cudaGetLastError(), "launch your kernel");
+  }
+
+  /// Where an address lies, unless that is in this GPU's memory.
+  std::string other_place(const void* address) const {
+    const DeviceScope scope(options.device_index);
+    cudaPointerAttributes place{};
+    check(cudaPointerGetAttributes(&place, address), "look up an address");
+    if (place.type == cudaMemoryTypeManaged) return "";
+    if (place.type != cudaMemoryTypeDevice) return "host memory";
+    return place.device == options.device_index ? "" : message("memory of GPU ", place.device);
+  }
+
   void begin_graph() override {
     if (stream_ == cudaStreamLegacy) return warn("graphs", "steps run eagerly, since the legacy stream has no graphs.");
     const DeviceScope scope(options.device_index);

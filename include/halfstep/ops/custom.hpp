@@ -6,6 +6,18 @@
 #include <utility>
 
 namespace halfstep {
+namespace detail {
+
+/// The backward pass adds to gradients in place, which it must not do to a view.
+template <class D, class T>
+Buffer<T> owned(const Buffer<T>& values) {
+  if (!values.allocation()->is_borrowed()) return values;
+  Buffer<T> copy(values.memory(), values.size());
+  launch<D>(runtime_of(values), kernel::Convert<T, T>{{copy.size()}, values.data(), copy.data()});
+  return copy;
+}
+
+}  // namespace detail
 
 /// Applies a function of yours to each element of inputs of one shape, in one kernel and in the accumulator's type.
 /// It has no backward: custom_op gives it one. For CUDA, mark the function HALFSTEP_HOST_DEVICE.
@@ -49,7 +61,7 @@ Activation<P, D> custom_op(const char* name, const Forward& forward, Backward ba
       if (!back.wants(i)) continue;
       detail::require(parts[i].shape() == inputs[i].shape(), name, ": its backward gave the shape ", parts[i].shape(),
                       " for input ", i, " of shape ", inputs[i].shape());
-      back.give(i, detail::Access::buffer(parts[i]));
+      back.give(i, detail::owned<D>(detail::Access::buffer(parts[i])));
     }
   });
 }

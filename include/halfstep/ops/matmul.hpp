@@ -39,7 +39,7 @@ Activation<P, D> batched_product(const Activation<P, D>& a, const Activation<P, 
 template <class P, class D, class T>
 Buffer<T> through_bias(const Backward<P, D>& back, const ParameterUse<P>& bias, const kernel::Rows& rows,
                        kernel::Function function, const Buffer<T>& before) {
-  const Buffer<T> dz = before ? back.reuse_gradient() : back.gradient;
+  Buffer<T> dz = before ? back.reuse_gradient() : back.gradient;
   const auto apply_slope = [&] {
     if (before) back.launch(kernel::Unary<T>{{dz.size()}, function, before.data(), back.gradient.data(), dz.data()});
   };

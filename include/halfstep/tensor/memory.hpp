@@ -77,6 +77,9 @@ class Allocation {
         trace_(whole->trace_),
         block_{static_cast<char*>(whole->data()) + offset},
         whole_(std::move(whole)) {}
+  /// The user's memory, which counts for nothing in the arena.
+  Allocation(Memory& memory, void* data, std::shared_ptr<void> owner)
+      : memory_(memory.shared_from_this()), trace_(0), block_{.data = data, .own = std::move(owner)} {}
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
 
@@ -93,6 +96,8 @@ class Allocation {
   }
   Memory& memory() const { return *memory_; }
   Purpose purpose() const { return (whole_ ? whole_->block_ : block_).purpose; }
+
+  bool is_borrowed() const { return block_.data != nullptr && block_.bytes == 0 && !whole_; }
 
   /// Whether this part starts so many bytes after another of the same whole.
   bool follows(const Allocation& other, Index bytes) const {
