@@ -27,8 +27,11 @@ HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/ops/softmax.hpp>
 #include <halfstep/ops/token_batch.hpp>
 #include <halfstep/optim/adamw.hpp>
+#include <halfstep/optim/custom_optimizer.hpp>
+#include <halfstep/optim/custom_scaler.hpp>
 #include <halfstep/optim/lamb.hpp>
 #include <halfstep/optim/loss_scaler.hpp>
+#include <halfstep/optim/no_optimizer.hpp>
 #include <halfstep/optim/sgd.hpp>
 #include <halfstep/train/audit.hpp>
 #include <halfstep/train/early_stopping.hpp>

@@ -176,6 +176,7 @@ class Op : public Launcher<P, D> {
   ParameterUse<P> use_rows(const Parameter& parameter) {
     const std::shared_ptr<ParameterState>& state = Access::state(parameter);
     check(state != nullptr, "a parameter has been moved from");
+    check(!state->user_gradient, "a ParameterView is for kernels of your own; give ops a Parameter");
     const Runtime& owner = state->runtime();
     const bool trained = this->runtime.recording && !state->frozen && state->has_master();
     check(&owner == &this->runtime || !trained, "the parameter '", state->path,

@@ -74,7 +74,7 @@ class Parameter {
     if (!has_gradient()) return std::vector<A>(state_->size());
     std::vector<A> values = state_->by_rows ? spread_rows() : state_->gradient_buffer<A>().read();
     if (const auto& window = state_->window) {
-      const auto unit = static_cast<A>(window->share() / window->state.read()[0].at_start.scale);
+      const auto unit = static_cast<A>(state_->gradient_share() / window->state.read()[0].at_start.scale);
       for (A& value : values) value *= unit;
     }
     return values;

@@ -56,6 +56,12 @@ struct ParameterState {
   std::shared_ptr<Shard> shard{};  ///< While there is one, only its owner has `master`.
   bool summed = false;             ///< Whether the gradient is that of all ranks.
 
+  std::shared_ptr<Allocation> user_gradient{};  ///< Only a ParameterView has one.
+  bool user_gradient_is_compute = false;        ///< Its type; otherwise it is the accumulator's.
+
+  /// The true gradient is the stored one times this, over the loss scale. The user takes a view's mean.
+  double gradient_share() const { return window && !user_gradient ? window->share() : 1; }
+
   Index size() const { return shape.elements(); }
   Index width() const { return shape.elements(1, shape.rank()); }
   const Backlog* backlog() const { return by_rows && by_rows->backlog ? &*by_rows->backlog : nullptr; }

@@ -75,7 +75,7 @@ void write_values(ParameterState& state, Runtime& runtime, const Source& source,
   } else {
     compute = state.neighbours.allocate(runtime, size * Index{sizeof(T)});
   }
-  const bool keeps_source = again == Repeatable::yes && !one_type && !state.shard;
+  const bool keeps_source = again == Repeatable::yes && !one_type && !state.shard && !state.user_gradient;
   if (runtime.options.inference || (keeps_source && state.frozen)) {
     master = nullptr;
   } else if (!state.has_master()) {

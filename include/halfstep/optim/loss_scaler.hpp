@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/autograd/parameter_view.hpp>
 #include <halfstep/optim/optimizer.hpp>
 #include <halfstep/optim/scale_search.hpp>
 
@@ -9,8 +10,23 @@
 #include <vector>
 
 namespace halfstep {
+namespace detail {
 
-/// What the three scalers share: the backward pass and the step. Each skips a step whose gradients are not finite.
+/// A CustomScaler's rule, without its types.
+struct UserScaleRule {
+  virtual ~UserScaleRule() = default;
+  virtual void move_scale(const Window& window, kernel::ScalerState* scaler, const kernel::ScaleRule& limits) = 0;
+  virtual void visit_state(const State& state) = 0;
+};
+
+template <class Options>
+double first_scale(const Options& options) {
+  return options.scale.value_or(std::max(options.min_scale, std::min(65536.0, options.max_scale)));
+}
+
+}  // namespace detail
+
+/// What the scalers share: the backward pass and the step. Each skips a step whose gradients are not finite.
 class Scaler {
  public:
   Scaler(Scaler&&) = default;
@@ -20,6 +36,20 @@ class Scaler {
   template <class D>
   void backward(const Loss<D>& loss) {
     backward_before(loss, nullptr);
+  }
+
+  /// A backward pass of your own: `pass(const double* scale)`, or on a GPU `pass(scale, cudaStream_t)`, leaves the
+  /// gradients of these ParameterViews, times the scale. That lies on the device, at an address that never changes.
+  template <class D, class Views, class Pass>
+  void backward(const Context<D>& context, Views& views, Pass&& pass) {
+    detail::Runtime& runtime = detail::runtime_of(context);
+    runtime.refuse_while_planning("run a backward pass of your own");
+    begin_pass(runtime, &detail::launch<D, detail::kernel::AddLoss>);
+    for_each_parameter(views, [&](const std::string& path, auto& view) {
+      detail::check_view(runtime, path, *detail::Access::state(view), *window_);
+    });
+    detail::call_user<D>(runtime, "backward", pass, static_cast<const double*>(&state_.data()->scale));
+    for_each_parameter(views, [&](const std::string& /*path*/, auto& view) { detail::adopt_gradient(view, window_); });
   }
 
   /// Turns an optimizer's gradients into true ones now. It is optional, and doing it twice changes nothing.
@@ -58,8 +88,8 @@ class Scaler {
   }
 
   /// Finds the scale to start from, so that no batch is skipped for it, by a few calls of `backward_passes()`, which
-  /// runs the first batch through `backward`. Only a DynamicScaler with no `scale` given does so, and only before its
-  /// first step. The Trainer calls this.
+  /// runs the first batch through `backward`. Only a DynamicScaler or CustomScaler with no `scale` given does so, and
+  /// only before its first step. The Trainer calls this.
   [[gnu::cold]] void find_scale(Optimizer& optimizer, const std::function<void()>& backward_passes) {
     if (!searches_) return;
     detail::OptimizerState* state = &detail::Access::state(optimizer);
@@ -87,6 +117,7 @@ class Scaler {
     const bool moves_here = moves;
     state("dynamic", moves), state("searches", searches);
     state("scale", now.scale), state("good_steps", now.good_steps), state("hopeless_skips", now.hopeless_skips);
+    if (user_rule_) user_rule_->visit_state(state.part("rule"));
     if (!state.restoring() || moves != moves_here) return;
     set({std::clamp(now.scale, rule_.lowest, rule_.highest), now.good_steps, now.hopeless_skips});
     searches_ = searches;
@@ -102,14 +133,28 @@ class Scaler {
         " and ", rule.highest);
   }
 
+  void use_rule(detail::Runtime& runtime, std::unique_ptr<detail::UserScaleRule> rule) {
+    make_state(runtime);
+    user_rule_ = std::move(rule);
+  }
+
  private:
   using Optimizers = std::vector<detail::OptimizerState*>;
 
   template <class D>
   void backward_before(const Loss<D>& loss, detail::OptimizerState* stepping) try {
     detail::Runtime& runtime = detail::Access::state(loss).runtime();
+    begin_pass(runtime, &detail::launch<D, detail::kernel::AddLoss>);
+    detail::backward(loss, window_, stepping);
+    warn_of_terms(runtime);
+  } catch (...) {
+    abandon_ranks();
+    throw;
+  }
+
+  void begin_pass(detail::Runtime& runtime, detail::AddLossKernel add_loss) {
     runtime.raise_fault();
-    if (!window_ || !window_->open) open(runtime, &detail::launch<D, detail::kernel::AddLoss>);
+    if (!window_ || !window_->open) open(runtime, add_loss);
     require_same(runtime);
     const std::string stuck = recorded_ && recorded_ != window_ ? detail::drop_gradients(*recorded_) : "";
     if (!stuck.empty() && !std::exchange(warned_of_statistics_, true)) {
@@ -117,11 +162,6 @@ class Scaler {
                   "', so it did not move, and evaluation will use it as it is. Give its layer to one, or freeze it.");
     }
     recorded_ = window_;
-    detail::backward(loss, window_, stepping);
-    warn_of_terms(runtime);
-  } catch (...) {
-    abandon_ranks();
-    throw;
   }
 
   void warn_of_terms(const detail::Runtime& runtime) {
@@ -144,11 +184,13 @@ class Scaler {
     if (state_) state_.write(0, {&initial_, 1});
   }
 
+  void make_state(detail::Runtime& runtime) {
+    state_ = {runtime, 1, detail::Purpose::optimizer_state};
+    set(initial_);
+  }
+
   void open(detail::Runtime& runtime, detail::AddLossKernel add_loss) {
-    if (!state_) {
-      state_ = {runtime, 1, detail::Purpose::optimizer_state};
-      set(initial_);
-    }
+    if (!state_) make_state(runtime);
     require_same(runtime);
     window_ = detail::open_window(state_, unused_place(runtime), add_loss);
   }
@@ -198,6 +240,7 @@ class Scaler {
       results.push_back(optimizer->update(tables[results.size()], *window_, state_.data(), rule_));
       optimizer->last_window = window_;
     }
+    if (user_rule_) user_rule_->move_scale(*window_, state_.data(), rule_);
     if (std::exchange(window_->open, false)) runtime.random = {runtime.random.step + 1};
     return results;
   }
@@ -205,6 +248,7 @@ class Scaler {
   detail::kernel::ScalerState initial_;
   detail::kernel::ScaleRule rule_;
   bool searches_;
+  std::unique_ptr<detail::UserScaleRule> user_rule_;
   detail::Buffer<detail::kernel::ScalerState> state_;
   std::vector<detail::Buffer<detail::kernel::WindowState>> places_;
   std::shared_ptr<detail::Window> window_;
@@ -239,7 +283,7 @@ class DynamicScaler : public Scaler {
  public:
   DynamicScaler() : DynamicScaler(DynamicScalerOptions{}) {}
   explicit DynamicScaler(const DynamicScalerOptions& options)
-      : Scaler(options.scale.value_or(std::max(options.min_scale, std::min(65536.0, options.max_scale))),
+      : Scaler(detail::first_scale(options),
                {options.growth, options.backoff, options.min_scale, options.max_scale, options.growth_interval},
                !options.scale) {
     detail::require(options.growth >= 1 && options.backoff > 0 && options.backoff < 1 && options.growth_interval > 0,

@@ -48,6 +48,7 @@ class OptimizerState {
       const double decay = options.decay_vectors || parameter.shape().rank() > 1 ? options.weight_decay : 0;
       tensors_.push_back({nullptr, path, Access::state(parameter), &step_kernels<P, D>, options.lr, decay});
       paths.push_back(path);
+      if (std::string& own = Access::state(parameter)->path; own.empty()) own = path;  // Nothing initialises a view.
     });
     for (const ParameterGroup& group : options.groups) apply(group, paths);
     validate();
@@ -137,7 +138,9 @@ class OptimizerState {
         kernel::Slot* slots = table.slots.data();
         adapt->second(device, range, slots + (range.slots - slots), rule_, table.record.data());
       }
-      policy->update(device, range, rule_, table.record.data());
+      const auto user = user_updates.find(policy);
+      user != user_updates.end() ? user->second(device, range, table.record.data())
+                                 : policy->update(device, range, rule_, table.record.data());
     }
     for (const auto& [tensor, slot, ids] : table.rows) {
       const ParameterState& parameter = *tensor->parameter;
@@ -216,6 +219,10 @@ class OptimizerState {
   std::map<const StepKernels*, void (*)(Runtime&, const kernel::SlotRange&, kernel::Slot*, const kernel::UpdateRule&,
                                         const kernel::StepRecord*)>
       adapt_rates;
+  /// For each policy, what takes the place of the rule.
+  std::map<const StepKernels*, std::function<void(Runtime&, const kernel::SlotRange&, const kernel::StepRecord*)>>
+      user_updates;
+  int user_moments = 0;
 
  private:
   [[gnu::cold]] void apply(const ParameterGroup& group, const std::vector<std::string>& paths) {
@@ -250,7 +257,9 @@ class OptimizerState {
             schedule_.total_steps, " and ", schedule_.warmup_steps);
   }
 
-  int moment_count() const { return rule_.kind == kernel::UpdateRule::Kind::adam ? 2 : rule_.betas[0] > 0 ? 1 : 0; }
+  int moment_count() const {
+    return rule_.kind == kernel::UpdateRule::Kind::adam ? 2 : rule_.betas[0] > 0 ? 1 : user_moments;
+  }
 
   /// One for each tensor, since one that is thawed late needs its own bias correction, then the optimizer's.
   void make_counts() {
@@ -313,7 +322,7 @@ class OptimizerState {
             first_task,
             counts_.data() + (&tensor - tensors_.data()),
             p.window ? p.window->scale() : nullptr,
-            p.window ? p.window->share() : 1,
+            p.gradient_share(),
             tensor.rate,
             tensor.weight_decay,
             {1, 1},

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <halfstep/optim/custom_optimizer.hpp>
+
+namespace halfstep {
+
+/// Moves no weight: for using a scaler with an update of your own. Its step checks the gradients and moves the scale.
+class NoOptimizer : public Optimizer {
+ public:
+  template <class Model>
+  explicit NoOptimizer(Model& model)
+      : Optimizer({"NoOptimizer", model, CustomOptimizerOptions{.lr = 0}, detail::no_rule}) {
+    detail::OptimizerState& state = detail::Access::state(static_cast<Optimizer&>(*this));
+    for (const detail::TrainedTensor& tensor : state.tensors()) {
+      if (!tensor.parameter->statistic) state.user_updates[tensor.kernels] = [](const auto&... /*unused*/) {};
+    }
+  }
+};
+
+}  // namespace halfstep
