@@ -40,3 +40,7 @@ foreach(lesson hand_written_loop custom_layer)
   target_link_libraries(${lesson} PRIVATE halfstep_settings)
   target_compile_options(${lesson} PRIVATE $<$<CONFIG:Release>:-O2>)
 endforeach()
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_subdirectory(instruction_sets)
+endif()

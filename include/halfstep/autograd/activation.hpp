@@ -16,8 +16,6 @@ template <class P, class D = Cpu>
 class Activation {
  public:
   Activation() = default;
-  /// A constant.
-  explicit Activation(Tensor<typename P::compute, D> tensor) : state_{std::move(tensor)} {}
 
   /// Exists to turn a mismatch into one readable sentence.
   template <class Q, class E>
@@ -58,6 +56,7 @@ class Activation {
 
  private:
   friend detail::Access;
+  explicit Activation(Tensor<typename P::compute, D> tensor) : state_{std::move(tensor)} {}
   const auto& buffer() const { return detail::Access::buffer(state_.tensor); }
 
   struct State {

@@ -219,7 +219,7 @@ class Op : public Launcher<P, D> {
 
   template <class F>
   Activation<P, D> result(const Buffer<T>& values, const Shape& shape, const Layout& layout, F backward) {
-    Activation<P, D> out(Tensor<T, D>(values, shape));
+    auto out = Access::make<Activation<P, D>>(Tensor<T, D>(values, shape));
     Access::state(out).layout = layout;
     Access::state(out).node = record(values.size(), std::move(backward));
     if (this->runtime.inspector) inspect(values, Access::state(out).node.get());

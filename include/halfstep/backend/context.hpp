@@ -128,7 +128,7 @@ class Context {
     detail::require(&buffer.memory() == state_.get(), "input: the tensor belongs to another context");
     if (state_->inspector)
       state_->inspector->produced(nullptr, detail::format_of<T>, buffer.allocation(), buffer.size());
-    return Activation<P, D>(values);
+    return detail::Access::make<Activation<P, D>>(values);
   }
 
   /// Until the result is destroyed, dropout is off and nothing is recorded.

@@ -54,7 +54,7 @@ Activation<P, D> custom_op(const char* name, const Forward& forward, Backward ba
   const detail::Layout& layout = detail::layout_of(out);
   return op.result(detail::Access::buffer(out), shape, layout, [=, backward = std::move(backward)](auto& back) {
     const ModeScope also_unrecorded = inputs[0].context().no_grad();
-    Activation<P, D> gradient(Tensor<typename P::compute, D>(back.gradient, shape));
+    auto gradient = detail::Access::make<Activation<P, D>>(Tensor<typename P::compute, D>(back.gradient, shape));
     detail::Access::state(gradient).layout = layout;
     const Inputs parts{std::apply([&](const auto&... x) { return backward(gradient, x...); }, inputs)};
     for (int i = 0; i < std::ssize(inputs); ++i) {

@@ -21,7 +21,7 @@ struct Planner {
   [[gnu::cold]] TracedStep choose(const RowsLoss<D>& loss, const std::vector<Index>& rows, double typical,
                                   Index host_bytes, const std::optional<TracedStep>& earlier) const {
     runtime().arena.trim();
-    const bool batch_norm = optimizer.updates_statistics() && context.training();
+    const bool batch_norm = Access::state(optimizer).has_statistics() && context.training();
     const auto recomputes = context.recomputing() ? options.recompute.value_or(true) : options.recompute;
     const std::tuple premises(std::ssize(rows), batch_norm, recomputes);
     std::optional<MemoryAround> around;

@@ -44,7 +44,7 @@ class Trainer {
     detail::require(!context_.options().dry_run, "Trainer: a dry run can only plan");
     shard();
     detail::Run<D> run(context_, optimizer_, scaler_, options_, feed, callbacks, epochs_begun_);
-    if (optimizer_.updates_statistics() && context_.training())
+    if (detail::Access::state(optimizer_).has_statistics() && context_.training())
       check_batches(feed.of_rows(), detail::examples_per_epoch(options_, feed.size), run.progress.total_steps);
     MemoryPlan& plan = run.progress.plan;
     plan = run.resume() && run.ranks_before == context_.replicas().size() ? choose_again(feed, callbacks, plan)
