@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/numeric/scalar_math.hpp>
 #include <halfstep/train/metrics.hpp>
 
 #include <optional>
