@@ -127,7 +127,7 @@ class TrainingSet {
 
   Batch batch(std::span<const hs::Index> rows, hs::Index epoch) const {
     const hs::ImagePreprocessing& input = task_.config.preprocessing;
-    const hs::Augmentation augmentation{.min_area = flags_.min_crop, .flip = !flags_.no_flip};
+    const hs::AugmentationOptions augmentation{.min_area = flags_.min_crop, .flip = !flags_.no_flip};
     std::vector<hs::Image> views;
     std::vector<std::int32_t> labels;
     for (const hs::Index row : rows) {

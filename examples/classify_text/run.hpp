@@ -98,7 +98,7 @@ class Run {
   }
 
   hs::HostTensor<float> predict(const hs::TextDataset& data) const {
-    hs::HostTensor<float> scores = hs::predict(job_.context, model_, data, job_.pass_size());
+    hs::HostTensor<float> scores = hs::predict(job_.context, model_, data, {.batch = job_.pass_size()});
     return {scores.shape, scale_(std::move(scores.values))};
   }
 

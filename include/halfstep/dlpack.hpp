@@ -102,7 +102,8 @@ Tensor<detail::Canonical<T>, D> from_dlpack(const Context<D>& context, DLManaged
     require(own == theirs, "from_dlpack: needs ", own, ", but got ", theirs);
   };
   require_same(dlpack_type<Element>(), tensor.dtype);
-  require_same(dlpack_device<D>(runtime), tensor.device);
+  // Managed memory belongs to no one GPU.
+  if (!is_gpu<D> || tensor.device.device_type != kDLCUDAManaged) require_same(dlpack_device<D>(runtime), tensor.device);
   const Shape shape = contiguous_shape(tensor);
   const void* const start = tensor.data ? static_cast<const char*>(tensor.data) + tensor.byte_offset : nullptr;
   const auto* data = static_cast<const Element*>(start);

@@ -10,13 +10,8 @@ set(package_dir "${CMAKE_INSTALL_DATADIR}/halfstep")
 configure_package_config_file("${CMAKE_CURRENT_LIST_DIR}/halfstep-config.cmake.in" package/halfstep-config.cmake
   INSTALL_DESTINATION "${package_dir}" PATH_VARS CMAKE_INSTALL_INCLUDEDIR
   NO_SET_AND_CHECK_MACRO NO_CHECK_REQUIRED_COMPONENTS_MACRO)
-# Before 1.0, a new minor version may break its users.
-set(compatibility SameMajorVersion)
-if(version VERSION_LESS 1)
-  set(compatibility SameMinorVersion)
-endif()
 write_basic_package_version_file(package/halfstep-config-version.cmake
-  VERSION ${version} COMPATIBILITY ${compatibility} ARCH_INDEPENDENT)
+  VERSION ${version} COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 
 install(DIRECTORY include/halfstep DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(FILES

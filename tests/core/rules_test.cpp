@@ -26,6 +26,14 @@ struct Descent {
   void operator()(float& weight, float gradient) const { weight -= rate * gradient; }
 };
 
+struct LosesMomentum : Descent {
+  void operator()(float& weight, float gradient, float momentum) const;
+};
+struct LosesWeight : Descent {
+  void operator()(float weight, float gradient) const;
+};
+static_assert(OptimizerRule<Descent> && !OptimizerRule<LosesMomentum> && !OptimizerRule<LosesWeight>);
+
 /// Halves the scale at every second overflow, and otherwise multiplies it by `growth`.
 struct EverySecond {
   double growth = 1;

@@ -133,11 +133,14 @@ TEST_CASE_TEMPLATE("P17: a run that is stopped after any step, and resumed, ends
 
 TEST_CASE("a run whose data cannot be read saves its steps first") {
   const TemporaryFolder folder;
-  Plan plan{folder / "broken"};
-  plan.training.readers = 1, plan.rows.unreadable_epoch = 1;
-  CHECK_ERROR(train<Fp16>(plan), "the disk has gone");
-  const Outcome resumed = train<Fp16>({plan.folder});
-  CHECK((says(resumed, "Resuming after step 4") && resumed.weights == train<Fp16>({folder / "whole"}).weights));
+  const Outcome whole = train<Fp16>({folder / "whole"});
+  for (const int readers : {0, 1}) {
+    Plan plan{folder / std::to_string(readers)};
+    plan.training.readers = readers, plan.rows.unreadable_epoch = 1;
+    CHECK_ERROR(train<Fp16>(plan), "the disk has gone");
+    const Outcome resumed = train<Fp16>({plan.folder});
+    CHECK((says(resumed, "Resuming after step 4") && resumed.weights == whole.weights));
+  }
 }
 
 TEST_CASE("P17: in a loop of one's own, a master weight keeps its bits, and so does one's own state") {

@@ -29,7 +29,10 @@ class Initializer {
     return initializer;
   }
 
-  double operator()(const Shape& shape, const Uniform& uniform) const { return function_(shape, uniform); }
+  double operator()(const Shape& shape, const Uniform& uniform) const {
+    detail::require(function_ != nullptr, "this Initializer has no function");
+    return function_(shape, uniform);
+  }
   bool is_pure() const { return pure_; }
 
  private:

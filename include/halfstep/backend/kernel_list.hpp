@@ -53,7 +53,7 @@ void instantiate(List<Kernels...> /*kernels*/) {
 
 /// `template struct halfstep::Kernels<P, D>;` compiles all of a policy's kernels into one .cpp or .cu file.
 /// The other files then define HALFSTEP_SEPARATE_KERNELS, and for CUDA need no nvcc.
-template <class P, class D>
+template <class P, class D = Cpu>
 struct Kernels {
   static_assert(detail::is_gpu<D> || !P::tf32_products, "halfstep: only a GPU has tf32.");
   static void instantiate() {

@@ -56,7 +56,7 @@ struct TrainingFault : Error {
       : Error(what == Fault::loss_not_finite
                   ? where + ": the loss is not finite, so the step was skipped. " + why
                   : message(where, ": ", most_hopeless_skips,
-                            " steps in a row were skipped, and the loss scale cannot go lower. ", why)),
+                            " steps in a row were skipped, and the loss scale goes no lower. ", why)),
         kind(what),
         cause(why),
         certain(is_certain) {}

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/numeric/random.hpp>
+#include <halfstep/tensor/error.hpp>
 
 #include <algorithm>
 #include <concepts>
@@ -51,6 +52,7 @@ std::vector<Index> largest_rows(const Data& data, Index count) {
 
 /// A true shuffle of 0 to size - 1 that depends on nothing but its arguments.
 inline std::vector<Index> shuffled_order(Index size, std::uint64_t seed, Index epoch) {
+  detail::require(size >= 0, "shuffled_order: the size is ", size);
   std::vector<Index> order(size);
   std::iota(order.begin(), order.end(), 0);
   const detail::RandomKey key = detail::seeded(seed, "shuffle").fork(static_cast<std::uint64_t>(epoch));

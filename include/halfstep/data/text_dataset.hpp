@@ -42,7 +42,7 @@ class TextDataset {
       : TextDataset(tokenizer.encode_batch(texts, options), std::move(labels)) {}
 
   Index size() const { return std::ssize(encodings_); }
-  Index size_of(Index row) const { return std::ssize(encodings_.at(row).ids); }
+  Index size_of(Index row) const { return std::ssize(encoding(row).ids); }
   const std::vector<std::int32_t>& labels() const { return labels_; }
   const HostTensor<float>& targets() const { return targets_; }
 
@@ -54,8 +54,7 @@ class TextDataset {
   Batch batch(std::span<const Index> rows) const {
     Batch result;
     for (const Index row : rows) {
-      detail::require(row >= 0 && row < size(), "TextDataset: there is no row ", row, " among ", size());
-      result.ids.push_back(encodings_[row].ids);
+      result.ids.push_back(encoding(row).ids);
       result.type_ids.push_back(encodings_[row].type_ids);
       if (!labels_.empty()) result.labels.push_back(labels_[row]);
       if (targets_.values.empty()) continue;
@@ -66,6 +65,11 @@ class TextDataset {
   }
 
  private:
+  const Encoding& encoding(Index row) const {
+    detail::require(row >= 0 && row < size(), "TextDataset: there is no row ", row, " among ", size());
+    return encodings_[row];
+  }
+
   std::vector<Encoding> encodings_;
   std::vector<std::int32_t> labels_;
   HostTensor<float> targets_{};

@@ -37,7 +37,10 @@ class Table {
   }
 
   /// Whether some of a column's values are JSON lists, and not text that looks like one.
-  bool holds_lists(Index column) const { return layout_.lists.contains(detail::folded_name(layout_.names.at(column))); }
+  bool holds_lists(Index column) const {
+    detail::require(column >= 0 && column < std::ssize(layout_.names), file_.name(), " has no column ", column);
+    return layout_.lists.contains(detail::folded_name(layout_.names[column]));
+  }
 
   /// What was guessed or left out, such as an encoding or a title.
   const std::vector<std::string>& notes() const { return layout_.notes; }

@@ -22,11 +22,17 @@ std::string rounding_notice(Problem problem) {
 
 }  // namespace detail
 
+struct PredictOptions {
+  /// Texts per forward pass.
+  Index batch = 32;
+};
+
 /// Scores [texts, labels] in evaluation mode: the classes' probabilities, each label's own, or the predicted numbers,
 /// as the model's `problem` says. With replicas, all ranks call it and share the work.
 template <class P, class D, class Wide>
 HostTensor<float> predict(const Context<D>& context, const BertClassifier<P, D, Wide>& model, const TextDataset& data,
-                          Index batch = 32) {
+                          const PredictOptions& options = {}) {
+  const Index batch = options.batch;
   detail::require(batch > 0, "predict: the batch must be positive, but is ", batch);
   const auto mode = context.evaluation();
   const auto of_own_batches = [&] {

@@ -68,7 +68,7 @@ class TextClassifier {
 
   HostTensor<float> scores(std::vector<Encoding> texts) const {
     const Context<D> context = borrow();
-    HostTensor<float> result = predict(context, model_, TextDataset(std::move(texts)), options_.batch);
+    HostTensor<float> result = predict(context, model_, TextDataset(std::move(texts)), {.batch = options_.batch});
     const std::lock_guard lock(mutex_);
     idle_.push_back(context);
     return result;

@@ -21,8 +21,8 @@ struct AdamWOptions {
 /// Adam with decoupled weight decay, as in PyTorch.
 class AdamW : public Optimizer {
  public:
-  template <class Model>
-  AdamW(Model& model, const AdamWOptions& options)
+  template <detail::NotAnOptimizer Model>
+  explicit AdamW(Model& model, const AdamWOptions& options = {})
       : Optimizer({"AdamW",
                    model,
                    options,

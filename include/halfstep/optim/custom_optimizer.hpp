@@ -8,12 +8,17 @@
 namespace halfstep {
 namespace detail {
 
-/// How many moments a rule takes after the weight and the gradient; -1 if it cannot be called on A.
-template <class Rule, class A>
-inline constexpr int moments_taken = std::is_invocable_v<const Rule&, A&, A, A&, A&> ? 2
-                                     : std::is_invocable_v<const Rule&, A&, A, A&>   ? 1
-                                     : std::is_invocable_v<const Rule&, A&, A>       ? 0
-                                                                                     : -1;
+template <class Rule, class... Arguments>
+inline constexpr bool takes = std::is_invocable_v<const Rule&, Arguments...>;
+
+/// How many moments a rule takes after the weight and the gradient; -1 if it cannot update an A. One that also takes a
+/// temporary for the weight or a moment works on a copy, and would train nothing.
+template <class R, class A>
+inline constexpr int moments_taken =
+    takes<R, A&, A, A&, A&> ? (takes<R, A, A, A&, A&> || takes<R, A&, A, A, A&> || takes<R, A&, A, A&, A> ? -1 : 2)
+    : takes<R, A&, A, A&>   ? (takes<R, A, A, A&> || takes<R, A&, A, A> ? -1 : 1)
+    : takes<R, A&, A> && !takes<R, A, A> ? 0
+                                         : -1;
 
 /// Asks for no moments, and for dense gradients.
 inline constexpr kernel::UpdateRule no_rule{kernel::UpdateRule::Kind::sgd, {0, 0}, 1, false};
@@ -44,10 +49,10 @@ struct CustomOptimizerOptions {
 /// For CUDA, construct it in a file that includes <halfstep/cuda.cuh>.
 class CustomOptimizer : public Optimizer {
  public:
-  /// `name` is a string literal, for messages and checkpoints.
+  /// `name` is for messages and checkpoints.
   template <class Model, OptimizerRule Rule>
-  CustomOptimizer(const char* name, Model& model, const Rule& rule, const CustomOptimizerOptions& options)
-      : Optimizer({name, model, options, detail::no_rule}) {
+  CustomOptimizer(const std::string& name, Model& model, const Rule& rule, const CustomOptimizerOptions& options = {})
+      : Optimizer({name.c_str(), model, options, detail::no_rule}) {
     detail::OptimizerState& state = detail::Access::state(static_cast<Optimizer&>(*this));
     for_each_parameter(model, [&]<class P, class D>(const std::string& /*path*/, Parameter<P, D>& /*parameter*/) {
       if constexpr (!detail::is_running<P>) use<P, D>(state, rule);

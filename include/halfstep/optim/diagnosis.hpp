@@ -18,6 +18,7 @@ struct Diagnosis {
 
   [[gnu::cold]] TrainingFault operator()(Fault fault) const {
     std::string last_bad_gradient;
+    bool any_view = false;
     for (const auto& [weak, kernels] : suspects) {
       const auto parameter = weak.lock();
       if (!parameter) continue;
@@ -27,8 +28,11 @@ struct Diagnosis {
                     "', which hold NaN or infinity in the compute type, so loss scaling cannot help.",
                 true};
       }
+      any_view |= parameter->user_gradient != nullptr;
       if (!kernels->gradient_finite(*parameter)) last_bad_gradient = parameter->path;
     }
+    if (fault == Fault::gradients_not_finite && any_view)
+      return {fault, "step", "The weights are finite, so look at your own loss and backward pass.", true};
     const std::string cause =
         fault == Fault::loss_not_finite
             ? "The weights are finite, so it arose in the forward pass, where loss scaling cannot help: check the "

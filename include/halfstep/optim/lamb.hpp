@@ -36,8 +36,8 @@ void apply_trust_ratios(Runtime& runtime, const kernel::SlotRange& range, kernel
 /// For large batches: AdamW whose step moves each matrix by `lr` times its own norm (You and others, 2020).
 class Lamb : public Optimizer {
  public:
-  template <class Model>
-  Lamb(Model& model, const LambOptions& options)
+  template <detail::NotAnOptimizer Model>
+  explicit Lamb(Model& model, const LambOptions& options = {})
       : Optimizer({"Lamb",
                    model,
                    options,

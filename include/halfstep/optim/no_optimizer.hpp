@@ -7,7 +7,7 @@ namespace halfstep {
 /// Moves no weight: for using a scaler with an update of your own. Its step checks the gradients and moves the scale.
 class NoOptimizer : public Optimizer {
  public:
-  template <class Model>
+  template <detail::NotAnOptimizer Model>
   explicit NoOptimizer(Model& model)
       : Optimizer({"NoOptimizer", model, CustomOptimizerOptions{.lr = 0}, detail::no_rule}) {
     detail::OptimizerState& state = detail::Access::state(static_cast<Optimizer&>(*this));

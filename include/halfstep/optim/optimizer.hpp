@@ -34,4 +34,10 @@ class Optimizer {
   detail::OptimizerState state_;
 };
 
+namespace detail {
+/// Keeps a constructor that takes any model from standing in for the deleted copy.
+template <class Model>
+concept NotAnOptimizer = !std::is_base_of_v<Optimizer, Model>;
+}  // namespace detail
+
 }  // namespace halfstep

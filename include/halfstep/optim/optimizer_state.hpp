@@ -227,7 +227,7 @@ class OptimizerState {
  private:
   [[gnu::cold]] void apply(const ParameterGroup& group, const std::vector<std::string>& paths) {
     for (const std::string& pattern : group.match) {
-      require_match(pattern, paths, name_);
+      require_match(pattern, paths, name_.c_str());
       for (TrainedTensor& tensor : tensors_) {
         if (!selects(pattern, tensor.path)) continue;
         tensor.rate = group.lr.value_or(tensor.rate);
@@ -330,7 +330,7 @@ class OptimizerState {
             !elsewhere && (rule_.adapts_vectors || p.shape.rank() > 1)};
   }
 
-  const char* name_;
+  std::string name_;
   kernel::UpdateRule rule_;
   double rate_, max_norm_;
   Schedule schedule_;

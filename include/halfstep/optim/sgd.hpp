@@ -20,8 +20,8 @@ struct SgdOptions {
 
 class Sgd : public Optimizer {
  public:
-  template <class Model>
-  Sgd(Model& model, const SgdOptions& options)
+  template <detail::NotAnOptimizer Model>
+  explicit Sgd(Model& model, const SgdOptions& options = {})
       : Optimizer({"Sgd",
                    model,
                    options,

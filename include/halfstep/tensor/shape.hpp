@@ -33,6 +33,7 @@ class Shape {
 
   /// The product of the sizes of axes [first, last).
   [[gnu::noinline]] Index elements(int first, int last) const {
+    detail::require(first >= 0 && last <= rank_, "the shape ", *this, " has no axes from ", first, " to ", last);
     Index product = 1;
     for (int axis = first; axis < last; ++axis) {
       // The margin keeps sizes in bytes from overflowing too.

@@ -36,8 +36,8 @@ class Tokenizer {
 
   /// An uncased WordPiece tokenizer for a model trained from scratch, with at most `max_size` tokens: BERT's five
   /// special ones, the most frequent words, and characters if some words do not fit. The texts' order does not matter.
-  static Tokenizer from_texts(const std::vector<std::string>& texts, std::size_t max_size) {
-    if (max_size <= detail::bert_special_tokens.size()) {
+  static Tokenizer from_texts(const std::vector<std::string>& texts, Index max_size) {
+    if (max_size <= std::ssize(detail::bert_special_tokens)) {
       detail::fail("Tokenizer::from_texts: max_size must leave room beside the 5 special tokens, got ", max_size);
     }
     const std::string caller = "Tokenizer::from_texts";

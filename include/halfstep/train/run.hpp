@@ -104,17 +104,17 @@ class Run {
       return read;
     });
     for (Index number = 0; number < steps && !over_ && !progress.stopped; ++number) {
-      step(*next_of(ahead));
+      read_and_step(ahead);
       position_ = (position_ + 1) % order.batches();
       after_step();
     }
   }
 
   /// A disk that fails for a moment must not cost the steps since the last checkpoint. Other ranks have gone on.
-  std::shared_ptr<Read> next_of(ReadAhead& ahead) try {
-    return std::static_pointer_cast<Read>(waiting([&] { return ahead.next(); }));
+  void read_and_step(ReadAhead& ahead) try {
+    step(*std::static_pointer_cast<Read>(waiting([&] { return ahead.next(); })));
   } catch (...) {
-    if (callbacks_.keeper == nullptr || progress.steps == kept_step_ || replicas().size() > 1) throw;
+    if (!reading_ || callbacks_.keeper == nullptr || progress.steps == kept_step_ || replicas().size() > 1) throw;
     if (position_ == 0) --progress.epoch, --epochs_begun_;
     try {
       keep();
@@ -134,7 +134,9 @@ class Run {
   template <class Get>
   std::invoke_result_t<Get> waiting(const Get& get) {
     const auto start = Clock::now();
+    reading_ = true;
     auto result = get();
+    reading_ = false;
     progress.waiting_seconds += std::chrono::duration<double>(Clock::now() - start).count();
     return result;
   }
@@ -308,6 +310,7 @@ class Run {
   std::exception_ptr unsaved_;
   double epoch_sum_ = 0;
   bool over_ = false, has_stepped_ = false;
+  bool reading_ = false;
   Clock::time_point last_report_;
 };
 

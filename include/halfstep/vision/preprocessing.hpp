@@ -9,7 +9,7 @@
 
 namespace halfstep {
 
-struct Augmentation {
+struct AugmentationOptions {
   /// A crop has between this share of the image's area and all of it.
   double min_area = 0.35;
   /// Its sides' ratio is between this and its inverse.
@@ -45,10 +45,10 @@ struct ImagePreprocessing {
 
   /// A random crop and flip, which depends on nothing but the arguments.
   Image random_view(const Image& image, std::uint64_t seed, Index epoch, Index example,
-                    const Augmentation& options = {}) const {
+                    const AugmentationOptions& options = {}) const {
     resized();
     detail::require(options.min_area > 0 && options.min_area <= 1 && options.max_aspect >= 1,
-                    "Augmentation: needs a min_area in (0, 1] and a max_aspect of 1 or more, but got ",
+                    "AugmentationOptions: needs a min_area in (0, 1] and a max_aspect of 1 or more, but got ",
                     options.min_area, " and ", options.max_aspect);
     const auto key = detail::seeded(seed, "augment")
                          .fork(static_cast<std::uint64_t>(epoch))
