@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace halfstep {
@@ -25,14 +26,64 @@ inline std::string join_path(const std::string& parent, std::string_view name) {
   return parent.empty() || name.empty() ? parent + std::string(name) : parent + "." + std::string(name);
 }
 
-/// Calls f(path, parameter) under every name that `visit` gives, and f.layer(path, part) for the parts that it takes.
+/// Hides a visitor's type, so that a large model's `visit` functions are compiled once for all visitors.
+template <class P, class Wide, class D>
+class TwoPolicyVisitor {
+ public:
+  template <class F>
+  TwoPolicyVisitor(std::in_place_t /*erase*/, const F& f) : f_(&f), usual_(&call<F, P>), wide_(&call<F, Wide>) {}
+
+  template <class Q>
+  void operator()(const std::string& path, Parameter<Q, D>& parameter) const {
+    if constexpr (std::is_same_v<Q, P>) {
+      usual_(f_, path, parameter);
+    } else {
+      wide_(f_, path, parameter);
+    }
+  }
+
+ private:
+  template <class F, class Q>
+  static void call(const void* f, const std::string& path, Parameter<Q, D>& parameter) {
+    (*static_cast<const F*>(f))(path, parameter);
+  }
+
+  const void* f_;
+  void (*usual_)(const void*, const std::string&, Parameter<P, D>&);
+  void (*wide_)(const void*, const std::string&, Parameter<Wide, D>&);
+};
+
+/// A large model specialises this as a TwoPolicyVisitor. A member would be inherited by models with more policies.
+template <class Part>
+struct VisitorFor {};
+
+/// Calls f(path, parameter) under every name that `visit` gives, and f.layer(path, part) for the parts that it takes,
+/// if it has `sees_layers`.
+template <class Part, class F>
+void walk(const std::string& path, Part& part, F& f);
+
+template <class F>
+struct MemberWalker {
+  const std::string& path;
+  F& f;
+
+  template <class Member>
+  void operator()(std::string_view name, Member& member) const {
+    walk(join_path(path, name), member, f);
+  }
+};
+
 template <class Part, class F>
 void walk(const std::string& path, Part& part, F& f) {
   if constexpr (is_parameter<Part>) {
     f(path, part);
+  } else if constexpr (
+      requires { typename VisitorFor<Part>::type; } && !requires { F::sees_layers; }) {
+    const typename VisitorFor<Part>::type erased(std::in_place, f);
+    part.visit(MemberWalker<decltype(erased)>{path, erased});
   } else if constexpr (requires { part.visit(AnyVisitor{}); }) {
     if constexpr (requires { f.layer(path, part); }) f.layer(path, part);
-    part.visit([&](std::string_view name, auto& member) { walk(join_path(path, name), member, f); });
+    part.visit(MemberWalker<F>{path, f});
   } else if constexpr (requires { std::begin(part); }) {
     Index position = 0;
     for (auto& element : part) walk(join_path(path, std::to_string(position++)), element, f);

@@ -99,6 +99,9 @@ class Bert {
   std::optional<Linear<P, D>> pooler_;
 };
 
+template <class P, class D, class Wide>
+struct detail::VisitorFor<Bert<P, D, Wide>> : std::type_identity<TwoPolicyVisitor<P, Wide, D>> {};
+
 /// The encoder under the sequence classification head of `transformers`, with an output for each of `config.labels`.
 template <class P, class D = Cpu, class Wide = P>
 class BertClassifier {

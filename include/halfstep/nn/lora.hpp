@@ -24,6 +24,7 @@ namespace detail {
 
 template <class F>
 struct LinearVisitor {
+  static constexpr bool sees_layers = true;
   const F& f;
 
   template <class P, class D>

@@ -31,8 +31,10 @@ struct Diagnosis {
       any_view |= parameter->user_gradient != nullptr;
       if (!kernels->gradient_finite(*parameter)) last_bad_gradient = parameter->path;
     }
-    if (fault == Fault::gradients_not_finite && any_view)
-      return {fault, "step", "The weights are finite, so look at your own loss and backward pass.", true};
+    if (fault == Fault::gradients_not_finite && any_view) {
+      const std::string where = last_bad_gradient.empty() ? "" : ", up to the gradient of '" + last_bad_gradient + "'";
+      return {fault, "step", "The weights are finite, so look at your own loss and backward pass" + where + ".", true};
+    }
     const std::string cause =
         fault == Fault::loss_not_finite
             ? "The weights are finite, so it arose in the forward pass, where loss scaling cannot help: check the "
