@@ -1,4 +1,4 @@
-// A whole fine-tune, from the hub to a saved model, for run.py to compile.
+// A whole fine-tune, from the hub to a saved model, for times.py to compile.
 #include <halfstep/text.hpp>
 
 namespace hs = halfstep;

@@ -1,4 +1,4 @@
-// The README's model and loop, for run.py to compile.
+// The README's model and loop, for times.py to compile.
 #include <halfstep/halfstep.hpp>
 
 namespace hs = halfstep;
