@@ -28,3 +28,7 @@ if(TARGET halfstep::mpi)
   set_target_properties(bench_replicas PROPERTIES OUTPUT_NAME replica_steps)
   target_link_libraries(bench_replicas PRIVATE halfstep::mpi CLI11::CLI11)
 endif()
+
+get_directory_property(programs BUILDSYSTEM_TARGETS)
+add_custom_target(benchmarks)
+add_dependencies(benchmarks ${programs})

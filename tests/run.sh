@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: tests/run.sh [CMAKE_OPTION...]. Installs what is missing, builds everything in build/ and tests it.
+# usage: tests/run.sh [CMAKE_OPTION...]. Installs what is missing, builds the examples and tests in build/ and runs them.
 set -euo pipefail
 # shellcheck source=packaging/setup.sh
 source "$(dirname "$0")/../packaging/setup.sh"
