@@ -53,7 +53,7 @@ class TwoPolicyVisitor {
   void (*wide_)(const void*, const std::string&, Parameter<Wide, D>&);
 };
 
-/// A large model specialises this as a TwoPolicyVisitor. A member would be inherited by models with more policies.
+/// A large model of two policies specialises this. A member would be inherited by models with more policies.
 template <class Part>
 struct VisitorFor {};
 

@@ -99,8 +99,8 @@ class Bert {
   std::optional<Linear<P, D>> pooler_;
 };
 
-template <class P, class D, class Wide>
-struct detail::VisitorFor<Bert<P, D, Wide>> : std::type_identity<TwoPolicyVisitor<P, Wide, D>> {};
+template <class P, class D, class Q>
+struct detail::VisitorFor<Bert<P, D, Q>> : std::type_identity<detail::TwoPolicyVisitor<P, Q, D>> {};
 
 /// The encoder under the sequence classification head of `transformers`, with an output for each of `config.labels`.
 template <class P, class D = Cpu, class Wide = P>

@@ -115,9 +115,6 @@ class ImageEncoder {
   std::optional<detail::ConvUnit<P, D>> top_;
 };
 
-template <class P, class D, class Wide>
-struct detail::VisitorFor<ImageEncoder<P, D, Wide>> : std::type_identity<TwoPolicyVisitor<P, Wide, D>> {};
-
 /// The encoder under a linear layer, with an output for each of `config.labels`.
 template <class P, class D = Cpu, class Wide = P>
 class ImageClassifier {
