@@ -227,7 +227,7 @@ TEST_CASE("P16: rows that do not divide are neither repeated nor misweighted, an
     Sgd optimizer(layer, {.lr = 1});
     NoScaler scaler;
     const auto [first, count] = replicas.share(std::ssize(losses));
-    const Values own(losses.begin() + first, losses.begin() + first + count);
+    Values own(losses.begin() + first, losses.begin() + first + count);
     CHECK(replicas.gather([&] { return own; }) == losses);
     if (count > 0) scaler.backward(mean_loss(layer(context.input<Fp64>(own, {count, 1}))));
     scaler.unscale(optimizer);
