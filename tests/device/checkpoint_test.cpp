@@ -166,7 +166,7 @@ TEST_CASE("P17: in a loop of one's own, a master weight keeps its bits, and so d
   CHECK_ERROR(Checkpoints(saved, folder.path()), "another run is using");
 }
 
-TEST_CASE("a checkpoint moves between devices and precisions") {
+TEST_WITH_BF16("a checkpoint moves between devices and precisions") {
   const TemporaryFolder folder;
   train<Fp16, Cpu>({folder / "a"});
   train<Fp16, Cpu>({folder / "b", 6});

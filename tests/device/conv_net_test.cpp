@@ -95,7 +95,7 @@ TEST_CASE_TEMPLATE("small models agree with timm and transformers in logits, gra
   }
 }
 
-TEST_CASE("recomputing the blocks gives the same bits, and the plan is the arena's peak") {
+TEST_WITH_BF16("recomputing the blocks gives the same bits, and the plan is the arena's peak") {
   const auto train = [](bool recompute) {
     const Context<D> context({.seed = 3});
     ImageConfig config = small_config("efficientnet");

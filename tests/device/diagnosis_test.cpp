@@ -94,7 +94,7 @@ TEST_CASE("an activation beyond half's range is named, by the error and by the a
   CHECK(mended.fit().skipped_steps == 0);
 }
 
-TEST_CASE("a NaN weight and a NaN input are told apart, also in a later micro-batch") {
+TEST_WITH_BF16("a NaN weight and a NaN input are told apart, also in a later micro-batch") {
   Rig<Net<Bf16>> weight, input;
   weight.enlarge(weight.net.block.expand, nan);
   CHECK_ERROR(weight.fit(NoScaler()), "weights 'block.expand.weight'", "scaling cannot help");
@@ -126,7 +126,7 @@ TEST_CASE("the starting scale is found on the first batch, whether gradients are
   }
 }
 
-TEST_CASE("the audit measures error, headroom, underflow and lost updates, and changes nothing") {
+TEST_WITH_BF16("the audit measures error, headroom, underflow and lost updates, and changes nothing") {
   Rig<Net<Fp16>> rig;
   const Values before = weights_of(rig.net);
   const Audit sound = rig.audited();
@@ -156,7 +156,7 @@ TEST_CASE("the audit measures error, headroom, underflow and lost updates, and c
   CHECK_MESSAGE(has(lossy.advice[0], "Stochastic rounding"), lossy.text());
 }
 
-TEST_CASE("sorted data and a tensor without a gradient are warned of, once, and a healthy run is not") {
+TEST_WITH_BF16("sorted data and a tensor without a gradient are warned of, once, and a healthy run is not") {
   Rig<Net<Bf16>> healthy, sorted, cut;
   CHECK(healthy.fit(NoScaler(), {.epochs = 2, .batch = 2}).warnings.size() ==
         (std::is_same_v<D, Cpu> && detail::has_visible_gpu() ? 1 : 0));

@@ -138,7 +138,7 @@ TEST_CASE_TEMPLATE("a table's rows get the sum of their uses, however many there
 }
 
 #ifdef HALFSTEP_WITH_CUDA
-TEST_CASE("only the tf32 policy rounds a product's operands") {
+TEST_WITH_BF16("only the tf32 policy rounds a product's operands") {
   const auto context = make_context();
   const auto sum_in = [&]<class P>(P /*policy*/) {
     const auto x = context.input<P>(Values(256 * 256, 1 + 0x1p-13), {256, 256});

@@ -160,7 +160,7 @@ TEST_CASE_TEMPLATE("products between many pixels and few channels are exact", P,
   }
 }
 
-TEST_CASE("a product with more rows or columns than one task holds is exact") {
+TEST_WITH_BF16("a product with more rows or columns than one task holds is exact") {
   check_gemm<float, float>(3100, 17, 3, false, true, 2, false);
   check_gemm<float, float>(3100, 3, 390, true, false, 1, false);
   check_gemm<bfloat16, float>(9, 790, 771, true, false, 1, false);

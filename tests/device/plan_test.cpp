@@ -112,7 +112,7 @@ TEST_CASE_TEMPLATE("the plan is the arena's peak, the worst batch comes late, an
   }
 }
 
-TEST_CASE("planning changes no bit of a run, even in the middle of one") {
+TEST_WITH_BF16("planning changes no bit of a run, even in the middle of one") {
   const Texts data{{3, 9, 4, 7, 12, 2}};
   Run<PureBf16> planned(tiny), unplanned(tiny);
   for (Run<PureBf16>* run : {&planned, &unplanned}) {
@@ -124,7 +124,7 @@ TEST_CASE("planning changes no bit of a run, even in the middle of one") {
   CHECK(weights_of(planned.model) == weights_of(unplanned.model));
 }
 
-TEST_CASE("as the limit falls, the micro-batch shrinks while that is efficient, and then layers are recomputed") {
+TEST_WITH_BF16("as the limit falls, the micro-batch shrinks while that is efficient, and then layers are recomputed") {
   Run<Bf16> run(base, true);
   // So long that 6 of them are efficient on either device, and so short that they are not.
   const Texts long_texts{std::vector<Index>(16, 512)}, short_texts{std::vector<Index>(64, 8)};
@@ -143,7 +143,7 @@ TEST_CASE("as the limit falls, the micro-batch shrinks while that is efficient, 
   CHECK(fitted_like(short_texts, 8, false, 8 * mib).second);
 }
 
-TEST_CASE("a run that cannot fit is refused before any step, with the sizes and what would help") {
+TEST_WITH_BF16("a run that cannot fit is refused before any step, with the sizes and what would help") {
   Run<Bf16> dry(base, true);
   const Texts data{std::vector<Index>(8, 128)};
   const Index limit = dry.plan(data, {.batch = 8, .micro_batch = 1}).total() - 300 * mib;
@@ -171,7 +171,7 @@ TEST_CASE("a model that trains BatchNorm is recomputed, and split only on reques
   CHECK(model.plan({.batch = 8, .micro_batch = 2, .memory_limit_bytes = lean - 100 * mib}).fits());
 }
 
-TEST_CASE("the plan covers an evaluation that needs more than training, and a callback's copy") {
+TEST_WITH_BF16("the plan covers an evaluation that needs more than training, and a callback's copy") {
   Run<Bf16> run(base, true);
   const Texts data{{4}}, valid{std::vector<Index>(64, 512)};
   const MemoryPlan plain = run.plan(data, {});
@@ -215,7 +215,7 @@ TEST_CASE("what planning cannot see is said, and a tensor that it made cannot be
   CHECK_ERROR(run.trainer({}).fit(data, caching), "made while the Trainer planned");
 }
 
-TEST_CASE("a loss may use ids that were made before, but may not change anything while it is planned") {
+TEST_WITH_BF16("a loss may use ids that were made before, but may not change anything while it is planned") {
   Run<Bf16> run(tiny);
   const TemporaryFolder folder;
   const TokenBatch<D> fixed(run.context, {{1, 2, 3}});

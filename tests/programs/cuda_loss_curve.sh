@@ -14,6 +14,9 @@ for case in fp32:24 tf32:11 fp16:11 bf16:8; do
   losses > "$scratch/cpu"
   if ! "$@" "$program" "${flags[@]}" --precision "$precision" --device cuda > "$scratch/out" 2> "$scratch/log"; then
     if [[ $# == 0 ]] && grep 'no GPU is usable' "$scratch/log"; then exit 77; fi
+    # A card before 8.0 must refuse these two.
+    if [[ $precision == tf32 || $precision == bf16 ]] &&
+      grep -E "$precision needs compute capability 8.0, .* capability [67]\.[0-9]; use fp16" "$scratch/log"; then continue; fi
     fail "the run on CUDA"
   fi
   logged "Training on cuda:0"

@@ -133,3 +133,5 @@ TYPE_TO_STRING(halfstep::test::PureBf16);
 TYPE_TO_STRING(halfstep::test::Fp64);
 
 #define TEST_EACH_PRECISION(name) TEST_CASE_TEMPLATE(name, P, Fp32, Fp16, Bf16)
+/// For a case that uses bf16 or tf32 without Bf16 in its name, so that older GPUs leave it out too.
+#define TEST_WITH_BF16(name) TEST_CASE((name)*doctest::test_suite("bf16"))

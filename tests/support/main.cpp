@@ -33,11 +33,17 @@ struct SkipListener : doctest::IReporter {
 REGISTER_LISTENER("skips", 1, SkipListener);
 
 int main(int argc, char** argv) {
+  doctest::Context context(argc, argv);
 #ifdef HALFSTEP_WITH_CUDA
   if (int count = 0; cudaGetDeviceCount(&count) != cudaSuccess || count == 0) {
     std::cout << "SKIPPED: there is no GPU, and HALFSTEP_TEST_LAUNCHER names no simulator\n";
     return 77;
   }
+  if (int major = 0; cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0) == cudaSuccess && major < 8) {
+    std::cout << "SKIPPED: the cases in bf16 and tf32, which this GPU lacks\n";
+    context.addFilter("test-case-exclude", "*Bf16*");
+    context.addFilter("test-suite-exclude", "bf16");
+  }
 #endif
-  return doctest::Context(argc, argv).run();
+  return context.run();
 }
