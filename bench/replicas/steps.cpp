@@ -42,11 +42,6 @@ struct Side {
     seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
 
-  double median_ms() {
-    std::sort(seconds.begin() + 1, seconds.end());
-    return 1000 * seconds[(seconds.size() + 1) / 2];
-  }
-
   /// Of the moments and the master weights.
   Index optimizer_bytes() {
     Index bytes = 0;
@@ -58,11 +53,17 @@ struct Side {
   }
 };
 
+/// Of all but the first, which also takes the memory.
+double median(std::vector<double> values) {
+  std::sort(values.begin() + 1, values.end());
+  return values[(values.size() + 1) / 2];
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
   hs::ReplicaOptions options;
-  int steps = 3;
+  int steps = 5;
   CLI::App app("Times replicas beside independent processes");
   app.add_flag("--shard", options.shard);
   app.add_flag("--bf16-gradients", options.bf16_gradients);
@@ -71,11 +72,15 @@ int main(int argc, char** argv) try {
 
   const hs::Replicas world = hs::mpi_replicas(options);
   Side together(world), alone({});
-  for (int step = 0; step <= steps; ++step) together.step(world), alone.step(world);
+  std::vector<double> efficiencies;  // Turn by turn, since a shared machine's speed drifts.
+  for (int step = 0; step <= steps; ++step) {
+    together.step(world), alone.step(world);
+    efficiencies.push_back(alone.seconds.back() / together.seconds.back());
+  }
   const auto bytes = world.gather([&] { return std::vector{together.optimizer_bytes()}; });
   if (world.rank() > 0) return 0;
-  std::cout << "{\"ranks\":" << world.size() << ",\"ms\":" << together.median_ms()
-            << ",\"alone_ms\":" << alone.median_ms()
+  std::cout << "{\"ranks\":" << world.size() << ",\"ms\":" << 1000 * median(together.seconds)
+            << ",\"alone_ms\":" << 1000 * median(alone.seconds) << ",\"efficiency\":" << median(efficiencies)
             << ",\"most_optimizer_mib\":" << (*std::max_element(bytes.begin(), bytes.end()) >> 20)
             << ",\"alone_optimizer_mib\":" << (alone.optimizer_bytes() >> 20) << "}\n";
   return 0;
