@@ -142,11 +142,15 @@ TEST_CASE("an exception in the middle of a batch leaves no gradient behind") {
   CHECK_ERROR(clean.run({.batch = 0}), "must be positive");
 }
 
-TEST_CASE("the progress bar redraws on a terminal, and is plain lines in a log") {
+TEST_CASE("the progress bar is plain lines in a log") {
   int ends[2];
   REQUIRE(pipe(ends) == 0);
   CHECK(drawn_on(fdopen(ends[1], "w"), ends[0]) ==
         "step 5/20  loss 0.5000  lr 1.00e-04  6 ex/s  1:15 left\nepoch 1/2  loss 0.7500  accuracy 0.9000  time 0:25");
+}
+
+// A bare chroot has no pseudo-terminals.
+TEST_CASE("the progress bar redraws on a terminal" * doctest::skip(access("/dev/pts/ptmx", F_OK) != 0)) {
   const int terminal = posix_openpt(O_RDWR | O_NOCTTY);
   REQUIRE((terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0));
   CHECK(drawn_on(fdopen(open(ptsname(terminal), O_WRONLY | O_NOCTTY), "w"), terminal)
