@@ -9,6 +9,7 @@
 
 #include "../examples/support/peak_memory.hpp"
 #include "../examples/support/precisions.hpp"
+#include "median.hpp"
 #include "models.hpp"
 
 #ifdef HALFSTEP_WITH_CUDA
@@ -16,6 +17,7 @@
 #endif
 
 namespace hs = halfstep;
+using bench::median;
 using hs::Index;
 
 namespace {
@@ -113,11 +115,6 @@ class Case {
   hs::AdamW optimizer_;
   hs::StaticScaler scaler_{std::is_same_v<typename P::compute, hs::half> ? 256.0 : 1.0};
 };
-
-double median(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
 
 template <class P, class D, class Model>
 nlohmann::ordered_json measure(const Flags& flags, const hs::BertConfig& config) {

@@ -7,6 +7,7 @@
 
 #include <iostream>
 
+#include "../median.hpp"
 #include "../models.hpp"
 
 namespace hs = halfstep;
@@ -53,11 +54,8 @@ struct Side {
   }
 };
 
-/// Of all but the first, which also takes the memory.
-double median(std::vector<double> values) {
-  std::sort(values.begin() + 1, values.end());
-  return values[(values.size() + 1) / 2];
-}
+/// Leaves out the first turn, which also takes the memory.
+double steady(const std::vector<double>& turns) { return bench::median({turns.begin() + 1, turns.end()}); }
 
 }  // namespace
 
@@ -79,8 +77,8 @@ int main(int argc, char** argv) try {
   }
   const auto bytes = world.gather([&] { return std::vector{together.optimizer_bytes()}; });
   if (world.rank() > 0) return 0;
-  std::cout << "{\"ranks\":" << world.size() << ",\"ms\":" << 1000 * median(together.seconds)
-            << ",\"alone_ms\":" << 1000 * median(alone.seconds) << ",\"efficiency\":" << median(efficiencies)
+  std::cout << "{\"ranks\":" << world.size() << ",\"ms\":" << 1000 * steady(together.seconds)
+            << ",\"alone_ms\":" << 1000 * steady(alone.seconds) << ",\"efficiency\":" << steady(efficiencies)
             << ",\"most_optimizer_mib\":" << (*std::max_element(bytes.begin(), bytes.end()) >> 20)
             << ",\"alone_optimizer_mib\":" << (alone.optimizer_bytes() >> 20) << "}\n";
   return 0;
