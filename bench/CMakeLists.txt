@@ -1,25 +1,26 @@
 find_package(benchmark REQUIRED)
 find_package(CLI11 REQUIRED)
 
+set(steps_needs text vision)
+set(logging_needs files)
 foreach(program kernels steps records logging)
-  halfstep_add_program(bench_${program} ${program}.cpp)
+  halfstep_add_program(bench_${program} ${program}.cpp COMPONENTS ${${program}_needs})
   set_target_properties(bench_${program} PROPERTIES OUTPUT_NAME ${program})
   target_link_libraries(bench_${program} PRIVATE benchmark::benchmark)
 endforeach()
-target_link_libraries(bench_steps PRIVATE halfstep::text halfstep::vision)
-target_link_libraries(bench_logging PRIVATE halfstep::files)
+# This one times the plain layer, so it compiles its own copy, as a user's program would.
 target_link_libraries(bench_records PRIVATE halfstep::text)
 target_compile_options(bench_records PRIVATE $<$<CONFIG:Release>:-O2>)
 
-halfstep_add_program(bench_memory memory.cpp)
+halfstep_add_program(bench_memory memory.cpp COMPONENTS text)
 set_target_properties(bench_memory PROPERTIES OUTPUT_NAME memory)
-target_link_libraries(bench_memory PRIVATE halfstep::text CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels>)
+target_link_libraries(bench_memory PRIVATE CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels>)
 
 if(TARGET halfstep::cuda)
   foreach(program kernels steps)
-    halfstep_add_program(bench_gpu_${program} gpu/${program}.cpp)
+    halfstep_add_program(bench_gpu_${program} gpu/${program}.cpp COMPONENTS vision)
     set_target_properties(bench_gpu_${program} PROPERTIES OUTPUT_NAME gpu_${program})
-    target_link_libraries(bench_gpu_${program} PRIVATE halfstep_cuda_kernels halfstep::vision CLI11::CLI11 benchmark::benchmark)
+    target_link_libraries(bench_gpu_${program} PRIVATE halfstep_cuda_kernels CLI11::CLI11 benchmark::benchmark)
   endforeach()
 endif()
 

@@ -1,6 +1,6 @@
 // The time that the Trainer spends between two steps, on the always-on checks and on logging every step.
 #include <halfstep/files.hpp>
-#include <halfstep/models/bert.hpp>
+#include <halfstep/models/bert/bert.hpp>
 
 #include "measure.hpp"
 #include "models.hpp"

@@ -2,7 +2,7 @@
 // A process has one peak, so it runs one case; compare/memory.py runs them all.
 #include <CLI/CLI.hpp>
 #include <halfstep/halfstep.hpp>
-#include <halfstep/models/bert.hpp>
+#include <halfstep/models/bert/bert.hpp>
 #include <nlohmann/json.hpp>
 
 #include <iostream>

@@ -1,19 +1,19 @@
 find_package(CLI11 REQUIRED)
 
+set(classify_text_needs text)
+set(answer_questions_needs text)
+set(classify_images_needs text vision)
 foreach(program classify_text answer_questions classify_images)
-  halfstep_add_program(${program} ${program}/main.cpp ${program}/flags.cpp)
-  target_link_libraries(${program} PRIVATE halfstep::text halfstep_ranks CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels>)
+  halfstep_add_program(${program} ${program}/main.cpp ${program}/flags.cpp COMPONENTS ${${program}_needs})
+  target_link_libraries(${program} PRIVATE halfstep_ranks CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels>)
 endforeach()
-target_link_libraries(classify_images PRIVATE halfstep::vision)
 
 foreach(lesson image_head fashion_mnist)
-  halfstep_add_program(${lesson} ${lesson}.cpp)
-  target_link_libraries(${lesson} PRIVATE halfstep::vision)
+  halfstep_add_program(${lesson} ${lesson}.cpp COMPONENTS vision)
 endforeach()
 
 foreach(lesson inference custom_head custom_dataset convert_bert)
-  halfstep_add_program(${lesson} ${lesson}.cpp)
-  target_link_libraries(${lesson} PRIVATE halfstep::text)
+  halfstep_add_program(${lesson} ${lesson}.cpp COMPONENTS text)
 endforeach()
 
 foreach(lesson own_tensors own_training_code custom_optimizer custom_scaler)

@@ -74,8 +74,8 @@ def passes(command: list[str]) -> bool:
 def run_checks(build: Path, has_bf16: bool) -> bool:
     os.environ["HALFSTEP_TEST_LARGE"] = "1"
     program = str(build / "tests/cuda_tests")
-    files = sorted((HERE.parents[1] / "tests/device").glob("*_test.cpp"))
-    commands = [[program, f"--source-file=*/device/{file.name}"] for file in files]
+    files = sorted((HERE.parents[1] / "tests").glob("*/*_device_test.cpp"))
+    commands = [[program, f"--source-file=*/{file.name}"] for file in files]
     for tool, cases in SANITIZED.items():
         chosen = cases if has_bf16 else cases.replace("Bf16", "Fp16")
         commands.insert(

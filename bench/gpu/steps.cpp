@@ -3,8 +3,8 @@
 #include <CLI/CLI.hpp>
 #include <halfstep/cuda.hpp>
 #include <halfstep/halfstep.hpp>
-#include <halfstep/models/bert.hpp>
-#include <halfstep/models/pretrained_images.hpp>
+#include <halfstep/models/bert/bert.hpp>
+#include <halfstep/models/conv_net/pretrained_images.hpp>
 #include <nlohmann/json.hpp>
 
 #include <fcntl.h>

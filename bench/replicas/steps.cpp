@@ -2,7 +2,7 @@
 // turns with steps of each by itself. Prints a line of JSON; ddp_peer.py is PyTorch's side.
 #include <CLI/CLI.hpp>
 #include <halfstep/halfstep.hpp>
-#include <halfstep/models/bert.hpp>
+#include <halfstep/models/bert/bert.hpp>
 #include <halfstep/mpi.hpp>
 
 #include <iostream>

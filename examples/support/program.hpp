@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/io/hub.hpp>
+#include <halfstep/hub/hub.hpp>
 
 #include <chrono>
 #include <csignal>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/models/bert_config.hpp>
+#include <halfstep/models/bert/bert_config.hpp>
 #include <halfstep/text/tokenizer.hpp>
 
 #include "records.hpp"

@@ -7,7 +7,7 @@ HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/data/text_dataset.hpp>
 #include <halfstep/files.hpp>
 #include <halfstep/io/adapter.hpp>
-#include <halfstep/models/pretrained.hpp>
-#include <halfstep/models/text_classifier.hpp>
+#include <halfstep/models/bert/pretrained.hpp>
+#include <halfstep/models/bert/text_classifier.hpp>
 #include <halfstep/text/tokenizer.hpp>
 HALFSTEP_END_LIBRARY

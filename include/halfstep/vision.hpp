@@ -5,6 +5,6 @@
 
 HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/files.hpp>
-#include <halfstep/models/pretrained_images.hpp>
+#include <halfstep/models/conv_net/pretrained_images.hpp>
 #include <halfstep/vision/decode.hpp>
 HALFSTEP_END_LIBRARY

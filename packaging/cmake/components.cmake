@@ -38,6 +38,10 @@ function(_halfstep_define_component _hs_name _hs_result)
     _halfstep_need_package("libjpeg-turbo (libjpeg-dev)" JPEG::JPEG JPEG)
     _halfstep_need_package("libpng 1.6.32 (libpng-dev)" PNG::PNG PNG 1.6.32)
 
+  elseif(_hs_name STREQUAL "tasks")
+    _halfstep_need_component(text)
+    _halfstep_need_component(vision)
+
   elseif(_hs_name STREQUAL "dlpack")
     _halfstep_need_component(halfstep)
     _halfstep_need_header("DLPack (libdlpack-dev)" HALFSTEP_DLPACK_INCLUDE dlpack/dlpack.h)
@@ -66,7 +70,7 @@ function(_halfstep_define_component _hs_name _hs_result)
     _halfstep_need_library("NCCL" HALFSTEP_NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
 
   else()
-    set(_hs_missing "a definition: the components are files, text, vision, dlpack, cuda, mpi and nccl")
+    set(_hs_missing "a definition: the components are files, text, vision, tasks, dlpack, cuda, mpi and nccl")
   endif()
 
   if(_hs_missing)

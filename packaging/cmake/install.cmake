@@ -20,5 +20,6 @@ install(FILES
   "${CMAKE_CURRENT_LIST_DIR}/components.cmake"
   "${CMAKE_CURRENT_LIST_DIR}/kernels.cmake"
   "${CMAKE_CURRENT_LIST_DIR}/needs.cmake"
+  "${CMAKE_CURRENT_LIST_DIR}/plain_layer.cmake"
   LICENSE
   DESTINATION "${package_dir}")

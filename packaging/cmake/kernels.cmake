@@ -1,6 +1,11 @@
-# halfstep_add_kernels(TARGET cpu|cuda PRECISION...) makes a static library that holds a device's kernels, compiled once
-# for each of fp32, tf32, fp16, bf16, pure-bf16 and fp64 that is named. What links it compiles no kernels and needs no nvcc.
+include("${CMAKE_CURRENT_LIST_DIR}/plain_layer.cmake")
+
+# halfstep_add_kernels(TARGET cpu|cuda PRECISION... [COMPONENTS NAME...]) makes a static library that holds a device's
+# kernels for each of fp32, tf32, fp16, bf16, pure-bf16 and fp64 that is named, and the plain layer of the core and of
+# those components. What links it compiles neither, and needs no nvcc.
 function(halfstep_add_kernels target device)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" COMPONENTS)
+  set(precisions ${arg_UNPARSED_ARGUMENTS})
   set(policy_fp32 "float, float")
   set(policy_tf32 "halfstep::tf32, float")
   set(policy_fp16 "halfstep::half, float")
@@ -18,14 +23,14 @@ function(halfstep_add_kernels target device)
   else()
     message(FATAL_ERROR "halfstep_add_kernels: the device is cpu or cuda, not '${device}'")
   endif()
-  if(NOT ARGN)
+  if(NOT precisions)
     message(FATAL_ERROR "halfstep_add_kernels: name at least one precision")
   endif()
   list(POP_FRONT details header type suffix component)
 
   add_library(${target} STATIC)
   set(units)
-  foreach(precision IN LISTS ARGN)
+  foreach(precision IN LISTS precisions)
     if(NOT DEFINED policy_${precision})
       message(FATAL_ERROR "halfstep_add_kernels: there is no precision '${precision}'")
     endif()
@@ -42,4 +47,5 @@ function(halfstep_add_kernels target device)
   endforeach()
   target_link_libraries(${target} PUBLIC ${component})
   target_compile_definitions(${target} INTERFACE HALFSTEP_SEPARATE_KERNELS)
+  _halfstep_link_plain_layer(${target} ${arg_COMPONENTS})
 endfunction()

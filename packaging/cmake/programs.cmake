@@ -2,8 +2,8 @@
 option(HALFSTEP_NATIVE "Build our programs for this machine's instruction set" ON)
 option(HALFSTEP_WERROR "Treat warnings in our programs as errors" OFF)
 
-if(NOT HALFSTEP_TEXT OR NOT HALFSTEP_VISION OR NOT HALFSTEP_DLPACK)
-  message(FATAL_ERROR "HALFSTEP_PROGRAMS needs HALFSTEP_TEXT, HALFSTEP_VISION and HALFSTEP_DLPACK")
+if(NOT HALFSTEP_TASKS OR NOT HALFSTEP_DLPACK)
+  message(FATAL_ERROR "HALFSTEP_PROGRAMS needs HALFSTEP_TASKS and HALFSTEP_DLPACK")
 endif()
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
@@ -20,6 +20,13 @@ target_compile_options(halfstep_settings INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion>
   $<$<AND:$<BOOL:${HALFSTEP_WERROR}>,$<COMPILE_LANGUAGE:CXX>>:-Werror>
   $<$<AND:$<BOOL:${HALFSTEP_WERROR}>,$<COMPILE_LANGUAGE:CUDA>>:-Werror=all-warnings>)
+
+# The time goes into the kernels, so the code around them is optimised lightly, which builds much faster.
+set(HALFSTEP_PROGRAM_OPTIMIZATION -O1 CACHE STRING "For our programs' own code in a Release build, kernels aside")
+add_library(halfstep_light_settings INTERFACE)
+target_link_libraries(halfstep_light_settings INTERFACE halfstep_settings)
+target_compile_options(halfstep_light_settings INTERFACE $<$<CONFIG:Release>:${HALFSTEP_PROGRAM_OPTIMIZATION}>)
+set(_halfstep_plain_settings halfstep_light_settings)
 
 halfstep_add_kernels(halfstep_cpu_kernels cpu fp32 fp16 bf16 pure-bf16)
 target_link_libraries(halfstep_cpu_kernels PUBLIC halfstep_settings)
@@ -39,10 +46,11 @@ foreach(component mpi nccl)
   endif()
 endforeach()
 
-# The time goes into the kernels, so the code around them is optimised lightly, which builds much faster.
-set(HALFSTEP_PROGRAM_OPTIMIZATION -O1 CACHE STRING "For our programs' own code in a Release build, kernels aside")
+# halfstep_add_program(TARGET SOURCE... [COMPONENTS NAME...]), where a NAME may also be tasks/SUBFOLDER.
 function(halfstep_add_program target)
-  add_executable(${target} ${ARGN})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" COMPONENTS)
+  add_executable(${target} ${arg_UNPARSED_ARGUMENTS})
   target_link_libraries(${target} PRIVATE halfstep_cpu_kernels)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${HALFSTEP_PROGRAM_OPTIMIZATION}>)
+  _halfstep_link_plain_layer(${target} ${arg_COMPONENTS})
 endfunction()

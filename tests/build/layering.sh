@@ -3,7 +3,7 @@
 # back end. The core needs no third-party header.
 set -euo pipefail
 declare -A row=([numeric]=0 [tensor]=1 [backend]=2 [cpu]=3 [cuda]=3 [autograd]=4 [ops]=5 [nn]=6 [optim]=6 [io]=7
-  [text]=8 [vision]=8 [data]=9 [models]=10 [train]=11 [replicas]=12)
+  [hub]=8 [text]=9 [vision]=9 [data]=10 [metrics]=11 [models]=12 [train]=13 [replicas]=14 [tasks]=15)
 
 status=0
 checked=0

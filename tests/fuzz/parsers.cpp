@@ -4,7 +4,7 @@
 #include <halfstep/io/table.hpp>
 #include <halfstep/io/tf_checkpoint.hpp>
 #include <halfstep/io/tfrecord.hpp>
-#include <halfstep/models/transformers_image_config.hpp>
+#include <halfstep/models/conv_net/transformers_image_config.hpp>
 #include <halfstep/text/tokenizer.hpp>
 #include <halfstep/vision/decode.hpp>
 

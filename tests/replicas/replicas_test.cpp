@@ -1,6 +1,6 @@
 // Run by mpirun. Each rank also does the same work alone, and compares.
 #include <halfstep/files.hpp>
-#include <halfstep/models/bert.hpp>
+#include <halfstep/models/bert/bert.hpp>
 #include <halfstep/mpi.hpp>
 #include <support/device.hpp>
 

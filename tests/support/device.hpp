@@ -1,6 +1,6 @@
 #pragma once
 
-// The tests in tests/device are compiled once for each device, which they know as D.
+// The files named *_device_test.cpp are compiled once for each device, which they know as D.
 #include <doctest/doctest.h>
 #include <halfstep/halfstep.hpp>
 #include <support/files.hpp>

@@ -17,6 +17,34 @@
 
 #define HALFSTEP_INLINE __attribute__((always_inline)) inline
 
+// The plain layer is the code that depends on no policy or device. Its bodies are in .ipp files, which the headers
+// include. With HALFSTEP_SEPARATE_<COMPONENT> they do not, and the program compiles that component's .ipp files once.
+#ifdef HALFSTEP_SEPARATE_CORE
+#define HALFSTEP_CORE_INLINE
+#else
+#define HALFSTEP_CORE_INLINE inline
+#endif
+#ifdef HALFSTEP_SEPARATE_FILES
+#define HALFSTEP_FILES_INLINE
+#else
+#define HALFSTEP_FILES_INLINE inline
+#endif
+#ifdef HALFSTEP_SEPARATE_TEXT
+#define HALFSTEP_TEXT_INLINE
+#else
+#define HALFSTEP_TEXT_INLINE inline
+#endif
+#ifdef HALFSTEP_SEPARATE_VISION
+#define HALFSTEP_VISION_INLINE
+#else
+#define HALFSTEP_VISION_INLINE inline
+#endif
+#ifdef HALFSTEP_SEPARATE_TASKS
+#define HALFSTEP_TASKS_INLINE
+#else
+#define HALFSTEP_TASKS_INLINE inline
+#endif
+
 // Sizes are signed and index the standard containers, which Clang's -Wconversion reports. Each public header turns that
 // off for the library's own lines.
 #define HALFSTEP_BEGIN_LIBRARY _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wsign-conversion\"")

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/models/timm_config.hpp>
+#include <halfstep/models/conv_net/timm_config.hpp>
 
 // ImageConfig to and from the config.json and preprocessor_config.json of `transformers`.
 namespace halfstep::detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/models/image_config.hpp>
+#include <halfstep/models/conv_net/image_config.hpp>
 #include <halfstep/models/settings.hpp>
 
 #include <set>

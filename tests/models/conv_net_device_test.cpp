@@ -1,4 +1,4 @@
-#include <halfstep/models/pretrained_images.hpp>
+#include <halfstep/models/conv_net/pretrained_images.hpp>
 #include <support/device.hpp>
 
 namespace halfstep::test::conv_net_cases {

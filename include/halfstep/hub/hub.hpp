@@ -1,10 +1,10 @@
 #pragma once
 
+#include <halfstep/hub/cache.hpp>
+#include <halfstep/hub/client.hpp>
+#include <halfstep/hub/http.hpp>
+#include <halfstep/hub/settings.hpp>
 #include <halfstep/io/file.hpp>
-#include <halfstep/io/http.hpp>
-#include <halfstep/io/hub_cache.hpp>
-#include <halfstep/io/hub_client.hpp>
-#include <halfstep/io/hub_settings.hpp>
 #include <halfstep/io/shard_index.hpp>
 #include <halfstep/tensor/error.hpp>
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <halfstep/autograd/recompute.hpp>
+#include <halfstep/models/conv_net/image_config.hpp>
 #include <halfstep/models/either_policy.hpp>
-#include <halfstep/models/image_config.hpp>
 #include <halfstep/nn/dropout.hpp>
 #include <halfstep/nn/linear.hpp>
 #include <halfstep/nn/squeeze_excite.hpp>

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <halfstep/io/hub.hpp>
-#include <halfstep/models/predict.hpp>
-#include <halfstep/models/pretrained.hpp>
+#include <halfstep/hub/hub.hpp>
+#include <halfstep/models/bert/predict.hpp>
+#include <halfstep/models/bert/pretrained.hpp>
 
 #include <algorithm>
 #include <mutex>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/models/bert_config.hpp>
+#include <halfstep/models/bert/bert_config.hpp>
 #include <halfstep/nn/embedding.hpp>
 #include <halfstep/nn/layer_norm.hpp>
 #include <halfstep/nn/relative_attention.hpp>

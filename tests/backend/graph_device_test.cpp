@@ -1,5 +1,5 @@
 // The Trainer's steps as CUDA graphs. A CPU has none, and must not mind the option.
-#include <halfstep/models/bert.hpp>
+#include <halfstep/models/bert/bert.hpp>
 #include <support/device.hpp>
 
 #ifdef HALFSTEP_WITH_CUDA

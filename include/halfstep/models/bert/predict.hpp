@@ -1,7 +1,7 @@
 #pragma once
 
 #include <halfstep/data/text_dataset.hpp>
-#include <halfstep/models/bert.hpp>
+#include <halfstep/models/bert/bert.hpp>
 
 #include <algorithm>
 #include <cmath>

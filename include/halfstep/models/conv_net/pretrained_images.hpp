@@ -1,8 +1,8 @@
 #pragma once
 
 #include <halfstep/io/weights.hpp>
-#include <halfstep/models/conv_net.hpp>
-#include <halfstep/models/transformers_image_config.hpp>
+#include <halfstep/models/conv_net/conv_net.hpp>
+#include <halfstep/models/conv_net/transformers_image_config.hpp>
 
 namespace halfstep {
 

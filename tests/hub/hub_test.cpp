@@ -1,6 +1,6 @@
 #include <doctest/doctest.h>
-#include <halfstep/io/hub.hpp>
-#include <io/mock_server.hpp>
+#include <halfstep/hub/hub.hpp>
+#include <hub/mock_server.hpp>
 #include <support/files.hpp>
 
 #include <chrono>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/models/conv_net_plan.hpp>
+#include <halfstep/models/conv_net/conv_net_plan.hpp>
 #include <halfstep/vision/preprocessing.hpp>
 
 #include <memory>

@@ -2,8 +2,8 @@
 
 // The environment variables of huggingface_hub, with its defaults and order of precedence.
 
+#include <halfstep/hub/http.hpp>
 #include <halfstep/io/file.hpp>
-#include <halfstep/io/http.hpp>
 #include <halfstep/io/strings.hpp>
 #include <halfstep/tensor/error.hpp>
 

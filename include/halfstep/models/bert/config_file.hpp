@@ -1,7 +1,7 @@
 #pragma once
 
 #include <halfstep/io/safetensors.hpp>
-#include <halfstep/models/bert_config.hpp>
+#include <halfstep/models/bert/bert_config.hpp>
 #include <halfstep/models/settings.hpp>
 
 #include <algorithm>

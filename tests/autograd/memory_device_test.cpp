@@ -1,6 +1,6 @@
 // Recomputation, freezing, and memory that stays flat.
 #include <halfstep/io/weights.hpp>
-#include <halfstep/models/bert.hpp>
+#include <halfstep/models/bert/bert.hpp>
 #include <support/device.hpp>
 
 namespace halfstep::test::memory_cases {

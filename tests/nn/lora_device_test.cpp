@@ -1,5 +1,5 @@
 #include <halfstep/io/adapter.hpp>
-#include <halfstep/models/pretrained.hpp>
+#include <halfstep/models/bert/pretrained.hpp>
 #include <support/device.hpp>
 
 namespace halfstep::test::lora_cases {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <halfstep/autograd/recompute.hpp>
-#include <halfstep/models/bert_layers.hpp>
+#include <halfstep/models/bert/bert_layers.hpp>
 #include <halfstep/models/either_policy.hpp>
 
 #include <optional>

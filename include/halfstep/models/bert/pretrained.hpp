@@ -1,8 +1,8 @@
 #pragma once
 
 #include <halfstep/io/weights.hpp>
-#include <halfstep/models/bert.hpp>
-#include <halfstep/models/config_file.hpp>
+#include <halfstep/models/bert/bert.hpp>
+#include <halfstep/models/bert/config_file.hpp>
 #include <halfstep/nn/lora.hpp>
 #include <halfstep/text/tokenizer.hpp>
 

@@ -1,5 +1,5 @@
 #include <halfstep/cpu/shared_rows.hpp>
-#include <halfstep/models/bert.hpp>
+#include <halfstep/models/bert/bert.hpp>
 #include <support/device.hpp>
 
 #include <thread>

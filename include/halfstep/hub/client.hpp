@@ -1,9 +1,9 @@
 #pragma once
 
+#include <halfstep/hub/cache.hpp>
+#include <halfstep/hub/http.hpp>
+#include <halfstep/hub/settings.hpp>
 #include <halfstep/io/file.hpp>
-#include <halfstep/io/http.hpp>
-#include <halfstep/io/hub_cache.hpp>
-#include <halfstep/io/hub_settings.hpp>
 #include <halfstep/tensor/error.hpp>
 
 #include <charconv>
