@@ -1,7 +1,7 @@
 #pragma once
 
 #include <halfstep/autograd/loss.hpp>
-#include <halfstep/autograd/walk.hpp>
+#include <halfstep/autograd/parameter_list.hpp>
 
 #include <algorithm>
 #include <cmath>

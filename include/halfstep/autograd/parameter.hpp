@@ -8,16 +8,6 @@
 #include <vector>
 
 namespace halfstep {
-namespace detail {
-
-/// The policy of a running statistic.
-template <class A>
-struct Running : Policy<A, A> {};
-
-template <class P>
-inline constexpr bool is_running = std::is_same_v<P, Running<typename P::accumulator>>;
-
-}  // namespace detail
 
 /// Weights that an optimizer can train. Constructing one only describes it; a context gives it values.
 template <class P, class D = Cpu>
@@ -40,31 +30,14 @@ class Parameter {
   /// A frozen parameter gets no gradient, and no optimizer touches it. If it is still as it was loaded or initialised,
   /// it needs no master copy either.
   bool frozen() const { return state_->frozen; }
-  void set_frozen(bool frozen) {
-    if (initialized() && frozen != state_->frozen)
-      state_->runtime().refuse_while_planning("freeze or thaw a parameter");
-    if (frozen) {
-      state_->clear_gradient();
-      state_->gradient = nullptr;
-      state_->end_backlog();
-      state_->by_rows.reset();
-      if (state_->has_source()) state_->master = nullptr;
-    } else if (initialized() && !state_->has_master() && !state_->runtime().options.inference) {
-      const detail::Buffer<A> master(state_->runtime(), state_->size(), detail::Purpose::weights);
-      if (!state_->runtime().shapes_only())
-        detail::for_each_piece<A, P>(*state_,
-                                     [&](Index first, const std::vector<A>& piece) { master.write(first, piece); });
-      state_->master = master.allocation();
-    }
-    state_->frozen = frozen;
-  }
+  void set_frozen(bool frozen) { detail::set_frozen(*state_, frozen); }
 
   /// The master weights.
-  std::vector<A> values() const { return detail::read_values<A, P>(*state_); }
+  std::vector<A> values() const { return detail::read_values<A>(*state_); }
 
   template <class Range = std::initializer_list<double>>
   void assign(const Range& values) {
-    detail::assign_values<P, D>(*state_, checked(values, "assign"));
+    detail::assign_values(*state_, checked(values, "assign"));
   }
 
   bool has_gradient() const { return state_->has_gradient && !detail::is_running<P>; }

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <halfstep/autograd/initializer.hpp>
+#include <halfstep/autograd/parameter_type.hpp>
 #include <halfstep/autograd/table_rows.hpp>
 #include <halfstep/autograd/tape.hpp>
+#include <halfstep/tensor/stored_floats.hpp>
 
 #include <functional>
 #include <memory>
@@ -32,6 +34,7 @@ struct ParameterState {
   Shape shape{};
   Initializer initializer{};
   std::string path{};
+  const ParameterType* type = nullptr;  ///< Known once its model has been walked.
   bool frozen = false;
   bool statistic = false;  ///< Its `gradient` is the value that it is to have after the step.
   std::uint64_t version = 0;

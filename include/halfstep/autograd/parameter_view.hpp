@@ -39,6 +39,7 @@ class ParameterView {
       return detail::borrow(runtime, array, size).allocation();
     };
     detail::ParameterState& state = *detail::Access::state(parameter_);
+    state.type = &detail::parameter_type<P, D>;
     state.dense = true;
     state.master = state.compute = borrow("ParameterView: weights", arrays.weights);
     state.user_gradient_is_compute = arrays.compute_gradient != nullptr;

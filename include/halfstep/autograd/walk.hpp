@@ -1,8 +1,8 @@
 #pragma once
 
 #include <halfstep/autograd/parameter.hpp>
+#include <halfstep/autograd/paths.hpp>
 
-#include <algorithm>
 #include <set>
 #include <string>
 #include <string_view>
@@ -21,10 +21,6 @@ struct AnyVisitor {
   template <class T>
   void operator()(std::string_view /*name*/, T& /*member*/) const {}
 };
-
-inline std::string join_path(const std::string& parent, std::string_view name) {
-  return parent.empty() || name.empty() ? parent + std::string(name) : parent + "." + std::string(name);
-}
 
 /// Hides a visitor's type, so that a large model's `visit` functions are compiled once for all visitors.
 template <class P, class Wide, class D>
@@ -96,37 +92,6 @@ void walk(const std::string& path, Part& part, F& f) {
   }
 }
 
-/// `*` stands for any text, dots included, and `?` for one character.
-inline bool glob_matches(std::string_view pattern, std::string_view text) {
-  std::size_t p = 0, t = 0, star = std::string_view::npos, resume = 0;
-  while (t < text.size()) {
-    if (p < pattern.size() && pattern[p] == '*') {
-      star = p++;
-      resume = t;
-    } else if (p < pattern.size() && (pattern[p] == '?' || pattern[p] == text[t])) {
-      ++p, ++t;
-    } else if (star != std::string_view::npos) {
-      p = star + 1;
-      t = ++resume;
-    } else {
-      return false;
-    }
-  }
-  return pattern.find_first_not_of('*', p) == std::string_view::npos;
-}
-
-/// A pattern selects a parameter by its own path or by that of a layer that holds it.
-inline bool selects(const std::string& pattern, const std::string& path) {
-  return glob_matches(pattern, path) || glob_matches(pattern + ".*", path);
-}
-
-inline void require_match(const std::string& pattern, const std::vector<std::string>& paths, const char* op,
-                          const char* kind = "parameter") {
-  if (std::any_of(paths.begin(), paths.end(), [&](const auto& path) { return selects(pattern, path); })) return;
-  fail(op, ": the pattern '", pattern, "' matches no ", kind,
-       paths.empty() ? "" : "; their names run from '" + paths.front() + "' to '" + paths.back() + "'");
-}
-
 }  // namespace detail
 
 /// Calls f(path, parameter) once for each parameter of a model. A tied parameter comes under its first name.
@@ -142,60 +107,4 @@ void for_each_parameter(Model& model, F&& f) {
   detail::walk("", model, once);
 }
 
-/// Freezes the parameters that any pattern selects, such as "bert.embeddings" or "*.bias".
-/// A pattern that matches nothing is an error, and then nothing is frozen.
-template <class Model>
-void freeze(Model& model, const std::vector<std::string>& patterns = {"*"}) {
-  std::vector<std::string> paths;
-  for_each_parameter(model, [&](const std::string& path, auto&) { paths.push_back(path); });
-  for (const auto& pattern : patterns) detail::require_match(pattern, paths, "freeze");
-  for_each_parameter(model, [&](const std::string& path, auto& parameter) {
-    for (const auto& pattern : patterns) {
-      if (detail::selects(pattern, path)) parameter.set_frozen(true);
-    }
-  });
-}
-
-/// Drops the gradients gathered since the last step.
-template <class Model>
-void clear_gradients(Model& model) {
-  for_each_parameter(model,
-                     [](const std::string&, auto& parameter) { detail::Access::state(parameter)->clear_gradient(); });
-}
-
-namespace detail {
-
-template <class D>
-struct Initialization {
-  template <class Model>
-  static void run(Runtime& runtime, Model& model) {
-    for_each_parameter(model, [&](const std::string& path, auto& parameter) { one(runtime, path, parameter); });
-    runtime.synchronize();
-  }
-
-  template <class P, class E>
-  static void one(Runtime& runtime, const std::string& path, Parameter<P, E>& parameter) {
-    static_assert(std::is_same_v<D, E>, "halfstep: a layer of this model is on another device than the context.");
-    ParameterState& state = *Access::state(parameter);
-    state.path = path;
-    if (state.compute) {
-      require(&state.runtime() == &runtime, "initialize: the parameter '", path, "' belongs to another context");
-      return;
-    }
-    const RandomKey key = seeded(runtime.options.seed, "initialize").fork(path);
-    const auto source = [key, shape = state.shape, initializer = state.initializer](Index first, auto piece) {
-      RandomKey element;
-      std::uint64_t draws = 0;
-      const std::function<double()> uniform = [&] { return element.uniform(draws++); };
-      for (auto& value : piece) {
-        element = key.fork(static_cast<std::uint64_t>(first++));
-        draws = 0;
-        value = static_cast<typename P::accumulator>(initializer(shape, uniform));
-      }
-    };
-    write_values<P, D>(state, runtime, source, state.initializer.is_pure() ? Repeatable::yes : Repeatable::no);
-  }
-};
-
-}  // namespace detail
 }  // namespace halfstep

@@ -56,6 +56,7 @@ class Context {
 
  public:
   explicit Context(const ContextOptions& options = {}) : state_(std::make_shared<typename D::Backend>(options)) {
+    state_->on_gpu = detail::is_gpu<D>;
     if (detail::Group* group = state_->group()) state_->team = group->team_for(*state_, detail::is_gpu<D>);
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/numeric/bfloat16.hpp>
 #include <halfstep/tensor/buffer.hpp>
 
 #include <atomic>
@@ -42,6 +43,10 @@ class Link {
   virtual ~Link() = default;
   /// After the work that has been launched so far. The arrays are not to be touched until `finish`.
   virtual void start(std::span<const Array> arrays) = 0;
+  /// Convert gradients of float or double to the bfloat16 that travels, and back. They are the link's, so that only
+  /// programs with replicas hold them.
+  virtual void narrow(const Array& from, bfloat16* to) = 0;
+  virtual void widen(const bfloat16* from, const Array& to) = 0;
   virtual void progress() {}
   /// Work that is launched later sees the results.
   virtual void finish() = 0;
@@ -123,6 +128,10 @@ class Group {
     std::vector<T> values(count);
     read_bytes({shard.number, array, first * Index{sizeof(T)}, count * Index{sizeof(T)}}, values.data());
     return values;
+  }
+
+  void read_shard(const Shard& shard, int array, void* to, Index offset, Index bytes) {
+    read_bytes({shard.number, array, offset, bytes}, to);
   }
 
   /// Marks a wait that only the other ranks can end.

@@ -37,12 +37,16 @@ using All =
          Sum<T, A>, Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>, MeanPool<T>, Convert<T, T>, Convert<T, A>,
          Convert<A, T>, Convert<A, A>, Convert<T, float>, Convert<float, T>, CrossEntropy<T>, ElementLoss<T>, AddLoss,
          CheckNorm, Decide, GradientSquares<A>, Update<P>, CatchUp<P>, LogUpdate<A>, ChangeSquares<P>, ApplyTrust,
-         CheckStaged<A>, Commit<A>, RankMoments<A>, Convert<A, bfloat16>, Convert<bfloat16, A>>;
+         CheckStaged<A>, Commit<A>, RankMoments<A>>;
 
 /// Those that a GPU provides too.
 template <class P, class T = typename P::compute>
 using ForGpus = std::conditional_t<std::is_same_v<T, double>, List<Transfers>,
                                    List<Transfers, ColumnSums<T>, LayerNormBackwardWithSums<T>, FinishSums>>;
+
+/// For sending gradients between GPUs as bfloat16.
+using ForNccl =
+    List<Convert<float, bfloat16>, Convert<bfloat16, float>, Convert<double, bfloat16>, Convert<bfloat16, double>>;
 
 template <class Backend, class... Kernels>
 void instantiate(List<Kernels...> /*kernels*/) {
@@ -59,6 +63,7 @@ struct Kernels {
   static void instantiate() {
     detail::kernel::instantiate<typename D::Backend>(detail::kernel::All<P>{});
     if constexpr (detail::is_gpu<D>) detail::kernel::instantiate<typename D::Backend>(detail::kernel::ForGpus<P>{});
+    if constexpr (detail::is_gpu<D>) detail::kernel::instantiate<typename D::Backend>(detail::kernel::ForNccl{});
   }
 };
 

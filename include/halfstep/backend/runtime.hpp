@@ -130,6 +130,7 @@ class Runtime : public Memory {
   Index arena_bytes() const { return options.dry_run ? 0 : arena.use().reserved_bytes; }
 
   const ContextOptions options;
+  bool on_gpu = false;
   bool training;
   bool recording;
   bool recomputing = false;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/backend/kernels/elementwise.hpp>
 #include <halfstep/cuda/backend.hpp>
 
 #include <nccl.h>
@@ -16,7 +17,7 @@ inline void check(ncclResult_t status, const char* action) {
 class NcclLink final : public Link {
  public:
   explicit NcclLink(Runtime& runtime)
-      : device_(runtime.options.device_index), work_(static_cast<Backend&>(runtime).stream()) {
+      : runtime_(runtime), device_(runtime.options.device_index), work_(static_cast<Backend&>(runtime).stream()) {
     const DeviceScope scope(device_);
     Group& group = *runtime.group();
     std::vector<ncclUniqueId> id(1);
@@ -44,6 +45,16 @@ class NcclLink final : public Link {
     check(ncclGroupEnd(), "send a bucket");
   }
 
+  void narrow(const Array& from, bfloat16* to) override {
+    if (from.element_bytes == sizeof(double)) return run_convert(static_cast<const double*>(from.data), to, from.count);
+    run_convert(static_cast<const float*>(from.data), to, from.count);
+  }
+
+  void widen(const bfloat16* from, const Array& to) override {
+    if (to.element_bytes == sizeof(double)) return run_convert(from, static_cast<double*>(to.data), to.count);
+    run_convert(from, static_cast<float*>(to.data), to.count);
+  }
+
   void finish() override {
     const DeviceScope scope(device_);
     order(stream_.get(), work_);
@@ -53,11 +64,17 @@ class NcclLink final : public Link {
   }
 
  private:
+  template <class From, class To>
+  void run_convert(const From* from, To* to, Index count) const {
+    launch<Cuda>(runtime_, kernel::Convert<From, To>{{count}, from, to});
+  }
+
   void order(cudaStream_t earlier, cudaStream_t later) const {
     check(cudaEventRecord(event_.get(), earlier), "order a collective");
     check(cudaStreamWaitEvent(later, event_.get()), "order a collective");
   }
 
+  Runtime& runtime_;
   int device_;
   cudaStream_t work_;
   ncclComm_t ranks_ = nullptr;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/autograd/walk.hpp>
+#include <halfstep/autograd/parameter_list.hpp>
 #include <halfstep/io/safetensors.hpp>
 
 #include <cstring>
@@ -102,7 +102,8 @@ LoadReport load_values(const Context<D>& context, Model& model, const TensorArch
     const auto source = sources.find(&parameter);
     if (source == sources.end()) return;
     const auto grown = rules.added_rows(path) > 0 ? std::optional(GrownTable(kept, source->second)) : std::nullopt;
-    write_values<P, D>(
+    Access::state(parameter)->type = &parameter_type<P, E>;
+    write_values(
         *Access::state(parameter), runtime_of(context),
         [grown, kept, name = source->second](Index first, auto piece) {
           grown ? (*grown)(first, piece) : kept->read(name, first, piece);
@@ -147,8 +148,7 @@ std::vector<TensorToWrite> tensors_of(Model& model) {
     Access::state(parameter)->runtime().refuse_while_planning("save weights");
     const char* dtype = sizeof(Stored) == 8 ? "F64" : sizeof(Stored) == 4 ? "F32" : "BF16";
     const auto contents = [&parameter](const WriteBytes& write) {
-      for_each_piece<Stored, P>(*Access::state(parameter),
-                                [&](Index /*first*/, const auto& piece) { write(std::as_bytes(std::span(piece))); });
+      read_master_bytes(*Access::state(parameter), write);
     };
     tensors.push_back({path, {parameter.shape().begin(), parameter.shape().end()}, dtype, contents});
   });

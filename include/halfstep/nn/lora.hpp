@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/autograd/walk.hpp>
+#include <halfstep/autograd/parameter_list.hpp>
 #include <halfstep/nn/linear.hpp>
 #include <halfstep/ops/arithmetic.hpp>
 #include <halfstep/ops/dropout.hpp>
@@ -91,7 +91,7 @@ void merge_lora(Model& model) {
     auto& adapter = detail::Access::state(linear);
     if (!adapter) return;
     const auto add = [down = adapter->down.values(), up = adapter->up.values(), rank = adapter->down.shape()[0],
-                      inputs = adapter->down.shape()[1], alpha = adapter->alpha](Index first, std::span<A> piece) {
+                      inputs = adapter->down.shape()[1], alpha = adapter->alpha](Index first, auto piece) {
       const auto scale = static_cast<A>(alpha / static_cast<double>(rank));
       for (Index at = 0, count = 0; at < std::ssize(piece); at += count) {
         const Index row = (first + at) / inputs, left = (first + at) % inputs;
@@ -100,10 +100,11 @@ void merge_lora(Model& model) {
         for (Index r = 0; r < rank; ++r) {
           for (Index i = 0; i < count; ++i) change[i] += up[row * rank + r] * down[r * inputs + left + i];
         }
-        for (Index i = 0; i < count; ++i) piece[at + i] += scale * change[i];
+        for (Index i = 0; i < count; ++i)
+          piece[at + i] = static_cast<typename decltype(piece)::value_type>(piece[at + i] + scale * change[i]);
       }
     };
-    detail::change_values<P, D>(*detail::Access::state(linear.weight), add);
+    detail::change_values(*detail::Access::state(linear.weight), add);
     adapter.reset();
   });
 }

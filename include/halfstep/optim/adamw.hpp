@@ -23,8 +23,10 @@ class AdamW : public Optimizer {
  public:
   template <detail::NotAnOptimizer Model>
   explicit AdamW(Model& model, const AdamWOptions& options = {})
+      : AdamW(detail::parameters_of<detail::Use::updates>(model), options) {}
+  explicit AdamW(const detail::ParameterList& parameters, const AdamWOptions& options = {})
       : Optimizer({"AdamW",
-                   model,
+                   parameters,
                    options,
                    {detail::kernel::UpdateRule::Kind::adam, {options.beta1, options.beta2}, options.epsilon, false}}) {}
 };

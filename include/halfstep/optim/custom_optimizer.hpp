@@ -52,7 +52,7 @@ class CustomOptimizer : public Optimizer {
   /// `name` is for messages and checkpoints.
   template <class Model, OptimizerRule Rule>
   CustomOptimizer(const std::string& name, Model& model, const Rule& rule, const CustomOptimizerOptions& options = {})
-      : Optimizer({name.c_str(), model, options, detail::no_rule}) {
+      : Optimizer({name.c_str(), detail::parameters_of<detail::Use::updates>(model), options, detail::no_rule}) {
     detail::OptimizerState& state = detail::Access::state(static_cast<Optimizer&>(*this));
     for_each_parameter(model, [&]<class P, class D>(const std::string& /*path*/, Parameter<P, D>& /*parameter*/) {
       if constexpr (!detail::is_running<P>) use<P, D>(state, rule);

@@ -22,14 +22,18 @@ struct Diagnosis {
     for (const auto& [weak, kernels] : suspects) {
       const auto parameter = weak.lock();
       if (!parameter) continue;
-      if (!kernels->weights_finite(*parameter)) {
+      if (!weights_are_finite(*parameter)) {
         return {fault, "step",
                 "The first bad value is in the weights '" + parameter->path +
                     "', which hold NaN or infinity in the compute type, so loss scaling cannot help.",
                 true};
       }
       any_view |= parameter->user_gradient != nullptr;
-      if (!kernels->gradient_finite(*parameter)) last_bad_gradient = parameter->path;
+      const RowGradient* rows = parameter->by_rows ? &parameter->by_rows->gradient : nullptr;
+      if (!all_finite((rows ? rows->values : parameter->gradient).get(),
+                      rows ? std::ssize(rows->rows) * parameter->width() : parameter->size(),
+                      parameter->type->accumulator_bytes))
+        last_bad_gradient = parameter->path;
     }
     if (fault == Fault::gradients_not_finite && any_view) {
       const std::string where = last_bad_gradient.empty() ? "" : ", up to the gradient of '" + last_bad_gradient + "'";

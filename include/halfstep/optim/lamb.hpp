@@ -1,6 +1,5 @@
 #pragma once
 
-#include <halfstep/backend/kernels/trust_ratio.hpp>
 #include <halfstep/optim/optimizer.hpp>
 
 namespace halfstep {
@@ -21,37 +20,25 @@ struct LambOptions {
   bool adapt_vectors = false;
 };
 
-namespace detail {
-
-template <class P, class D>
-void apply_trust_ratios(Runtime& runtime, const kernel::SlotRange& range, kernel::Slot* slots,
-                        const kernel::UpdateRule& rule, const kernel::StepRecord* record) {
-  const Buffer<double> squares(runtime, 2 * range.task_count);
-  launch<D>(runtime, kernel::ChangeSquares<P>{range, rule, record, squares.data()});
-  launch<D>(runtime, kernel::ApplyTrust{slots, range.count, range.first_task, record, squares.data()});
-}
-
-}  // namespace detail
-
 /// For large batches: AdamW whose step moves each matrix by `lr` times its own norm (You and others, 2020).
 class Lamb : public Optimizer {
  public:
   template <detail::NotAnOptimizer Model>
   explicit Lamb(Model& model, const LambOptions& options = {})
+      : Lamb(detail::parameters_of<detail::Use::lamb>(model), options) {}
+  explicit Lamb(const detail::ParameterList& parameters, const LambOptions& options = {})
       : Optimizer({"Lamb",
-                   model,
+                   parameters,
                    options,
                    {detail::kernel::UpdateRule::Kind::adam,
                     {options.beta1, options.beta2},
                     options.epsilon,
                     false,
                     options.adapt_vectors}}) {
-    // Here and not among every optimizer's kernels, so that only programs with LAMB compile it.
-    for_each_parameter(model, [&]<class P, class D>(const std::string& /*path*/, Parameter<P, D>& /*parameter*/) {
-      if constexpr (!detail::is_running<P>)
-        detail::Access::state(static_cast<Optimizer&>(*this)).adapt_rates[&detail::step_kernels<P, D>] =
-            &detail::apply_trust_ratios<P, D>;
-    });
+    auto& adapt_rates = detail::Access::state(static_cast<Optimizer&>(*this)).adapt_rates;
+    for (const detail::NamedParameter& parameter : parameters) {
+      if (!parameter.statistic()) adapt_rates[parameter.step_kernels] = parameter.apply_trust_ratios;
+    }
   }
 };
 

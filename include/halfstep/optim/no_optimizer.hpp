@@ -9,7 +9,8 @@ class NoOptimizer : public Optimizer {
  public:
   template <detail::NotAnOptimizer Model>
   explicit NoOptimizer(Model& model)
-      : Optimizer({"NoOptimizer", model, CustomOptimizerOptions{.lr = 0}, detail::no_rule}) {
+      : Optimizer({"NoOptimizer", detail::parameters_of<detail::Use::updates>(model), CustomOptimizerOptions{.lr = 0},
+                   detail::no_rule}) {
     detail::OptimizerState& state = detail::Access::state(static_cast<Optimizer&>(*this));
     for (const detail::TrainedTensor& tensor : state.tensors()) {
       if (!tensor.parameter->statistic) state.user_updates[tensor.kernels] = [](const auto&... /*unused*/) {};

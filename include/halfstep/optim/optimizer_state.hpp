@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/autograd/walk.hpp>
+#include <halfstep/autograd/parameter_list.hpp>
 #include <halfstep/optim/diagnosis.hpp>
 #include <halfstep/optim/step_result.hpp>
 #include <halfstep/optim/tensor_state.hpp>
@@ -40,17 +40,16 @@ struct GradientTable {
 
 class OptimizerState {
  public:
-  template <class Model, class Options>
-  [[gnu::cold]] OptimizerState(const char* name, Model& model, const Options& options, const kernel::UpdateRule& rule)
+  template <class Options>
+  [[gnu::cold]] OptimizerState(const char* name, const ParameterList& parameters, const Options& options,
+                               const kernel::UpdateRule& rule)
       : name_(name), rule_(rule), rate_(options.lr), max_norm_(options.clip_norm), schedule_(options.schedule) {
-    std::vector<std::string> paths;
-    for_each_parameter(model, [&]<class P, class D>(const std::string& path, Parameter<P, D>& parameter) {
+    for (const NamedParameter& parameter : parameters) {
       const double decay = options.decay_vectors || parameter.shape().rank() > 1 ? options.weight_decay : 0;
-      tensors_.push_back({nullptr, path, Access::state(parameter), &step_kernels<P, D>, options.lr, decay});
-      paths.push_back(path);
-      if (std::string& own = Access::state(parameter)->path; own.empty()) own = path;  // Nothing initialises a view.
-    });
-    for (const ParameterGroup& group : options.groups) apply(group, paths);
+      tensors_.push_back({nullptr, parameter.path, parameter.state, parameter.step_kernels, options.lr, decay});
+      if (parameter.state->path.empty()) parameter.state->path = parameter.path;  // Nothing initialises a view.
+    }
+    for (const ParameterGroup& group : options.groups) apply(group, paths_of(parameters));
     validate();
   }
 
@@ -61,7 +60,7 @@ class OptimizerState {
 
   bool needs_scaling() const {
     return std::any_of(tensors_.begin(), tensors_.end(),
-                       [](const auto& tensor) { return tensor.kernels->needs_scaling; });
+                       [](const auto& tensor) { return tensor.parameter->type->needs_scaling; });
   }
 
   bool has_statistics() const {
@@ -74,7 +73,7 @@ class OptimizerState {
     std::string names;
     for (const TrainedTensor& tensor : tensors_) {
       if (!tensor.parameter->statistic && seen.insert(tensor.kernels).second)
-        names += (names.empty() ? "" : " and ") + tensor.kernels->precision();
+        names += (names.empty() ? "" : " and ") + tensor.parameter->type->precision();
     }
     return names;
   }
@@ -168,8 +167,8 @@ class OptimizerState {
     for (const TrainedTensor& tensor : tensors_) {
       const ParameterState& p = *tensor.parameter;
       if (p.frozen || p.gradient || p.by_rows || tensor.reached) continue;
-      bytes +=
-          p.size() * (std::max<Index>(tensor.kernels->moment_bytes, 4) + moment_count() * tensor.kernels->moment_bytes);
+      bytes += p.size() * (std::max<Index>(tensor.parameter->type->master_bytes, 4) +
+                           moment_count() * tensor.parameter->type->master_bytes);
     }
     return bytes;
   }
@@ -311,8 +310,8 @@ class OptimizerState {
     tensor.moments_made = p.statistic ? 0 : moment_count();
     for (int i = 0; i < tensor.moments_made && !elsewhere; ++i) {
       if (tensor.moments[i]) continue;
-      tensor.moments[i] =
-          Buffer<std::byte>::zeros(runtime(), p.size() * tensor.kernels->moment_bytes, Purpose::optimizer_state);
+      tensor.moments[i] = Buffer<std::byte>::zeros(runtime(), p.size() * tensor.parameter->type->master_bytes,
+                                                   Purpose::optimizer_state);
     }
     return {elsewhere ? nullptr : p.master->data(),
             p.compute->data(),

@@ -22,8 +22,10 @@ class Sgd : public Optimizer {
  public:
   template <detail::NotAnOptimizer Model>
   explicit Sgd(Model& model, const SgdOptions& options = {})
+      : Sgd(detail::parameters_of<detail::Use::updates>(model), options) {}
+  explicit Sgd(const detail::ParameterList& parameters, const SgdOptions& options = {})
       : Optimizer({"Sgd",
-                   model,
+                   parameters,
                    options,
                    {detail::kernel::UpdateRule::Kind::sgd, {options.momentum, 0}, 1, options.nesterov}}) {}
 };

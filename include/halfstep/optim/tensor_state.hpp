@@ -21,7 +21,7 @@ inline LazyTensor lazy_shard(Runtime& runtime, const std::shared_ptr<Shard>& sha
 
 inline void visit_moments(const State& state, TrainedTensor& tensor) {
   const ParameterState& parameter = *tensor.parameter;
-  const Index bytes = tensor.kernels->moment_bytes;
+  const Index bytes = tensor.parameter->type->master_bytes;
   for (int i = 0; i < 2; ++i) {
     const std::string name = message("moment", i + 1, ".", tensor.path);
     Buffer<std::byte>& moment = tensor.moments[i];
@@ -92,7 +92,8 @@ inline void visit_backlog(const State& all, TrainedTensor& tensor, const kernel:
             "the checkpoint's log of '", tensor.path, "' is out of range");
     backlog.done.write(0, done);
   }
-  (tensor.kernels->moment_bytes == sizeof(double) ? visit_log<double> : visit_log<float>)(state, backlog, done.back());
+  (tensor.parameter->type->master_bytes == sizeof(double) ? visit_log<double> : visit_log<float>)(state, backlog,
+                                                                                                  done.back());
 }
 
 }  // namespace halfstep::detail

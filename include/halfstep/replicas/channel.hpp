@@ -35,8 +35,14 @@ class Channel {
     const std::vector<Link::Array> arrays = std::exchange(unsent_, {});
     if (arrays.empty() || runtime.shapes_only()) return;
     ++group.begun, in_flight_ = true;
-    if (!link_) link_ = connect_(runtime);
-    link_->start(arrays);
+    link().start(arrays);
+  }
+
+  void narrow(const Link::Array& from, bfloat16* to) {
+    if (!runtime.shapes_only()) link().narrow(from, to);
+  }
+  void widen(const bfloat16* from, const Link::Array& to) {
+    if (!runtime.shapes_only()) link().widen(from, to);
   }
 
   void progress() const {
@@ -64,6 +70,11 @@ class Channel {
   Group& group;
 
  private:
+  Link& link() {
+    if (!link_) link_ = connect_(runtime);
+    return *link_;
+  }
+
   std::function<std::unique_ptr<Link>(Runtime&)> connect_;
   std::unique_ptr<Link> link_;
   bool in_flight_ = false;

@@ -77,7 +77,7 @@ class DataParallel final : public Team {
     for (const TrainedTensor& tensor : optimizer.tensors()) {
       const ParameterState& p = *tensor.parameter;
       if (tensor.shard && p.has_gradient)
-        channel_.add(p.compute, p.size(), tensor.kernels->compute_bytes, tensor.shard->owner);
+        channel_.add(p.compute, p.size(), tensor.parameter->type->compute_bytes, tensor.shard->owner);
     }
     channel_.finish();
   }
@@ -94,8 +94,8 @@ class DataParallel final : public Team {
     std::vector<std::uint64_t> hashes{channel_.runtime.options.seed};
     for (const TrainedTensor& tensor : optimizer.tensors()) {
       const ParameterState& p = *tensor.parameter;
-      const auto first = Buffer<char>(p.compute, p.size() * tensor.kernels->compute_bytes)
-                             .read(0, least(p.size(), 512) * tensor.kernels->compute_bytes);
+      const auto first = Buffer<char>(p.compute, p.size() * tensor.parameter->type->compute_bytes)
+                             .read(0, least(p.size(), 512) * tensor.parameter->type->compute_bytes);
       const std::string settings = message(tensor.path, p.shape, p.frozen, tensor.rate, " ", tensor.weight_decay);
       hashes.push_back(RandomKey{}.fork(settings).fork(std::string_view(first.data(), first.size())).value);
     }

@@ -39,7 +39,7 @@ class GradientSum {
   void after_node(const Pass& pass, std::uint64_t order) {
     while (final_ < early_.size() && early_[final_].last_node >= order) {
       const TrainedTensor& tensor = *early_[final_++].tensor;
-      final_bytes_ += tensor.parameter->size() * tensor.kernels->gradient_bytes;
+      final_bytes_ += tensor.parameter->size() * tensor.parameter->type->accumulator_bytes;
       if (final_bytes_ < channel_.group.options.bucket_bytes) continue;
       pass.sums.finish(pass.runtime);
       send_bucket();
@@ -82,17 +82,16 @@ class GradientSum {
   void sum_dense(const TrainedTensor& tensor, bool narrow) {
     ParameterState& p = *tensor.parameter;
     Runtime& runtime = channel_.runtime;
-    const Index size = p.size(), bytes = tensor.kernels->gradient_bytes;
+    const Index size = p.size(), bytes = tensor.parameter->type->accumulator_bytes;
     if (!p.gradient) p.gradient = std::make_shared<Allocation>(runtime, size * bytes, runtime.gradient_purpose);
     if (!p.has_gradient) Buffer<std::byte>(p.gradient, size * bytes).zero();
     mark_summed(tensor.parameter);
     if (!narrow) return channel_.add(p.gradient, size, bytes);
     const Buffer<bfloat16> wire(runtime, size, Purpose::workspace);
-    tensor.kernels->narrow(runtime, p.gradient->data(), wire.data(), size);
+    const Link::Array wide{p.gradient->data(), size, bytes};
+    channel_.narrow(wide, wire.data());
     channel_.add(wire.allocation(), size, sizeof(bfloat16));
-    channel_.afterwards([&runtime, wire, &tensor] {
-      tensor.kernels->widen(runtime, wire.data(), tensor.parameter->gradient->data(), wire.size());
-    });
+    channel_.afterwards([&channel = channel_, wire, wide] { channel.widen(wire.data(), wide); });
   }
 
   /// The window's weight and a hash of its terms' shares, then for each tensor that is left: its number, whether it has

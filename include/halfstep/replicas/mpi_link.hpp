@@ -1,7 +1,7 @@
 #pragma once
 
 #include <halfstep/backend/group.hpp>
-#include <halfstep/numeric/bfloat16.hpp>
+#include <halfstep/numeric/precision.hpp>
 #include <halfstep/replicas/mpi_calls.hpp>
 
 #include <deque>
@@ -23,6 +23,17 @@ class HostLink final : public Link {
       }
     }
     progress();
+  }
+
+  void narrow(const Array& from, bfloat16* to) override {
+    if (from.element_bytes == sizeof(double))
+      return convert_array(static_cast<const double*>(from.data), to, from.count);
+    convert_array(static_cast<const float*>(from.data), to, from.count);
+  }
+
+  void widen(const bfloat16* from, const Array& to) override {
+    if (to.element_bytes == sizeof(double)) return convert_array(from, static_cast<double*>(to.data), to.count);
+    convert_array(from, static_cast<float*>(to.data), to.count);
   }
 
   /// Each stage takes the pieces in order, on a communicator of its own, since the ranks get on at different times.
@@ -49,6 +60,17 @@ class HostLink final : public Link {
     std::vector<char> slices{};                                     ///< Every rank's values for this one's slice.
     MPI_Request request = MPI_REQUEST_NULL;
   };
+
+  /// In blocks of a fixed size, which compilers vectorise at -O2.
+  template <class From, class To>
+  static void convert_array(const From* __restrict from, To* __restrict to, Index count) {
+    constexpr Index block = 32;
+    Index first = 0;
+    for (; first + block <= count; first += block) {
+      for (Index i = 0; i < block; ++i) to[first + i] = convert<To>(from[first + i]);
+    }
+    for (; first < count; ++first) to[first] = convert<To>(from[first]);
+  }
 
   void scatter(Piece& piece) {
     const Array& array = piece.array;

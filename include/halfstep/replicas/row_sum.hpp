@@ -25,7 +25,7 @@ inline void sum_rows(Channel& channel, const TrainedTensor& tensor, RowUnion all
   for (const std::int32_t row : all.rows) places.push_back(gradient.place_of[row]);
 
   // By the count of uses, so that memory follows from shapes alone.
-  const Index room = least(all.uses, table->shape[0]), bytes = tensor.kernels->gradient_bytes;
+  const Index room = least(all.uses, table->shape[0]), bytes = tensor.parameter->type->accumulator_bytes;
   const Index count = std::ssize(all.rows) * table->width();
   const Buffer<std::int32_t> on_device(runtime, room);
   on_device.write(0, places);

@@ -94,6 +94,9 @@ class Allocation {
             "fit(), or do not keep it while context.planning()");
     return block_.data;
   }
+  void read(void* to, Index offset, Index bytes) const {
+    memory_->read(to, static_cast<const char*>(data()) + offset, bytes);
+  }
   Memory& memory() const { return *memory_; }
   Purpose purpose() const { return (whole_ ? whole_->block_ : block_).purpose; }
 
@@ -113,5 +116,9 @@ class Allocation {
   Arena::Block block_;
   std::shared_ptr<Allocation> whole_;
 };
+
+inline std::shared_ptr<Allocation> allocate(Memory& memory, Index bytes, Purpose purpose) {
+  return std::make_shared<Allocation>(memory, bytes, purpose);
+}
 
 }  // namespace halfstep::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/tensor/stored_floats.hpp>
 #include <halfstep/tensor/tensor.hpp>
 
 #include <cmath>
@@ -106,11 +107,6 @@ struct StateOf {
     return state.restoring_ ? own : LazyTensor{};
   }
 };
-
-template <class F>
-void with_float_of(Index bytes, const F& f) {
-  bytes == 2 ? f(bfloat16{}) : bytes == 4 ? f(float{}) : f(double{});
-}
 
 inline LazyTensor lazy_copy(const std::shared_ptr<Allocation>& array, const Shape& shape, Index element_bytes) {
   if (!array) return {};

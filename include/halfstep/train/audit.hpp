@@ -136,13 +136,15 @@ template <class P, class D>
 void count_updates(const Parameter<P, D>& parameter, double rate, std::pair<double, double>& counts) {
   if (!parameter.has_gradient()) return;
   const auto gradient = parameter.gradient();
-  for_each_piece<double, P>(*Access::state(parameter), [&](Index first, const std::vector<double>& weights) {
+  const Index first = 0;
+  const auto weights = read_values<double>(*Access::state(parameter));
+  {
     for (Index i = 0; i < std::ssize(weights); ++i) {
       if (!(std::abs(gradient[first + i]) > 1e-8)) continue;
       const double moved = weights[i] - std::copysign(rate, gradient[first + i]);
       ++counts.second, counts.first += convert<double>(convert<typename P::master>(moved)) == weights[i] ? 1 : 0;
     }
-  });
+  }
 }
 
 }  // namespace detail
@@ -157,27 +159,13 @@ Audit audit(const Context<D>& context, Model& model, Twin&& twin, const MakeLoss
   Audit result;
   bool scaled = false, stochastic = false;
   int digits = NumberTraits<double>::digits + 1;
-  std::map<std::string, std::pair<const ParameterState*, std::vector<float> (*)(const ParameterState&, Index, Index)>>
-      originals;
   for_each_parameter(model, [&]<class P>(const std::string& path, Parameter<P, D>& parameter) {
-    originals[path] = {Access::state(parameter).get(), &read_piece<float, P>};
     require(!parameter.has_gradient(), "audit: '", path, "' holds a gradient; call it between steps");
     scaled |= narrow_range<P>, stochastic |= P::rounding == Rounding::stochastic;
     if (NumberTraits<typename P::compute>::digits < digits)
       digits = NumberTraits<typename P::compute>::digits, result.precision = precision_name<P>();
   });
-  for_each_parameter(twin, [&]<class P>(const std::string& path, Parameter<P, D>& parameter) {
-    const auto [original, read] = originals[path];
-    require(original && original->shape == parameter.shape(), "audit: the model has no '", path,
-            "' of the twin's shape, ", parameter.shape());
-    original->runtime();
-    Access::state(parameter)->path = path;
-    parameter.set_frozen(original->frozen);
-    write_values<P, D>(*Access::state(parameter), runtime, [from = original, copy = read](Index first, auto piece) {
-      const std::vector<float> values = copy(*from, first, std::ssize(piece));
-      std::copy(values.begin(), values.end(), piece.begin());
-    });
-  });
+  copy_parameters(parameters_of<Use::values>(model), parameters_of<Use::values>(twin), runtime, "audit");
 
   const Recomputing never(runtime, false);
   const Passes passes = [&](Scaler& scaler) { scaler.backward(loss(model)); };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/autograd/walk.hpp>
+#include <halfstep/autograd/parameter_list.hpp>
 #include <halfstep/io/checkpoint_folder.hpp>
 #include <halfstep/train/callbacks.hpp>
 #include <halfstep/train/goal.hpp>
@@ -56,22 +56,22 @@ class Checkpoints : public detail::RunKeeper {
  public:
   template <class Model>
   Checkpoints(Model& model, const std::filesystem::path& folder, const CheckpointOptions& options = {})
+      : Checkpoints(detail::parameters_of<detail::Use::checkpoints>(model), folder, options) {}
+  Checkpoints(const detail::ParameterList& parameters, const std::filesystem::path& folder,
+              const CheckpointOptions& options = {})
       : folder_(folder), options_(options) {
     detail::require(options.every >= 0 && options.every_seconds > 0 && options.keep > 0,
                     "Checkpoints: `every` must not be negative, and every_seconds and keep must be positive");
     detail::require(options.resume || folder_.steps().empty(), folder.string(),
                     " holds checkpoints; resume from them, or remove it");
-    for_each_parameter(model, [&](const std::string& /*path*/, auto& parameter) {
-      if (parameter.initialized() && detail::Access::state(parameter)->runtime().options.replicas.rank() == 0)
-        folder_.reserve();
-    });
+    for (const auto& parameter : parameters) {
+      if (parameter.initialized() && parameter.state->runtime().options.replicas.rank() == 0) folder_.reserve();
+    }
     if (options.best) record_.emplace("Checkpoints", *options.best, 0);
-    visit_model_ = [&model](const State& state) {
-      std::set<std::string> precisions;
-      for_each_parameter(model, [&]<class P, class D>(const std::string& path, Parameter<P, D>& parameter) {
-        detail::visit_parameter<P, D>(state, path, detail::Access::state(parameter));
-        if (!detail::is_running<P>) precisions.insert(precision_name<P>());
-      });
+    visit_model_ = [parameters](const State& state) {
+      for (const auto& parameter : parameters) detail::visit_parameter(state, parameter);
+      auto precisions = detail::precisions_of(parameters);
+      std::sort(precisions.begin(), precisions.end());
       detail::StateOf{state}.circumstance("precision", detail::joined({precisions.begin(), precisions.end()}, " and "));
     };
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/autograd/walk.hpp>
+#include <halfstep/autograd/parameter_list.hpp>
 #include <halfstep/train/callbacks.hpp>
 #include <halfstep/train/goal.hpp>
 
@@ -21,12 +21,12 @@ class EarlyStopping {
  public:
   template <class Model>
   EarlyStopping(Model& model, Goal goal, const EarlyStoppingOptions& options = {})
+      : EarlyStopping(detail::parameters_of<detail::Use::values>(model), std::move(goal), options) {}
+  EarlyStopping(const detail::ParameterList& parameters, Goal goal, const EarlyStoppingOptions& options = {})
       : record_("EarlyStopping", std::move(goal), options.min_change), patience_(options.patience) {
     detail::require(patience_ > 0, "EarlyStopping: the patience must be positive, but is ", patience_);
-    for_each_parameter(model, [&]<class P, class D>(const std::string& path, Parameter<P, D>& parameter) {
-      copies_.push_back(
-          {path, detail::Access::state(parameter), &copy_of<P>, &write<P, D>, sizeof(typename P::accumulator)});
-    });
+    for (const auto& parameter : parameters)
+      copies_.push_back({parameter.path, parameter.state, parameter.type().accumulator_bytes});
   }
 
   void on_evaluation(const Progress& progress) {
@@ -67,7 +67,7 @@ class EarlyStopping {
   /// Does nothing before the first best value. An optimizer's moments stay as they are.
   void restore() const {
     for (const Copy& copy : copies_) {
-      if (copy.values && copy.version != copy.parameter->version) copy.put(*copy.parameter, copy.values);
+      if (copy.values && copy.version != copy.parameter->version) detail::write_doubles(*copy.parameter, copy.values);
     }
   }
 
@@ -102,16 +102,13 @@ class EarlyStopping {
   struct Copy {
     std::string path;
     std::shared_ptr<detail::ParameterState> parameter;
-    Values (*get)(const detail::ParameterState&);
-    void (*put)(detail::ParameterState&, const Values&);
     Index value_bytes;
     Values values{};
     std::uint64_t version = 0;
 
-    void take() { values = nullptr, values = get(*parameter), version = parameter->version; }
+    void take() { values = nullptr, values = copy_of(*parameter), version = parameter->version; }
   };
 
-  template <class P>
   static Values copy_of(const detail::ParameterState& state) {
     if (!state.master && state.has_source()) {
       return [source = state.source](Index first, std::span<double> piece) {
@@ -120,7 +117,8 @@ class EarlyStopping {
         std::copy(values.begin(), values.end(), piece.begin());
       };
     }
-    return held(detail::read_values<typename P::accumulator, P>(state));
+    return state.type->accumulator_bytes == 8 ? held(detail::read_values<double>(state))
+                                              : held(detail::read_values<float>(state));
   }
 
   template <class T>
@@ -136,11 +134,6 @@ class EarlyStopping {
     return [values = std::make_shared<std::vector<T>>(std::move(all))](Index first, std::span<double> piece) {
       std::copy_n(values->begin() + first, piece.size(), piece.begin());
     };
-  }
-
-  template <class P, class D>
-  static void write(detail::ParameterState& state, const Values& values) {
-    detail::write_doubles<P, D>(state, state.runtime(), values);
   }
 
   detail::Record record_;

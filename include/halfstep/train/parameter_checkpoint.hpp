@@ -1,22 +1,18 @@
 #pragma once
 
-#include <halfstep/ops/embedding.hpp>
+#include <halfstep/autograd/parameter_list.hpp>
 #include <halfstep/tensor/state.hpp>
 
 // What a checkpoint keeps of one parameter.
 namespace halfstep::detail {
 
-template <class P>
-LazyTensor lazy_weights(const std::shared_ptr<ParameterState>& parameter) {
+inline LazyTensor lazy_weights(const std::shared_ptr<ParameterState>& parameter) {
   // A table's rows are stored as they are, with the updates that they have yet to get.
   if (parameter->master && !parameter->shard)
-    return lazy_copy(parameter->master, parameter->shape, sizeof(typename P::master));
+    return lazy_copy(parameter->master, parameter->shape, parameter->type->master_bytes);
   return {{parameter->shape.begin(), parameter->shape.end()},
-          sizeof(typename P::master),
-          [parameter](Index first, std::span<double> piece) {
-            const std::vector<double> values = read_piece<double, P>(*parameter, first, std::ssize(piece));
-            std::copy(values.begin(), values.end(), piece.begin());
-          }};
+          parameter->type->master_bytes,
+          [parameter](Index first, std::span<double> piece) { read_piece(*parameter, first, piece); }};
 }
 
 /// Either may have been rounded for a policy with bfloat16 masters.
@@ -33,12 +29,12 @@ inline bool same_values(const LazyTensor& stored, const LazyTensor& own) {
   return same;
 }
 
-template <class P, class D>
-[[gnu::cold]] void visit_parameter(const State& state, const std::string& path,
-                                   const std::shared_ptr<ParameterState>& parameter) {
+[[gnu::cold]] inline void visit_parameter(const State& state, const NamedParameter& named) {
+  const std::string& path = named.path;
+  const auto& parameter = named.state;
   Runtime& runtime = parameter->runtime();
   state.setting("model." + path, message(parameter->shape, parameter->frozen ? ", frozen" : ""));
-  const LazyTensor own = lazy_weights<P>(parameter), stored = StateOf{state}.tensor("weights." + path, own);
+  const LazyTensor own = lazy_weights(parameter), stored = StateOf{state}.tensor("weights." + path, own);
   if (state.restoring()) {
     require_shape(stored, parameter->shape, path);
     // Every rank needs the master of a table whose rows have to catch up.
@@ -46,11 +42,11 @@ template <class P, class D>
     state("gradient_rows." + path, stored_rows);
     if (stored_rows > 0) parameter->shard = nullptr;
     // A frozen parameter that is left alone stays as it was loaded, which adapters need.
-    if (!parameter->frozen || !same_values(stored, own)) write_doubles<P, D>(*parameter, runtime, stored.read);
+    if (!parameter->frozen || !same_values(stored, own)) write_doubles(*parameter, stored.read);
     parameter->clear_gradient();
     parameter->by_rows.reset();
   }
-  if constexpr (!is_running<P>) {
+  if (!parameter->statistic) {
     if (parameter->shape.rank() == 0 || parameter->frozen) return;
     // The room for a gradient's rows decides how the norm's sum is cut up, and so its last bit.
     Index rows = parameter->by_rows ? parameter->by_rows->gradient.capacity : parameter->dense ? -1 : 0;
@@ -60,8 +56,9 @@ template <class P, class D>
     if (rows <= 0) return;
     rows = least(rows, parameter->shape[0]);
     parameter->gradient = nullptr;
-    const Buffer<typename P::accumulator> room(runtime, rows * parameter->width(), Purpose::gradients);
-    parameter->by_rows = {&row_kernels<P, D>,
+    const Buffer<std::byte> room(runtime, rows * parameter->width() * parameter->type->accumulator_bytes,
+                                 Purpose::gradients);
+    parameter->by_rows = {named.row_kernels,
                           {room.allocation(), rows, 0, {}, std::vector<std::int32_t>(parameter->shape[0], -1)}};
   }
 }
