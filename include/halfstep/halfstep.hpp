@@ -23,6 +23,7 @@ HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/ops/arithmetic.hpp>
 #include <halfstep/ops/custom.hpp>
 #include <halfstep/ops/losses.hpp>
+#include <halfstep/ops/pixels.hpp>
 #include <halfstep/ops/reduce.hpp>
 #include <halfstep/ops/softmax.hpp>
 #include <halfstep/ops/token_batch.hpp>

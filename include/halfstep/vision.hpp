@@ -7,4 +7,5 @@ HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/files.hpp>
 #include <halfstep/models/conv_net/pretrained_images.hpp>
 #include <halfstep/vision/decode.hpp>
+#include <halfstep/vision/pixels.hpp>
 HALFSTEP_END_LIBRARY

@@ -13,6 +13,7 @@
 #include <halfstep/backend/kernels/gemm.hpp>
 #include <halfstep/backend/kernels/layer_norm.hpp>
 #include <halfstep/backend/kernels/loss.hpp>
+#include <halfstep/backend/kernels/pixels.hpp>
 #include <halfstep/backend/kernels/rank_moments.hpp>
 #include <halfstep/backend/kernels/reduce.hpp>
 #include <halfstep/backend/kernels/relative_attention.hpp>
@@ -37,7 +38,7 @@ using All =
          Sum<T, A>, Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>, MeanPool<T>, Convert<T, T>, Convert<T, A>,
          Convert<A, T>, Convert<A, A>, Convert<T, float>, Convert<float, T>, CrossEntropy<T>, ElementLoss<T>, AddLoss,
          CheckNorm, Decide, GradientSquares<A>, Update<P>, CatchUp<P>, LogUpdate<A>, ChangeSquares<P>, ApplyTrust,
-         CheckStaged<A>, Commit<A>, RankMoments<A>>;
+         CheckStaged<A>, Commit<A>, RankMoments<A>, LookUpPixels<T>>;
 
 /// Those that a GPU provides too.
 template <class P, class T = typename P::compute>
