@@ -1,5 +1,6 @@
 // usage: records write FOLDER | records read FOLDER THREADS. For compare/data.py.
 // Writes BERT's inputs as shards in each compression, or times the opening and parsing of the plain ones.
+#include <halfstep/io/data_file.hpp>
 #include <halfstep/io/tfrecord.hpp>
 
 #include <chrono>

@@ -1,5 +1,8 @@
 // Turns one of Google's original BERT releases, or a checkpoint of its scripts, into a Hugging Face model folder.
+#include <halfstep/io/json.hpp>
+#include <halfstep/io/model_files.hpp>
 #include <halfstep/io/safetensors.hpp>
+#include <halfstep/io/strings.hpp>
 #include <halfstep/io/tf_checkpoint.hpp>
 
 #include <iostream>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <halfstep/models/conv_net/transformers_image_config.hpp>
+
 #include "../support/classes.hpp"
 #include "../support/recipe.hpp"
 #include "image_set.hpp"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/io/record_shard.hpp>
 #include <halfstep/io/strings.hpp>
 #include <halfstep/io/tfrecord.hpp>
 

@@ -1,5 +1,6 @@
 // A libFuzzer target for each parser, chosen by HALFSTEP_FUZZ. Any input may be refused, but only with our own Error.
 #include <halfstep/io/checkpoint_files.hpp>
+#include <halfstep/io/record_shard.hpp>
 #include <halfstep/io/safetensors.hpp>
 #include <halfstep/io/table.hpp>
 #include <halfstep/io/tf_checkpoint.hpp>
@@ -7,6 +8,7 @@
 #include <halfstep/models/conv_net/transformers_image_config.hpp>
 #include <halfstep/text/tokenizer.hpp>
 #include <halfstep/vision/decode.hpp>
+#include <halfstep/vision/orientation.hpp>
 
 #include <fstream>
 

@@ -1,5 +1,6 @@
 #include <doctest/doctest.h>
 #include <halfstep/hub/hub.hpp>
+#include <halfstep/hub/sha.hpp>
 #include <hub/mock_server.hpp>
 #include <support/files.hpp>
 
@@ -19,7 +20,14 @@ namespace {
 namespace fs = std::filesystem;
 using halfstep::fetch_model;
 using halfstep::NetworkError;
+using halfstep::detail::Sha;
 using namespace halfstep::test;
+
+std::string hash(Sha::Kind kind, const std::string& bytes) {
+  Sha sha(kind);
+  for (std::size_t at = 0; at < bytes.size(); at += 100) sha.add(std::string_view(bytes).substr(at, 100));
+  return sha.hex();
+}
 
 /// Changes variables until it is destroyed.
 class Environment {
@@ -55,7 +63,11 @@ struct HubState {
   MockServer::Handler hub_override;
   MockServer::Handler storage_override;
 
-  static std::string etag(const std::string& contents) { return std::to_string(std::hash<std::string>()(contents)); }
+  /// Git's hash for JSON and the vocabulary, and SHA-256 for the weights.
+  static std::string etag(const std::string& contents) {
+    if (!contents.starts_with('{') && !contents.starts_with('[')) return hash(Sha::Kind::sha256, contents);
+    return hash(Sha::Kind::sha1, "blob " + std::to_string(contents.size()) + '\0' + contents);
+  }
   static std::string file_of(const Request& request) { return request.target.substr(request.target.rfind('/') + 1); }
 
   std::string from_hub(const Request& request, const std::string& storage_url) const {
@@ -212,7 +224,7 @@ TEST_CASE_FIXTURE(Hub, "without the hub only a complete cached model is used, an
   }
 }
 
-TEST_CASE_FIXTURE(Hub, "a partial download is never kept") {
+TEST_CASE_FIXTURE(Hub, "a partial or damaged download is never kept") {
   MockServer::Handler broken;
   SUBCASE("cut off") {
     broken = [](const Request&) { return "HTTP/1.1 200 OK\r\nContent-Length: 11\r\n\r\nthe we"; };
@@ -222,6 +234,9 @@ TEST_CASE_FIXTURE(Hub, "a partial download is never kept") {
   }
   SUBCASE("long") {
     broken = [](const Request& request) { return reply(request, 200, "", "the weights and more"); };
+  }
+  SUBCASE("other bytes") {
+    broken = [](const Request& request) { return reply(request, 200, "", "the wrights"); };
   }
   const std::string blob = HubState::etag("the weights");
   write_file(cache / "blobs" / (blob + ".of-a-killed-process.incomplete"), "the");
@@ -315,6 +330,75 @@ TEST_CASE_FIXTURE(Hub, "folders and wrong names are told apart") {
   CHECK_ERROR(fetch("owner/typo"), "owner/typo is neither a folder nor a model", "401");
   hub_answers(403, "X-Error-Code: GatedRepo\r\n");
   CHECK_ERROR(fetch(), "owner/model is gated", "HF_TOKEN");
+}
+
+TEST_CASE("SHA-1 and SHA-256 give the standard's examples") {
+  const std::string two_blocks = "abcdbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq";
+  const std::string million(1'000'000, 'a');
+  CHECK(hash(Sha::Kind::sha1, "abc") == "a9993e364706816aba3e25717850c26c9cd0d89d");
+  CHECK(hash(Sha::Kind::sha256, "abc") == "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+  CHECK(hash(Sha::Kind::sha1, two_blocks) == "84983e441c3bd26ebaae4aa1f95129e5e54670f1");
+  CHECK(hash(Sha::Kind::sha256, two_blocks) == "248d6a61d20638b8e5c026930c3e6039a33ce45964ff2167f6ecedd419db06c1");
+  CHECK(hash(Sha::Kind::sha1, million) == "34aa973cd4c4daa4f61eeb2bdbad27316534016f");
+  CHECK(hash(Sha::Kind::sha256, million) == "cdc76e5c9914fb9281a1c7e284d73e67f1809a48a497200e046d39ccc7112cd0");
+}
+
+TEST_CASE_FIXTURE(Hub, "a small file is checked against Git's hash, and a storage's own etag is not taken for a hash") {
+  hub_answers([files = state, url = storage.url()](const Request& request) {
+    const bool damaged = request.method == "GET" && request.target == "/api/vocab.txt";
+    return damaged ? reply(request, 200, "", "[ANK]\n") : files.from_hub(request, url);
+  });
+  CHECK_ERROR(fetch(), "vocab.txt arrived damaged");
+  change([&] {
+    state.storage_override = [](const Request& request) {
+      return reply(request, 200, "ETag: " + std::string(64, 'f') + "\r\n", "the weights");
+    };
+  });
+  hub_answers([files = HubState(), url = storage.url()](const Request& request) {
+    if (!request.target.ends_with("/model.safetensors")) return files.from_hub(request, url);
+    return reply(request, 302, "X-Repo-Commit: " + files.commit + "\r\nLocation: " + url + "/weights\r\n");
+  });
+  CHECK(read_file(fetch() / "model.safetensors") == "the weights");
+}
+
+TEST_CASE_FIXTURE(Hub, "a 404 is remembered only if the hub itself says that there is no such file") {
+  hub_answers([files = state, url = storage.url()](const Request& request) {
+    return request.target.ends_with("/tokenizer_config.json") ? reply(request, 404, "") : files.from_hub(request, url);
+  });
+  fetch();
+  CHECK_FALSE(fs::exists(cache / ".no_exist" / state.commit / "tokenizer_config.json"));
+  lose_network();
+  CHECK_ERROR(fetch(), "lacks tokenizer_config.json");
+}
+
+TEST_CASE_FIXTURE(Hub, "an adapter is fetched with the weights beside it, or with the base model that it names") {
+  const std::string base_commit = state.commit;
+  const fs::path base = fetch();
+  change([&] {
+    state.commit = std::string(40, 'b');
+    state.files["adapter_config.json"] =
+        R"({"base_model_name_or_path": "old/name", "revision": ")" + base_commit + "\"}";
+    state.files["adapter_model.safetensors"] = "the adapter";
+  });
+  const fs::path both = fetch();
+  CHECK(read_file(both / "adapter_model.safetensors") == "the adapter");
+  CHECK(halfstep::detail::locate_model(both).weights == both);
+
+  HubState adapter = state;
+  adapter.commit = std::string(40, 'c');
+  std::erase_if(adapter.files, [](const auto& file) { return !file.first.starts_with("adapter"); });
+  hub_answers([adapter, url = storage.url(), base_commit](const Request& request) {
+    const bool of_base = request.target.find(base_commit) != std::string::npos ||
+                         (request.target.starts_with("/api/") && !adapter.files.contains(HubState::file_of(request)));
+    return of_base ? HubState().from_hub(request, url) : adapter.from_hub(request, url);
+  });
+  const fs::path alone = fetch();
+  lose_network();
+  CHECK(fetch() == alone);
+  const auto places = halfstep::detail::locate_model(alone);
+  CHECK(places.adapter == alone);
+  CHECK(places.weights == cache.parent_path() / "models--old--name/snapshots" / base.filename());
+  CHECK(read_file(places.weights / "model.safetensors") == "the weights");
 }
 
 }  // namespace

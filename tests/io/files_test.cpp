@@ -189,4 +189,21 @@ TEST_CASE("a failed write leaves the old weights and nothing else") {
   CHECK(count_files(folder.path()) == 1);
 }
 
+TEST_CASE("a file never takes the number of a closed standard stream") {
+  const TemporaryFolder folder;
+  const int kept = ::dup(STDIN_FILENO);
+  ::close(STDIN_FILENO);
+  CHECK(detail::Descriptor(folder / "file", O_WRONLY | O_CREAT).get() > STDERR_FILENO);
+  ::dup2(kept, STDIN_FILENO);
+  ::close(kept);
+}
+
+TEST_CASE("a replaced file keeps its permissions") {
+  const TemporaryFolder folder;
+  write_file(folder / "file", "old");
+  fs::permissions(folder / "file", fs::perms{0640});
+  detail::write_file(folder / "file", "new");
+  CHECK(fs::status(folder / "file").permissions() == fs::perms{0640});
+}
+
 }  // namespace

@@ -1,4 +1,5 @@
 #include <doctest/doctest.h>
+#include <halfstep/io/csv_parser.hpp>
 #include <halfstep/io/table.hpp>
 #include <support/files.hpp>
 

@@ -1,4 +1,5 @@
 // The files in tests/data/tensorflow were written by TensorFlow.
+#include <halfstep/io/record_shard.hpp>
 #include <halfstep/io/tf_checkpoint.hpp>
 #include <halfstep/io/tfrecord.hpp>
 #include <support/files.hpp>
@@ -139,6 +140,23 @@ TEST_CASE("other projects' records have their published counts and sums" * docte
   CHECK(count_and_sum("tapas_classification_examples.tfrecords", "input_ids") == Pair{10, 15'006'617});
   CHECK(count_and_sum("tapas_classification_examples.tfrecords", "input_mask") == Pair{10, 2660});
   CHECK(count_and_sum("deepconsensus_eval.tfrecord.gz", "ccs_base_quality_scores") == Pair{65, 64'560});
+}
+
+TEST_CASE("a writer that goes out of scope keeps its records, unless an exception has cut them short") {
+  const TemporaryFolder folder;
+  const std::vector<TfExample> examples = mixed_examples();
+  {
+    TfRecordWriter writer(folder / "records", {.compression = Compression::gzip});
+    for (const TfExample& example : examples) writer.write(example);
+  }
+  const auto fail_halfway = [&] {
+    TfRecordWriter writer(folder / "records");
+    writer.write(examples[0]);
+    detail::fail("halfway");
+  };
+  CHECK_ERROR(fail_halfway(), "halfway");
+  CHECK(TfRecords({(folder / "records").string()}).size() == std::ssize(examples));
+  CHECK(detail::names_in(folder.path()).size() == 1);
 }
 
 }  // namespace halfstep::test::tfrecord_cases

@@ -1,4 +1,7 @@
+#include <halfstep/io/json.hpp>
+#include <halfstep/io/safetensors.hpp>
 #include <halfstep/models/conv_net/pretrained_images.hpp>
+#include <halfstep/models/conv_net/timm_config.hpp>
 #include <support/device.hpp>
 
 namespace halfstep::test::conv_net_cases {
@@ -127,6 +130,8 @@ TEST_CASE("a saved folder loads with its labels and preprocessing, and other lab
     const auto context = make_context();
     ImageConfig config = small_config(name);
     config.labels = {"cat", "<b>", "étoile"};
+    config.problem = Problem::multi_label;
+    config.task_settings = {{"flip", "no"}};
     config.preprocessing.size = name == "hf_resnet" ? 400 : config.preprocessing.size;
     ImageClassifier<Fp16, D> model(config);
     context.initialize(model);
@@ -135,6 +140,7 @@ TEST_CASE("a saved folder loads with its labels and preprocessing, and other lab
 
     ImageConfig stored = read_image_config(folder.path());
     CHECK(stored.labels == config.labels);
+    CHECK((stored.problem == config.problem && stored.task_settings == config.task_settings));
     CHECK(stored.preprocessing.resized() == config.preprocessing.resized());
     stored.preprocessing.crop_share = config.preprocessing.crop_share;
     CHECK(stored.preprocessing == config.preprocessing);
@@ -142,6 +148,14 @@ TEST_CASE("a saved folder loads with its labels and preprocessing, and other lab
     const LoadReport report = load_pretrained(context, same, folder.path());
     CHECK((report.fresh.empty() && report.unused.empty()));
     CHECK(weights_of(same) == weights_of(model));
+
+    std::swap(stored.labels[0], stored.labels[2]);
+    ImageClassifier<Fp32, D> swapped(stored);
+    CHECK(load_pretrained(context, swapped, folder.path()).fresh.empty());
+    const auto bias = [](auto& classifier) {
+      return detail::read_values<float>(*detail::parameters_of<detail::Use::values>(classifier).back().state);
+    };
+    CHECK(bias(swapped) == std::vector{bias(same)[2], bias(same)[1], bias(same)[0]});
 
     stored.labels[1] = "dog";
     ImageClassifier<Fp32, D> other(stored);

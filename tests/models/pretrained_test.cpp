@@ -1,3 +1,5 @@
+#include <halfstep/io/json.hpp>
+#include <halfstep/io/safetensors.hpp>
 #include <halfstep/text.hpp>
 #include <support/device.hpp>
 
@@ -298,6 +300,112 @@ TEST_CASE("many threads predict with one model") {
   }
   for (auto& thread : threads) thread.join();
   CHECK(right == 40);
+}
+
+TEST_CASE("a folder records its length, its pairs and its task, and inference follows them") {
+  const TemporaryFolder folder;
+  const auto tokenizer = Tokenizer::load(data_path("tiny-bert"));
+  BertConfig config = read_bert_config(data_path("tiny-bert"));
+  CHECK((config.max_length == 0 && !config.pairs && config.task_settings.empty()));
+  config.max_length = 7;
+  config.pairs = true;
+  config.task_settings = {{"pair_column", "réponse"}};
+  BertClassifier<Fp32> model(config);
+  load_pretrained(make_context(), model, data_path("tiny-bert"));
+  save_pretrained(model, tokenizer, folder.path());
+
+  const BertConfig stored = read_bert_config(folder.path());
+  CHECK((stored.max_length == 7 && stored.pairs && stored.task_settings == config.task_settings));
+  const auto settings = detail::read_json(folder / "tokenizer_config.json");
+  CHECK(settings["model_max_length"] == 7);
+  CHECK(settings["model_input_names"] == detail::Json::array({"input_ids", "token_type_ids", "attention_mask"}));
+  const std::vector<std::string> firsts{"a b c d e"};
+  const std::vector<std::string> seconds{"f g h i"};
+  const TextClassifier<Fp32> classifier(folder.path().string());
+  const std::string original = data_path("tiny-bert").string();
+  CHECK(classifier(firsts, seconds).values ==
+        TextClassifier<Fp32>(original, {.max_length = 7})(firsts, seconds).values);
+  CHECK(classifier(firsts, seconds).values != TextClassifier<Fp32>(original)(firsts, seconds).values);
+  CHECK_ERROR(classifier(firsts), "pairs");
+}
+
+TEST_CASE("a saved model leaves nothing of the one before it, and no wider permissions") {
+  const Variant folder;
+  for (const char* name : {"adapter_config.json", "adapter_model.safetensors", "model.safetensors.index.json",
+                           "model-00001-of-00002.safetensors", "pytorch_model.bin", "added_tokens.json", "merges.txt",
+                           "preprocessor_config.json", "notes.txt"}) {
+    write_file(folder / name, "{}");
+  }
+  const auto own = fs::perms::owner_read | fs::perms::owner_write;
+  fs::permissions(folder / "model.safetensors", own);
+  BertClassifier<Fp32> model(read_bert_config(data_path("tiny-roberta")));
+  load_pretrained(make_context(), model, data_path("tiny-roberta"));
+  save_pretrained(model, Tokenizer::load(data_path("tiny-roberta")), folder.path());
+  CHECK(detail::names_in(folder.path()) == std::vector<std::string>{"config.json", "model.safetensors", "notes.txt",
+                                                                    "tokenizer.json", "tokenizer_config.json"});
+  CHECK(fs::status(folder / "model.safetensors").permissions() == own);
+  CHECK(load(folder.path()).first == weights_of(model));
+  // RoBERTa has a single token type.
+  CHECK(detail::read_json(folder / "tokenizer_config.json")["model_input_names"].size() == 2);
+}
+
+TEST_CASE("a head is kept for its labels in another order, and for others on request") {
+  const auto context = make_context();
+  const auto logits = [&](const BertConfig& config, const LoadOptions& options) {
+    BertClassifier<Fp32> model(config);
+    CHECK(load_pretrained(context, model, data_path("tiny-bert"), options).fresh.empty());
+    const auto mode = context.evaluation();
+    return model(TokenBatch(context, {{2, 5, 6, 3}})).to_vector();
+  };
+  BertConfig config = read_bert_config(data_path("tiny-bert"));
+  const auto stored = logits(config, {});
+  std::rotate(config.labels.begin(), config.labels.begin() + 1, config.labels.end());
+  CHECK(relative_error(logits(config, {}), Values{stored[1], stored[2], stored[3], stored[4], stored[0]}) <=
+        bound<Fp32>(0));
+  config.labels = {"other", "fourth"};
+  config.problem = Problem::multi_label;
+  CHECK(relative_error(logits(config, {.head_rows = {-1, 3}}), Values{0, stored[3]}) <= bound<Fp32>(0));
+  CHECK_ERROR(logits(config, {.head_rows = {0}}), "1 entries", "2 outputs");
+  CHECK_ERROR(logits(config, {.head_rows = {0, 5}}), "has 5", "5 outputs");
+}
+
+TEST_CASE("a head is found whatever class a folder names, unless that has another task") {
+  const Variant variant;
+  for (const char* name : {"BertForMultiLabelSequenceClassification", "BertForMaskedLM"}) {
+    variant.set("architectures", {name});
+    CHECK(read_bert_config(variant.path()).labels == read_bert_config(data_path("tiny-bert")).labels);
+  }
+  variant.set("architectures", {"BertForTokenClassification"});
+  CHECK(read_bert_config(variant.path()).labels.empty());
+  variant.set("architectures", {"BertForSequenceClassification"});
+  variant.set("id2label", {{"0", 7}, {"1", 8}});
+  CHECK(read_bert_config(variant.path()).labels == std::vector<std::string>{"7", "8"});
+  variant.set("id2label", nullptr);
+  variant.set("num_labels", 1);
+  // The pipeline of transformers takes the sigmoid of a single output.
+  CHECK(read_bert_config(variant.path()).problem == Problem::multi_label);
+  variant.set("problem_type", "regression");
+  CHECK(read_bert_config(variant.path()).problem == Problem::regression);
+}
+
+TEST_CASE("a regression keeps its digits in 16 bits") {
+  const TemporaryFolder folder;
+  const auto context = make_context();
+  const auto tokenizer = Tokenizer::load(data_path("tiny-bert"));
+  BertConfig config = read_bert_config(data_path("tiny-bert"));
+  config.problem = Problem::regression;
+  BertClassifier<Bf16> model(config);
+  load_pretrained(context, model, data_path("tiny-bert"), {.head_rows = {0, 1, 2, 3, 4}});
+  for_each_parameter(model, [](const std::string& path, auto& parameter) {
+    if (path == "classifier.bias") parameter.assign({2005, 2005, 2005, 2011, 2011});
+  });
+  save_pretrained(model, tokenizer, folder.path());
+  const std::vector<std::string> texts{"a b", "c"};
+  const auto exact = TextClassifier<Fp32>(folder.path().string())(texts).values;
+  const auto narrow = TextClassifier<Bf16>(folder.path().string())(texts).values;
+  // Rounded to bf16, the years would be out by up to 4.
+  for (std::size_t i = 0; i < exact.size(); ++i) CHECK(std::abs(narrow[i] - exact[i]) < 0.1);
+  CHECK(predict(context, model, TextDataset(tokenizer.encode_batch(texts))).values == narrow);
 }
 
 }  // namespace halfstep::test::pretrained_cases

@@ -1,4 +1,8 @@
+#include <halfstep/hub/hub.hpp>
 #include <halfstep/io/adapter.hpp>
+#include <halfstep/io/json.hpp>
+#include <halfstep/io/model_files.hpp>
+#include <halfstep/io/safetensors.hpp>
 #include <halfstep/models/bert/pretrained.hpp>
 #include <support/device.hpp>
 
@@ -18,6 +22,17 @@ struct Adapted {
   Activation<P, D> logits() const { return model(TokenBatch(context, {{2, 9, 30, 7, 3}})); }
 };
 
+/// Only the adapters of a model.
+template <class Model>
+struct Adapters {
+  Model& model;
+  void visit(auto&& f) {
+    for_each_parameter(model, [&](const std::string& path, auto& parameter) {
+      if (detail::is_adapter_weight(path)) f(path, parameter);
+    });
+  }
+};
+
 // As for the model alone, with three more stored values in each of four adapters.
 template <class P>
 const double forward_bound = std::sqrt(22.0 + 12) * bound<P>(1, 8);
@@ -31,7 +46,7 @@ TEST_CASE_TEMPLATE("PEFT's adapter gives PEFT's logits and gradients, and the sa
   const auto logits = tiny.logits();
   CHECK(relative_error(logits.to_vector(), reference("lora", "logits").values) <= forward_bound<P>);
   StaticScaler(1024).backward(cross_entropy(logits, {1}));
-  detail::AdapterView<BertClassifier<P, D>> adapters{tiny.model, detail::is_adapter_weight};
+  Adapters<BertClassifier<P, D>> adapters{tiny.model};
   CHECK(relative_error(gradients_of(adapters), reference("lora", "gradients").values) <=
         std::sqrt(2.0) * forward_bound<P>);
   merge_lora(tiny.model);
@@ -122,6 +137,62 @@ TEST_CASE("what would lose an adapter or misplace one is an error") {
   CHECK_ERROR(save_pretrained(tiny.model, Tokenizer::load(data_path("tiny-distilbert")), folder.path()), "merge_lora");
   add_lora(tiny.model, {.match = {"classifier"}});
   CHECK_ERROR(save_adapter(tiny.model, "", folder.path()), "one folder holds one setting");
+}
+
+TEST_CASE("a folder with PEFT's adapter loads with it merged, beside the weights or alone") {
+  const TemporaryFolder folder;
+  std::filesystem::copy(data_path("tiny-adapter"), folder.path());
+  SUBCASE("beside the weights") { std::filesystem::copy(data_path("tiny-distilbert"), folder.path()); }
+  SUBCASE("alone") {
+    CHECK_ERROR(read_bert_config(folder / "absent"), "absent/config.json");
+    detail::Json settings = detail::read_json(folder / detail::adapter_settings);
+    settings["base_model_name_or_path"] = "./absent";
+    write_file(folder / detail::adapter_settings, settings.dump());
+    CHECK_ERROR(fetch_model(folder.path()), "base_model_name_or_path", "./absent");
+    settings["base_model_name_or_path"] = data_path("tiny-distilbert");
+    write_file(folder / detail::adapter_settings, settings.dump());
+  }
+  CHECK(fetch_model(folder.path()) == folder.path());
+  CHECK(Tokenizer::load(folder.path()).encode("a b") == Tokenizer::load(data_path("tiny-distilbert")).encode("a b"));
+  Adapted<Fp32> tiny;
+  const LoadReport report = load_pretrained(tiny.context, tiny.model, folder.path());
+  CHECK((report.fresh.empty() && report.unused.empty()));
+  CHECK(read_bert_config(folder.path()).labels == tiny.model.config().labels);
+  CHECK(relative_error(tiny.logits().to_vector(), reference("lora", "logits").values) <= forward_bound<Fp32>);
+
+  // Either would count the adapter twice, or lose it.
+  CHECK_ERROR(load_adapter(tiny.context, tiny.model, folder.path()), "has been merged");
+  add_lora(tiny.model, {.match = {"*.k_lin"}});
+  tiny.context.initialize(tiny.model);
+  CHECK_ERROR(save_adapter(tiny.model, folder.path(), folder / "second"), "has been merged");
+}
+
+TEST_CASE("a saved adapter is a model of its own, with its labels and its length") {
+  const TemporaryFolder folder;
+  const auto context = make_context();
+  BertConfig config = read_bert_config(data_path("tiny-distilbert"));
+  config.labels = {"no", "yes"};
+  config.max_length = 9;
+  BertClassifier<Fp32, D> model(config);
+  add_lora(model, {.match = {"*.v_lin"}, .rank = 2});
+  load_pretrained(context, model, data_path("tiny-distilbert"));
+  for_each_parameter(model, [](const std::string& path, auto& parameter) {
+    if (path.ends_with("lora_B.weight")) parameter.assign(random_values(parameter.shape().elements(), 1));
+  });
+  write_file(folder / "adapter_model.bin", "stale");
+  save_adapter(model, data_path("tiny-distilbert"), folder.path());
+  CHECK_FALSE(std::filesystem::exists(folder / "adapter_model.bin"));
+  merge_lora(model);
+
+  BertClassifier<Fp32, D> loaded(read_bert_config(folder.path()));
+  CHECK(loaded.config().labels == config.labels);
+  CHECK(loaded.config().max_length == 9);
+  CHECK(load_pretrained(context, loaded, folder.path()).fresh.empty());
+  CHECK(relative_error(weights_of(loaded), weights_of(model)) <= bound<Fp32>(2, 0));
+
+  // PEFT's own folders do not name their labels.
+  std::filesystem::remove(folder / detail::adapted_config_file_name);
+  CHECK(read_bert_config(folder.path()).labels == std::vector<std::string>{"LABEL_0", "LABEL_1"});
 }
 
 }  // namespace halfstep::test::lora_cases

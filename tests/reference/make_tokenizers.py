@@ -99,7 +99,7 @@ def cases() -> dict[str, dict[str, Any]]:
     join_spaces = stage("Replace", pattern={"Regex": " {2,}"}, content="▁")
     drop_s = stage("Replace", pattern={"String": "ss"}, content="")
     return {
-        "BERT": folder(stage("WordPiece"), "bert", {}),
+        "BERT": folder(stage("WordPiece"), "bert", {"do_lower_case": True}),
         "RoBERTa": folder(
             stage("BPE"), "roberta", {"mask_token": added("<mask>", lstrip=True) | {"__type": "AddedToken"}}
         ),

@@ -111,6 +111,9 @@ def folders() -> dict[str, dict[str, Any]]:
             config: {"tokenizer_class": "PreTrainedTokenizerFast"},
         },
     }
+    # The vocabulary has capitals, so unlike transformers we would not lower-case unless told to.
+    for files in cases.values():
+        files[config] = {"do_lower_case": True} | files.get(config, {})
     return {name: {"config.json": {"model_type": "bert"}, **files} for name, files in cases.items()}
 
 

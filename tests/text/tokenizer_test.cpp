@@ -1,5 +1,9 @@
 #include <doctest/doctest.h>
+#include <halfstep/io/json.hpp>
+#include <halfstep/io/strings.hpp>
+#include <halfstep/text/stages_json.hpp>
 #include <halfstep/text/tokenizer.hpp>
+#include <halfstep/text/unicode.hpp>
 #include <support/files.hpp>
 
 #include <cstdint>
@@ -453,6 +457,26 @@ TEST_CASE("threads share one tokenizer") {
   auto other = std::async(std::launch::async, always_gives, "¿Qué unaa", "¿ que un ##a ##a");
   CHECK(always_gives("中文 Café", "中 文 cafe"));
   CHECK(other.get());
+}
+
+TEST_CASE("a vocabulary with capitals is cased unless a file says otherwise, and saving records that") {
+  const TemporaryFolder folder;
+  write_file(folder / "vocab.txt", "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nмир\nМир\n");
+  const auto id = [&] { return Tokenizer::load(folder.path()).encode("Мир").ids[1]; };
+  CHECK(id() == 6);
+  SUBCASE("saved") {
+    Tokenizer::load(folder.path()).save(folder.path());
+    CHECK(halfstep::detail::read_json(folder / "tokenizer_config.json")["do_lower_case"] == false);
+    CHECK_FALSE(std::filesystem::exists(folder / "vocab.txt"));
+    CHECK(id() == 6);
+  }
+  SUBCASE("trained in lower case") {
+    write_file(folder / "tokenizer_config.json", R"({"do_lower_case": true})");
+    CHECK(id() == 5);
+    Tokenizer::load(folder.path()).save(folder.path());
+    write_file(folder / "tokenizer_config.json", "{}");
+    CHECK(id() == 5);
+  }
 }
 
 }  // namespace

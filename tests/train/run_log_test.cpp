@@ -1,3 +1,4 @@
+#include <halfstep/io/tfrecord.hpp>
 #include <halfstep/train/run_log.hpp>
 #include <support/files.hpp>
 

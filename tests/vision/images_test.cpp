@@ -1,5 +1,8 @@
+#include <halfstep/models/conv_net/transformers_image_config.hpp>
 #include <halfstep/vision.hpp>
 #include <support/device.hpp>
+
+#include <png.h>
 
 namespace halfstep::test::images_cases {
 namespace {
@@ -20,6 +23,21 @@ std::vector<float> photo_for(const ImageConfig& config) {
       .values;
 }
 
+/// The red of each pixel of a PNG that libpng has written from one row of samples.
+template <class Sample>
+std::vector<int> reds(png_uint_32 format, const std::vector<Sample>& samples) {
+  png_image png{};
+  png.version = PNG_IMAGE_VERSION;
+  png.format = format;
+  png.width = static_cast<png_uint_32>(samples.size()) / PNG_IMAGE_SAMPLE_CHANNELS(format);
+  png.height = 1;
+  std::string bytes(1000, '\0');
+  png_alloc_size_t size = bytes.size();
+  REQUIRE(png_image_write_to_memory(&png, bytes.data(), &size, 0, samples.data(), 0, nullptr) != 0);
+  const Values red = every(3, decode_image(bytes.substr(0, size)).rgb);
+  return {red.begin(), red.end()};
+}
+
 }  // namespace
 
 TEST_CASE("P30: each kind of JPEG and PNG gives Pillow's pixels, upright, whatever its name") {
@@ -32,6 +50,27 @@ TEST_CASE("P30: each kind of JPEG and PNG gives Pillow's pixels, upright, whatev
     ++count;
   }
   CHECK(count == 19);
+}
+
+TEST_CASE("16-bit samples that use only their lower bits keep their contrast") {
+  using Samples = std::vector<std::uint16_t>;
+  CHECK(reds(PNG_FORMAT_LINEAR_Y, Samples{20, 220}) == std::vector{20, 220});
+  CHECK(reds(PNG_FORMAT_LINEAR_Y, Samples{160, 4095}) == std::vector{10, 255});
+  CHECK(reds(PNG_FORMAT_LINEAR_Y, Samples{32768, 32868}) == std::vector{0, 100});
+  CHECK(reds(PNG_FORMAT_LINEAR_Y, Samples{255, 4096}) == std::vector{0, 16});
+  CHECK(reds(PNG_FORMAT_LINEAR_Y, Samples{32768, 32768}) == std::vector{128, 128});
+}
+
+TEST_CASE("a drawing that only alpha holds is laid on a background, and any other picture keeps its colours") {
+  using Samples = std::vector<std::uint8_t>;
+  CHECK(reds(PNG_FORMAT_GA, Samples{0, 0, 0, 255, 0, 51}) == std::vector{255, 0, 204});
+  CHECK(reds(PNG_FORMAT_GA, Samples{255, 0, 255, 255}) == std::vector{0, 255});
+  Samples canvas(16);
+  canvas.insert(canvas.end(), {0, 255, 0, 255, 100, 255});
+  CHECK(reds(PNG_FORMAT_GA, canvas) == std::vector{255, 255, 255, 255, 255, 255, 255, 255, 0, 0, 100});
+  CHECK(reds(PNG_FORMAT_GA, Samples{0, 0, 0, 0, 0, 0, 90, 255}) == std::vector{0, 0, 0, 90});
+  CHECK(reds(PNG_FORMAT_GA, Samples{255, 0, 255, 255, 255, 255, 0, 255}) == std::vector{255, 255, 255, 0});
+  CHECK(reds(PNG_FORMAT_GA, Samples{30, 100, 30, 100}) == std::vector{30, 30});
 }
 
 TEST_CASE("a damaged image is an error with its name, and an absurd size is refused from the header") {

@@ -46,6 +46,7 @@ struct ParameterState {
   std::function<void(Index first, std::span<float> piece)> source{};
   std::uint64_t source_version = 0;
   std::uint64_t loaded_version = 0;  ///< The one that a whole model's file gave it, if any did.
+  std::uint64_t merged_version = 0;  ///< The one that it got instead, if that file had an adapter for it.
   std::shared_ptr<Allocation> gradient{};
   bool has_gradient = false;
   std::shared_ptr<Window> window{};  ///< The units of the gradient; null when it is unscaled.
@@ -90,6 +91,7 @@ struct ParameterState {
 
   bool has_master() const { return master || shard; }
   bool is_as_loaded() const { return version > 0 && loaded_version == version; }
+  bool is_as_merged() const { return version > 0 && merged_version == version; }
   bool has_source() const { return source && source_version == version; }
 
   Runtime& runtime() const {

@@ -3,6 +3,7 @@
 #include <halfstep/hub/cache.hpp>
 #include <halfstep/hub/http.hpp>
 #include <halfstep/hub/settings.hpp>
+#include <halfstep/hub/sha.hpp>
 #include <halfstep/io/file.hpp>
 #include <halfstep/tensor/error.hpp>
 
@@ -14,6 +15,7 @@
 #include <string_view>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 namespace halfstep::detail {
 
@@ -26,6 +28,40 @@ struct RemoteFile {
   std::string commit;
   std::string etag;
   std::uint64_t size = 0;
+  bool etag_is_the_hubs = true;  ///< The storage that the hub redirects to has etags of its own making.
+};
+
+/// What the hub says about a file.
+struct FileAnswer {
+  std::optional<RemoteFile> file;
+  /// Without a file: whether the hub itself says that there is none. Any proxy or mirror may answer 404.
+  bool known_absent = false;
+};
+
+/// Compares a file's bytes with its etag, if that is a hash: Git's for a small file, and SHA-256 for a large one.
+class EtagCheck {
+ public:
+  explicit EtagCheck(const RemoteFile& remote) : etag_(remote.etag) {
+    if (!remote.etag_is_the_hubs || etag_.find_first_not_of("0123456789abcdef") != std::string::npos) return;
+    if (etag_.size() == 64) hashes_.emplace_back(Sha::Kind::sha256);
+    if (etag_.size() == 40) {
+      hashes_.emplace_back(Sha::Kind::sha1).add("blob " + std::to_string(remote.size) + '\0');
+      hashes_.emplace_back(Sha::Kind::sha1);  // A mirror may hash the bare contents.
+    }
+  }
+
+  void add(std::string_view bytes) {
+    for (Sha& hash : hashes_) hash.add(bytes);
+  }
+
+  bool passes() const {
+    return hashes_.empty() ||
+           std::any_of(hashes_.begin(), hashes_.end(), [&](const Sha& hash) { return hash.hex() == etag_; });
+  }
+
+ private:
+  std::string etag_;
+  std::vector<Sha> hashes_;
 };
 
 /// Asks the hub about the files of one model, and downloads them.
@@ -33,8 +69,7 @@ class HubClient {
  public:
   explicit HubClient(std::string model) : model_(std::move(model)) {}
 
-  /// Nothing if the model lacks this file.
-  std::optional<RemoteFile> describe(const std::string& revision, const std::string& file) {
+  FileAnswer describe(const std::string& revision, const std::string& file) {
     HttpRequest request{url(revision, file), {}, describe_timeout_, {}};
     std::string commit;
     std::string etag;
@@ -42,7 +77,7 @@ class HubClient {
       const HttpResponse response = send(request);
       if (response.status == 404 && response.header("x-error-code") != "RepoNotFound" &&
           response.header("x-error-code") != "RevisionNotFound") {
-        return std::nullopt;
+        return {.file = std::nullopt, .known_absent = response.header("x-error-code") == "EntryNotFound"};
       }
       if (response.redirect.empty()) check_status(response, revision, file);
       if (commit.empty()) commit = response.header("x-repo-commit");
@@ -50,18 +85,22 @@ class HubClient {
       if (etag.empty()) etag = response.header("x-linked-etag");
       std::string size = response.header("x-linked-size");
       if (response.redirect.empty()) {
+        const bool from_hub = !etag.empty() || origin_of(request.url) == origin_;
         if (etag.empty()) etag = response.header("etag");
         if (size.empty()) size = response.header("content-length");
-        return validate(file, commit, etag, size);
+        RemoteFile remote = validate(file, commit, etag, size);
+        remote.etag_is_the_hubs = from_hub;
+        return {remote};
       }
-      if (!commit.empty() && !etag.empty() && !size.empty()) return validate(file, commit, etag, size);
+      if (!commit.empty() && !etag.empty() && !size.empty()) return {validate(file, commit, etag, size)};
       follow(request, response, hops);
     }
   }
 
-  /// `destination` appears only if exactly the announced number of bytes arrived.
+  /// `destination` appears only if what arrived has the announced size and hash.
   void download(const std::string& file, const RemoteFile& remote, const std::filesystem::path& destination) {
     AtomicFile output(destination);
+    EtagCheck check(remote);
     std::uint64_t received = 0;
     const auto wrong_size = [&](const std::string& amount) {
       return NetworkError(file + " should have " + std::to_string(remote.size) + " bytes, but " + amount + " arrived");
@@ -69,6 +108,7 @@ class HubClient {
     const auto store = [&](std::string_view bytes) {
       received += bytes.size();
       if (received > remote.size) throw wrong_size("more");
+      check.add(bytes);
       output.write(bytes);
     };
     HttpRequest request{url(remote.commit, file), {}, download_timeout_, store};
@@ -79,6 +119,7 @@ class HubClient {
     }
     check_status(response, remote.commit, file);
     if (received != remote.size) throw wrong_size(std::to_string(received));
+    if (!check.passes()) throw NetworkError(file + " arrived damaged: it does not have the hash " + remote.etag);
     output.commit();
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/hub/network_error.hpp>
 #include <halfstep/io/strings.hpp>
 #include <halfstep/tensor/error.hpp>
 
@@ -17,15 +18,7 @@
 #include <string>
 #include <string_view>
 
-namespace halfstep {
-
-/// The hub is out of reach, or offline mode is on, and the model is not in the cache. Trying later may help.
-class NetworkError : public Error {
- public:
-  using Error::Error;
-};
-
-namespace detail {
+namespace halfstep::detail {
 
 /// The value of the first of these variables that is set and not empty.
 inline std::string environment(std::initializer_list<const char*> names) {
@@ -199,5 +192,4 @@ class HttpClient {
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl_;
 };
 
-}  // namespace detail
-}  // namespace halfstep
+}  // namespace halfstep::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/io/crc32c.hpp>
+#include <halfstep/io/json.hpp>
 #include <halfstep/io/safetensors.hpp>
 #include <halfstep/tensor/state.hpp>
 
@@ -17,12 +18,6 @@ inline std::uint32_t checksum_of(const std::filesystem::path& path) {
   std::uint32_t crc = 0;
   for_each_block(file, path, [&](std::string_view block) { crc = crc32c(block, crc); });
   return crc;
-}
-
-/// Makes the names in a folder survive a power cut.
-inline void sync_folder(const std::filesystem::path& folder) {
-  const Descriptor handle(folder, O_RDONLY | O_DIRECTORY);
-  if (!handle.is_open() || (::fsync(handle.get()) != 0 && errno != EINVAL)) fail_system("sync", folder);
 }
 
 inline Json number_to_json(double value) {

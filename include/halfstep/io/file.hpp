@@ -12,11 +12,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 namespace halfstep::detail {
 
@@ -42,16 +44,36 @@ inline void create_folders(const std::filesystem::path& folder) {
   if (error) fail_system("create the folder", folder, error.value());
 }
 
+/// In byte order. A folder that is absent has none.
+inline std::vector<std::string> names_in(const std::filesystem::path& folder) {
+  std::set<std::string> names;
+  if (!is_folder(folder)) return {};
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, error))
+    names.insert(entry.path().filename().string());
+  if (error) fail_system("list", folder, error.value());
+  return {names.begin(), names.end()};
+}
+
 /// Whether a name that came from a file or a server stays inside the folder it is appended to.
 inline bool is_plain_file_name(std::string_view name) {
   constexpr std::string_view forbidden("/\\\0", 3);
   return !name.empty() && name != "." && name != ".." && name.find_first_of(forbidden) == std::string_view::npos;
 }
 
+/// If a standard stream is closed, the next file gets its number, and what is printed would land in that file.
+inline int above_standard_streams(int descriptor) {
+  if (descriptor < 0 || descriptor > STDERR_FILENO) return descriptor;
+  const int moved = ::fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  ::close(descriptor);
+  return moved;
+}
+
 /// Owns a file descriptor.
 class Descriptor {
  public:
-  Descriptor(const std::filesystem::path& path, int flags) : value_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
+  Descriptor(const std::filesystem::path& path, int flags)
+      : value_(above_standard_streams(::open(path.c_str(), flags | O_CLOEXEC, 0666))) {}
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor() {
@@ -67,6 +89,19 @@ class Descriptor {
  private:
   int value_;
 };
+
+/// Makes the names in a folder survive a power cut.
+inline void sync_folder(const std::filesystem::path& folder) {
+  const Descriptor handle(folder, O_RDONLY | O_DIRECTORY);
+  if (!handle.is_open() || (::fsync(handle.get()) != 0 && errno != EINVAL)) fail_system("sync", folder);
+}
+
+/// Gives a file that replaces another the same permissions. The group's go with the group, or are dropped.
+inline void inherit_permissions(const Descriptor& file, const struct stat& old) {
+  const bool same_group = ::fchown(file.get(), static_cast<uid_t>(-1), old.st_gid) == 0;
+  // Only a file system that has no permissions refuses this to the file's owner.
+  ::fchmod(file.get(), old.st_mode & (same_group ? 0777 : 0707));
+}
 
 inline void read_at(int descriptor, const std::filesystem::path& path, std::uint64_t offset, std::span<std::byte> out) {
   while (!out.empty()) {
@@ -134,6 +169,7 @@ class AtomicFile {
   explicit AtomicFile(std::filesystem::path path)
       : path_(std::move(path)), temporary_(temporary_name(path_)), descriptor_(temporary_, create_new) {
     if (!descriptor_.is_open()) fail_system("write", path_);
+    if (struct stat old{}; ::stat(path_.c_str(), &old) == 0) inherit_permissions(descriptor_, old);
   }
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;

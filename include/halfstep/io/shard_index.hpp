@@ -2,6 +2,7 @@
 
 #include <halfstep/io/file.hpp>
 #include <halfstep/io/json.hpp>
+#include <halfstep/io/model_files.hpp>
 #include <halfstep/tensor/error.hpp>
 
 #include <filesystem>
@@ -10,10 +11,6 @@
 #include <string>
 
 namespace halfstep::detail {
-
-inline constexpr const char* weights_file_name = "model.safetensors";
-inline constexpr const char* preprocessor_file_name = "preprocessor_config.json";
-inline constexpr const char* shard_index_file_name = "model.safetensors.index.json";
 
 /// Which file holds each tensor of a sharded model.
 struct ShardIndex {

@@ -49,7 +49,7 @@ class Spool {
       const char* chosen = std::getenv("TMPDIR");
       folder_ = chosen != nullptr && *chosen != '\0' ? chosen : "/var/tmp";
       std::string name = (folder_ / "halfstep-XXXXXX").string();
-      file_ = ::mkostemp(name.data(), O_CLOEXEC);
+      file_ = above_standard_streams(::mkostemp(name.data(), O_CLOEXEC));
       if (file_ < 0) fail_system(action, folder_);
       ::unlink(name.c_str());
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/io/tfrecord.hpp>
+#include <halfstep/io/record_shard.hpp>
 
 // TensorBoard's event files are TFRecords of tensorflow.Event.
 namespace halfstep::detail {

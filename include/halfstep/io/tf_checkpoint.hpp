@@ -5,7 +5,7 @@
 
 #include <halfstep/io/crc32c.hpp>
 #include <halfstep/io/file.hpp>
-#include <halfstep/io/tf_example.hpp>
+#include <halfstep/io/tf_example_wire.hpp>
 
 #include <limits>
 

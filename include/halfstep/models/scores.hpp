@@ -1,10 +1,7 @@
 #pragma once
 
-#include <halfstep/numeric/scalar_math.hpp>
 #include <halfstep/tensor/tensor.hpp>
 
-#include <algorithm>
-#include <numeric>
 #include <string>
 
 namespace halfstep {
@@ -19,25 +16,11 @@ enum class Problem {
 namespace detail {
 
 /// In float whatever the policy, so that confident predictions still differ.
-inline HostTensor<float> scores_from(HostTensor<float> logits, Problem problem, const std::string& precision) {
-  const Index outputs = logits.shape[-1];
-  for (auto row = logits.values.begin(); row != logits.values.end(); row += outputs) {
-    double total = 0;
-    if (problem == Problem::single_label) {
-      const float largest = *std::max_element(row, row + outputs);
-      for (Index i = 0; i < outputs; ++i) total += row[i] = std::exp(row[i] - largest);
-    } else {
-      total = std::accumulate(row, row + outputs, 0.0);
-    }
-    require(math::is_finite(total), "the logits of example ", (row - logits.values.begin()) / outputs,
-            " are not finite in ", precision, ": a weight is NaN, or an activation overflowed");
-    for (Index i = 0; i < outputs && problem != Problem::regression; ++i) {
-      row[i] =
-          static_cast<float>(problem == Problem::single_label ? row[i] / total : 1 / (1 + std::exp(-double{row[i]})));
-    }
-  }
-  return logits;
-}
+HostTensor<float> scores_from(HostTensor<float> logits, Problem problem, const std::string& precision);
 
 }  // namespace detail
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/models/scores.ipp>
+#endif

@@ -3,8 +3,10 @@
 #include <halfstep/backend/kernels/functions.hpp>
 #include <halfstep/io/json.hpp>
 #include <halfstep/io/strings.hpp>
+#include <halfstep/models/stored_head.hpp>
 
 #include <algorithm>
+#include <map>
 
 // The kinds of value in a model's config.json.
 namespace halfstep::detail {
@@ -59,14 +61,46 @@ inline Index choice(const JsonView& value, const std::vector<std::string>& names
   return found - names.begin();
 }
 
-/// The outputs of a model of this class; none if the file describes any other.
-inline std::vector<std::string> read_labels(const JsonView& file, const std::string& classifier) {
-  const JsonView classes = file["architectures"], names = file["id2label"];
-  if (classes ? classes.json() != Json::array({classifier}) : !names) return {};
-  if (!names) return {"LABEL_0", "LABEL_1"};  // What `transformers` leaves out as its default.
+/// The names that a file has for a classifier's outputs, whether or not the model has one.
+inline std::vector<std::string> read_labels(const JsonView& file) {
+  const JsonView names = file["id2label"];
+  if (!names) return numbered_labels(setting(file["num_labels"], Index{2}));
   std::vector<std::string> labels;
-  for (std::size_t id = 0; id < names.object().size(); ++id) labels.push_back(names[std::to_string(id)].string());
+  for (std::size_t id = 0; id < names.object().size(); ++id) {
+    const JsonView name = names[std::to_string(id)];
+    labels.push_back(name.json().is_number() ? name.json().dump() : name.string());
+  }
   return labels;
+}
+
+inline bool names_class(const JsonView& file, const std::string& name) {
+  return file["architectures"].json() == Json::array({name});
+}
+
+inline constexpr const char* problem_names[] = {"single_label_classification", "multi_label_classification",
+                                                "regression"};
+
+/// As the pipelines of `transformers` score a model: a single output that is not a regression's gets a sigmoid.
+inline Problem read_problem(const JsonView& file, std::size_t labels) {
+  const auto named =
+      static_cast<Problem>(choice(file["problem_type"], {std::begin(problem_names), std::end(problem_names)}));
+  if (labels == 0) return Problem::single_label;
+  return labels == 1 && named == Problem::single_label ? Problem::multi_label : named;
+}
+
+/// Holds what `transformers` has no key for. It keeps this one when it saves a model again.
+inline constexpr const char* own_key = "halfstep";
+
+inline std::map<std::string, std::string> read_task_settings(const JsonView& file) {
+  std::map<std::string, std::string> settings;
+  if (const JsonView task = file[own_key]["task"]) {
+    for (const auto& entry : task.object()) settings[entry.first] = task[entry.first].string();
+  }
+  return settings;
+}
+
+inline void write_task_settings(Json& json, const std::map<std::string, std::string>& settings) {
+  if (!settings.empty()) json[own_key]["task"] = settings;
 }
 
 inline void write_labels(Json& json, const std::vector<std::string>& labels) {
@@ -80,7 +114,7 @@ inline std::string json_text(const Json& json) {
   try {
     return json.dump(2) + "\n";
   } catch (const Json::exception&) {
-    fail("config.json: a label is not valid UTF-8");
+    fail("config.json: a label or a task setting is not valid UTF-8");
   }
 }
 

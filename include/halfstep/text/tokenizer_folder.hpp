@@ -41,9 +41,28 @@ inline Vocabulary read_vocab_txt(const std::filesystem::path& file) {
   return vocabulary;
 }
 
+/// Whether a vocabulary was made from text with capitals. An uncased one has them in markers such as [CLS] and <S>, and
+/// perhaps in a few words that were put in later.
+inline bool is_cased(const Vocabulary& vocabulary) {
+  std::int32_t with_capitals = 0;
+  for (std::int32_t id = 0; id < vocabulary.end_id(); ++id) {
+    const std::string_view token = vocabulary.token(id);
+    if (token.starts_with('[') || token.starts_with('<')) continue;
+    bool found = false;
+    for (std::size_t at = 0; at < token.size() && !found;) {
+      const char32_t c = unicode::next(token, at);
+      found = unicode::to_lowercase(c) != c;
+    }
+    if (found) ++with_capitals;
+  }
+  return with_capitals > vocabulary.end_id() / 100;
+}
+
 class TokenizerReader {
  public:
-  explicit TokenizerReader(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  /// `config` is the model's config.json, which may lie elsewhere or be absent.
+  TokenizerReader(std::filesystem::path folder, std::filesystem::path config)
+      : folder_(std::move(folder)), config_(std::move(config)) {}
 
   StoredTokenizer read() && {
     if (!is_folder(folder_)) fail("cannot load a tokenizer: ", folder_.string(), " is not a folder");
@@ -61,6 +80,7 @@ class TokenizerReader {
       pipeline.model = read_without_tokenizer_json(*chosen);
     }
     if (chosen != nullptr) {
+      if (chosen->stages == bert_class.stages) settle_casing(file);
       use_class(*chosen, result_, settings().place(), path(file ? "tokenizer.json" : "vocab.txt"));
     } else {
       // Or the config.json that it is saved beside would choose a class.
@@ -100,10 +120,17 @@ class TokenizerReader {
     }
   }
 
+  /// Where the settings do not say, transformers lower-cases, and so never uses a cased vocabulary's capitals. We go by
+  /// tokenizer.json, or else by the vocabulary, and save the answer.
+  void settle_casing(const JsonView& file) {
+    if (settings()["do_lower_case"] || !is_cased(result_.pipeline.vocabulary())) return;
+    result_.settings["do_lower_case"] = file["normalizer"]["lowercase"].boolean_or(false);
+  }
+
   /// The class that AutoTokenizer would build, or null if it would follow tokenizer.json as it stands.
   const TokenizerClass* choose_class(bool has_tokenizer_json) const {
-    const Json config_json = read_optional("config.json");
-    const JsonView config(config_json, path("config.json"));
+    const Json config_json = is_file(config_) ? read_json(config_) : Json();
+    const JsonView config(config_json, config_.string());
     const JsonView named = settings()["tokenizer_class"] ? settings()["tokenizer_class"] : config["tokenizer_class"];
     if (!named) {
       for (const TokenizerClass& known : tokenizer_classes) {
@@ -192,13 +219,16 @@ class TokenizerReader {
   }
 
   std::filesystem::path folder_;
+  std::filesystem::path config_;
   StoredTokenizer result_;
 };
 
-/// Writes tokenizer.json and tokenizer_config.json. With these two, readers ignore any older files in the folder.
-inline void write_tokenizer(const StoredTokenizer& tokenizer, const std::filesystem::path& folder) {
+/// Writes tokenizer.json and tokenizer_config.json, the latter with `model_settings` added, into a folder that exists.
+[[gnu::cold]] inline void write_tokenizer(const StoredTokenizer& tokenizer, const std::filesystem::path& folder,
+                                          const Json& model_settings = Json::object()) {
   const TokenizerPipeline& pipeline = tokenizer.pipeline;
   Json settings = tokenizer.settings;
+  settings.update(model_settings);
   for (const char* local_path : {"name_or_path", "tokenizer_file", "vocab_file", "special_tokens_map_file"}) {
     settings.erase(local_path);
   }
@@ -218,7 +248,6 @@ inline void write_tokenizer(const StoredTokenizer& tokenizer, const std::filesys
     to_plain_token(value);
     if (value.is_array()) std::for_each(value.begin(), value.end(), to_plain_token);
   }
-  create_folders(folder);
   write_file(folder / "tokenizer.json", file.dump(2) + "\n");
   write_file(folder / "tokenizer_config.json", settings.dump(2) + "\n");
 }

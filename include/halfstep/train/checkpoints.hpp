@@ -2,6 +2,7 @@
 
 #include <halfstep/autograd/parameter_list.hpp>
 #include <halfstep/io/checkpoint_folder.hpp>
+#include <halfstep/io/strings.hpp>
 #include <halfstep/train/callbacks.hpp>
 #include <halfstep/train/goal.hpp>
 #include <halfstep/train/parameter_checkpoint.hpp>

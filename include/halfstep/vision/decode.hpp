@@ -1,41 +1,20 @@
 #pragma once
 
-#include <halfstep/io/file.hpp>
-#include <halfstep/vision/jpeg.hpp>
-#include <halfstep/vision/png.hpp>
+#include <halfstep/vision/image.hpp>
+
+#include <filesystem>
+#include <string_view>
 
 namespace halfstep {
-namespace detail {
 
-inline const char* other_image_format(std::string_view bytes) {
-  const auto has = [&](std::size_t at, std::string_view mark) {
-    return bytes.size() > at && bytes.substr(at).starts_with(mark);
-  };
-  if (bytes.empty()) return "is empty";
-  if (has(0, "GIF8")) return "is a GIF";
-  if (has(8, "WEBP")) return "is a WebP image";
-  if (has(0, "BM")) return "is a BMP";
-  if (has(0, "II*") || has(0, {"MM\0*", 4})) return "is a TIFF";
-  if (has(4, "ftyp")) return "is a HEIC or AVIF image, or a video";
-  return has(0, "<") ? "is HTML or XML" : "is no image";
-}
+/// A JPEG or a PNG, told by its contents, turned upright and made 8-bit RGB. Colour profiles are ignored, as they
+/// were when models were pretrained, and so is alpha unless it holds the picture. `name` is for errors.
+Image decode_image(std::string_view bytes, std::string_view name = "the image");
 
-}  // namespace detail
-
-/// A JPEG or a PNG, told by its contents, turned upright and made 8-bit RGB. Alpha and colour profiles are ignored, as
-/// they were when models were pretrained. `name` is for errors.
-inline Image decode_image(std::string_view bytes, std::string_view name = "the image") {
-  try {
-    if (bytes.starts_with("\xFF\xD8\xFF")) return detail::JpegReader().read(bytes);
-    if (bytes.starts_with("\x89PNG")) return detail::PngReader().read(bytes);
-    detail::fail("it ", detail::other_image_format(bytes), "; only JPEG and PNG can be read");
-  } catch (const Error& error) {
-    detail::fail(name, ": ", error.what());
-  }
-}
-
-inline Image read_image(const std::filesystem::path& file) {
-  return decode_image(detail::read_file(file), file.string());
-}
+Image read_image(const std::filesystem::path& file);
 
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_VISION
+#include <halfstep/vision/decode.ipp>
+#endif

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/vision/image.hpp>
+#include <halfstep/vision/orientation.hpp>
 
 #include <csetjmp>
 #include <cstdio>

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <halfstep/vision/image.hpp>
+#include <halfstep/vision/orientation.hpp>
+#include <halfstep/vision/samples.hpp>
 
 #include <png.h>
 
@@ -26,12 +27,10 @@ class PngReader {
     check_image_size(image_.height = png_get_image_height(png_, info_),
                      image_.width = png_get_image_width(png_, info_));
     png_set_expand(png_);
-    png_set_strip_16(png_);
-    png_set_strip_alpha(png_);
     png_set_gray_to_rgb(png_);
     const int passes = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
-    const Index row = 3 * image_.width;
+    const auto row = static_cast<Index>(png_get_rowbytes(png_, info_));
     image_.rgb.reserve(image_.height * row);
     for (int pass = 0; pass < passes; ++pass) {
       for (Index y = 0; y < image_.height; ++y) {
@@ -40,6 +39,10 @@ class PngReader {
       }
     }
     png_read_end(png_, info_);
+    const int channels = png_get_channels(png_, info_);
+    if (png_get_bit_depth(png_, info_) == 16) narrow_samples(image_.rgb, channels);
+    if (channels == 4) remove_alpha(image_.rgb);
+    image_.rgb.shrink_to_fit();
     return upright(std::move(image_), orientation());
   }
 

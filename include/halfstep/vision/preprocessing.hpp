@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/numeric/random.hpp>
+#include <halfstep/numeric/precision.hpp>
 #include <halfstep/tensor/tensor.hpp>
 #include <halfstep/vision/resize.hpp>
 
@@ -34,36 +34,11 @@ struct ImagePreprocessing {
   bool operator==(const ImagePreprocessing&) const = default;
 
   /// What the model sees in evaluation.
-  Image centre_view(const Image& image) const {
-    const Index target = resized(), shorter = detail::most(1, detail::least(image.height, image.width));
-    const auto middle = [&](Index length) {
-      const Index stretched = keep_aspect ? target * length / shorter : target, margin = stretched - size;
-      return detail::Stretch{0, length, stretched, margin / 2 + (crop_at_even && margin % 4 == 3 ? 1 : 0), size};
-    };
-    return detail::resample(image, middle(image.height), middle(image.width), interpolation);
-  }
+  Image centre_view(const Image& image) const;
 
   /// A random crop and flip, which depends on nothing but the arguments.
   Image random_view(const Image& image, std::uint64_t seed, Index epoch, Index example,
-                    const AugmentationOptions& options = {}) const {
-    resized();
-    detail::require(options.min_area > 0 && options.min_area <= 1 && options.max_aspect >= 1,
-                    "AugmentationOptions: needs a min_area in (0, 1] and a max_aspect of 1 or more, but got ",
-                    options.min_area, " and ", options.max_aspect);
-    const auto key = detail::seeded(seed, "augment")
-                         .fork(static_cast<std::uint64_t>(epoch))
-                         .fork(static_cast<std::uint64_t>(example));
-    const double area = static_cast<double>(image.height * image.width) * (1 - (1 - options.min_area) * key.uniform(0));
-    const double aspect = std::pow(options.max_aspect, 2 * key.uniform(1) - 1);
-    const auto part = [&](Index length, double squared, double place) {
-      const Index kept = detail::most(1, detail::least(length, std::lround(std::sqrt(squared))));
-      return detail::Stretch{static_cast<Index>(place * static_cast<double>(length - kept + 1)), kept, size, 0, size};
-    };
-    const Image view = detail::resample(image, part(image.height, area / aspect, key.uniform(2)),
-                                        part(image.width, area * aspect, key.uniform(3)), interpolation);
-    constexpr int mirrored = 2;
-    return options.flip && key.uniform(4) < 0.5 ? detail::upright(view, mirrored) : view;
-  }
+                    const AugmentationOptions& options = {}) const;
 
   /// Views of one size, as [views, height, width, 3] for `context.input`. T may be the compute type, to convert here.
   template <class T = float>
@@ -94,3 +69,7 @@ struct ImagePreprocessing {
 };
 
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_VISION
+#include <halfstep/vision/preprocessing.ipp>
+#endif

@@ -118,10 +118,14 @@ class BertClassifier {
   }
 
   /// Logits [sequences, labels].
-  Activation<P, D> operator()(const TokenBatch<D>& batch) const {
+  Activation<P, D> operator()(const TokenBatch<D>& batch) const { return classifier_(features(batch)); }
+
+  /// The last layer, and its input [sequences, width].
+  const Linear<P, D>& output() const { return classifier_; }
+  Activation<P, D> features(const TokenBatch<D>& batch) const {
     auto x = encoder.pooled(batch);
     if (hidden_) x = (*hidden_)(head().dropout_before_hidden ? dropout_(x) : x);
-    return classifier_(dropout_(x));
+    return dropout_(x);
   }
 
   const BertConfig& config() const { return encoder.config(); }

@@ -3,6 +3,7 @@
 #include <halfstep/backend/kernels/functions.hpp>
 #include <halfstep/models/scores.hpp>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -49,6 +50,12 @@ struct BertConfig {
   std::optional<SpanHead> span_head{};
   /// The layers, from 0, to keep in the model's second policy. This is not saved.
   std::vector<Index> wide_layers{};
+  /// The tokens that texts were cut to in training, so that inference cuts them alike. 0 if that is not known.
+  Index max_length = 0;
+  /// Whether it was trained on pairs of texts, and so cannot score a single one.
+  bool pairs = false;
+  /// Whatever else shapes the model's input or output. It is only saved and read back.
+  std::map<std::string, std::string> task_settings{};
 
   /// The longest sequence that the model takes.
   Index max_tokens() const;
@@ -127,6 +134,10 @@ inline constexpr Family families[] = {{Architecture::bert, "bert", "bert", "Bert
 inline constexpr const char *span_layer = "qa_outputs", *answer_type_layer = "answer_type";
 
 inline const Family& family_of(const BertConfig& config) { return families[static_cast<int>(config.architecture)]; }
+
+inline bool is_word_table(const std::string& path, const BertConfig& config) {
+  return path.ends_with(message(family_of(config).names.words, ".weight"));
+}
 
 }  // namespace detail
 

@@ -13,7 +13,7 @@
 namespace halfstep {
 
 struct TextClassifierOptions {
-  /// Longer texts are cut. 0 takes as many tokens as the model does.
+  /// Longer texts are cut. 0 takes the length that the model was trained with, or else all the tokens that it can.
   Index max_length = 0;
   /// Texts per forward pass.
   Index batch = 32;
@@ -34,6 +34,8 @@ class TextClassifier {
 
   /// [texts, labels], as `predict` gives them.
   HostTensor<float> operator()(const std::vector<std::string>& texts) const {
+    detail::require(!model_.config().pairs,
+                    "TextClassifier: this model was trained on pairs of texts, so it needs the second ones too");
     return scores(tokenizer_.encode_batch(texts, encoding()));
   }
 
@@ -49,10 +51,11 @@ class TextClassifier {
     detail::require(options_.batch > 0 && options_.max_length >= 0 && options_.max_length <= positions,
                     "TextClassifier: needs a positive batch and a max_length of at most ", positions, ", but got ",
                     options_.batch, " and ", options_.max_length);
+    if (options_.max_length == 0) options_.max_length = model_.config().max_length;
     if (options_.max_length == 0) options_.max_length = positions;
     options_.context.inference = true;
     load_pretrained(idle_.emplace_back(options_.context), model_, folder);
-    if (const std::string notice = detail::rounding_notice<P>(problem()); !notice.empty()) idle_[0].log(notice);
+    if (detail::needs_output_layer<P>(model_.config())) output_ = detail::read_output_layer(model_.config(), folder);
   }
 
   static BertConfig classifier_config(const std::filesystem::path& folder) {
@@ -68,7 +71,8 @@ class TextClassifier {
 
   HostTensor<float> scores(std::vector<Encoding> texts) const {
     const Context<D> context = borrow();
-    HostTensor<float> result = predict(context, model_, TextDataset(std::move(texts)), {.batch = options_.batch});
+    HostTensor<float> result =
+        detail::predict_with(context, model_, output_, TextDataset(std::move(texts)), options_.batch);
     const std::lock_guard lock(mutex_);
     idle_.push_back(context);
     return result;
@@ -85,6 +89,7 @@ class TextClassifier {
   TextClassifierOptions options_;
   Tokenizer tokenizer_;
   BertClassifier<P, D> model_;
+  std::optional<detail::OutputLayer> output_;
   mutable std::mutex mutex_;
   mutable std::vector<Context<D>> idle_;
 };

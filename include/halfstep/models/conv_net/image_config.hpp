@@ -1,8 +1,10 @@
 #pragma once
 
 #include <halfstep/models/conv_net/conv_net_plan.hpp>
+#include <halfstep/models/scores.hpp>
 #include <halfstep/vision/preprocessing.hpp>
 
+#include <map>
 #include <memory>
 
 namespace halfstep {
@@ -22,6 +24,7 @@ class ImageConfig {
  public:
   /// The classes' names, for a model with a classifier.
   std::vector<std::string> labels{};
+  Problem problem = Problem::single_label;
   /// Ahead of the classifier.
   double dropout = 0;
   /// Block i of n drops its branch at i / n of this rate; in a ResNet, at i / (n - 1).
@@ -29,6 +32,8 @@ class ImageConfig {
   ImagePreprocessing preprocessing{};
   /// The blocks, from 0, to keep in the model's second policy. This is not saved.
   std::vector<Index> wide_layers{};
+  /// Whatever else shapes the model's input or output. It is only saved and read back.
+  std::map<std::string, std::string> task_settings{};
 
   /// timm's name, such as "efficientnet_b3", or the model type in `transformers`.
   const std::string& architecture() const { return state_->plan.architecture; }

@@ -108,7 +108,10 @@ inline ImageConfig read_transformers_config(const JsonView& file, const JsonView
                   preprocessor.json().dump(2) + "\n", transformers_preprocessing(preprocessor)});
   if (efficientnet)
     config.dropout = setting(file["dropout_rate"], 0.5), config.drop_connect = setting(file["drop_connect_rate"], 0.2);
-  config.labels = read_labels(file, message(efficientnet ? "EfficientNet" : "ResNet", "ForImageClassification"));
+  if (names_class(file, message(efficientnet ? "EfficientNet" : "ResNet", "ForImageClassification")) ||
+      (!file["architectures"] && file["id2label"])) {
+    config.labels = read_labels(file);
+  }
   return config;
 }
 
@@ -117,7 +120,7 @@ inline Json transformers_json(const ImageConfig& config, const std::vector<std::
   const bool efficientnet = config.architecture() == "efficientnet";
   require(efficientnet || (config.dropout == 0 && config.drop_connect == 0),
           "ResNet's config.json cannot hold a dropout or a drop_connect");
-  for (const char* key : {"id2label", "label2id", "num_labels", "problem_type", "dtype", "torch_dtype"})
+  for (const char* key : {"id2label", "label2id", "num_labels", "problem_type", "dtype", "torch_dtype", own_key})
     json.erase(key);
   json["architectures"] = Json::array(
       {message(efficientnet ? "EfficientNet" : "ResNet", labels.empty() ? "Model" : "ForImageClassification")});

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <halfstep/tensor/error.hpp>
+
+namespace halfstep {
+
+/// The hub is out of reach, or offline mode is on, and the model is not in the cache. Trying later may help.
+class NetworkError : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace halfstep
