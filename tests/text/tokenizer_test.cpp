@@ -470,6 +470,11 @@ TEST_CASE("a vocabulary with capitals is cased unless a file says otherwise, and
     CHECK_FALSE(std::filesystem::exists(folder / "vocab.txt"));
     CHECK(id() == 6);
   }
+  SUBCASE("fine-tuned by transformers") {
+    write_file(folder / "config.json", R"({"architectures": ["BertForSequenceClassification"]})");
+    CHECK(id() == 5);
+    CHECK(Tokenizer::load_for_training(folder.path()).encode("Мир").ids[1] == 6);
+  }
   SUBCASE("trained in lower case") {
     write_file(folder / "tokenizer_config.json", R"({"do_lower_case": true})");
     CHECK(id() == 5);

@@ -24,6 +24,10 @@ class Tokenizer {
   /// Reads a model folder's tokenizer.json, or else its vocab.txt. A stage that is not supported is an error.
   static Tokenizer load(const std::filesystem::path& folder);
 
+  /// The same, but for one case: a fine-tuned model with a cased vocabulary and no `do_lower_case`. Its head has only
+  /// seen lower case, so `load` lower-cases as transformers does. This keeps the capitals.
+  static Tokenizer load_for_training(const std::filesystem::path& folder);
+
   /// An uncased WordPiece tokenizer for a model trained from scratch, with at most `max_size` tokens: BERT's five
   /// special ones, the most frequent words, and characters if some words do not fit. The texts' order does not matter.
   static Tokenizer from_texts(const std::vector<std::string>& texts, Index max_size);

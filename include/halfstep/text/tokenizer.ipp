@@ -13,9 +13,19 @@ namespace halfstep {
 
 namespace detail {
 
-[[gnu::cold]] inline StoredTokenizer read_tokenizer(const std::filesystem::path& folder) {
+inline bool has_task_head(const ModelPlaces& places) {
+  if (!places.adapter.empty()) return true;
+  if (!is_file(places.config)) return false;
+  const Json json = read_json(places.config);
+  const std::string classes = JsonView(json, places.config.string())["architectures"].json().dump();
+  return json.contains("id2label") || classes.find("Classification") != std::string::npos ||
+         classes.find("QuestionAnswering") != std::string::npos;
+}
+
+[[gnu::cold]] inline StoredTokenizer read_tokenizer(const std::filesystem::path& folder, bool for_training) {
   const ModelPlaces places = locate_model(folder);
-  return TokenizerReader(places.tokenizer, places.config).read();
+  const auto use = for_training || !has_task_head(places) ? TokenizerUse::training : TokenizerUse::with_stored_head;
+  return TokenizerReader(places.tokenizer, places.config, use).read();
 }
 
 inline void for_each_row(const TokenizerPipeline& pipeline, const char* caller, std::size_t rows,
@@ -29,7 +39,11 @@ inline void for_each_row(const TokenizerPipeline& pipeline, const char* caller, 
 }  // namespace detail
 
 HALFSTEP_TEXT_INLINE Tokenizer Tokenizer::load(const std::filesystem::path& folder) {
-  return Tokenizer(detail::read_tokenizer(folder));
+  return Tokenizer(detail::read_tokenizer(folder, false));
+}
+
+HALFSTEP_TEXT_INLINE Tokenizer Tokenizer::load_for_training(const std::filesystem::path& folder) {
+  return Tokenizer(detail::read_tokenizer(folder, true));
 }
 
 HALFSTEP_TEXT_INLINE Tokenizer Tokenizer::from_texts(const std::vector<std::string>& texts, Index max_size) {

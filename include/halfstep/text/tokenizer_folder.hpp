@@ -58,11 +58,14 @@ inline bool is_cased(const Vocabulary& vocabulary) {
   return with_capitals > vocabulary.end_id() / 100;
 }
 
+/// What the ids are for. A head that was trained elsewhere needs the ids that transformers gave it, however poor.
+enum class TokenizerUse { with_stored_head, training };
+
 class TokenizerReader {
  public:
   /// `config` is the model's config.json, which may lie elsewhere or be absent.
-  TokenizerReader(std::filesystem::path folder, std::filesystem::path config)
-      : folder_(std::move(folder)), config_(std::move(config)) {}
+  TokenizerReader(std::filesystem::path folder, std::filesystem::path config, TokenizerUse use)
+      : folder_(std::move(folder)), config_(std::move(config)), use_(use) {}
 
   StoredTokenizer read() && {
     if (!is_folder(folder_)) fail("cannot load a tokenizer: ", folder_.string(), " is not a folder");
@@ -120,11 +123,12 @@ class TokenizerReader {
     }
   }
 
-  /// Where the settings do not say, transformers lower-cases, and so never uses a cased vocabulary's capitals. We go by
-  /// tokenizer.json, or else by the vocabulary, and save the answer.
+  /// Where the settings do not say, transformers lower-cases, and so never uses a cased vocabulary's capitals. For
+  /// training we go by tokenizer.json, or else by the vocabulary. The answer is saved.
   void settle_casing(const JsonView& file) {
     if (settings()["do_lower_case"] || !is_cased(result_.pipeline.vocabulary())) return;
-    result_.settings["do_lower_case"] = file["normalizer"]["lowercase"].boolean_or(false);
+    result_.settings["do_lower_case"] =
+        use_ == TokenizerUse::with_stored_head || file["normalizer"]["lowercase"].boolean_or(false);
   }
 
   /// The class that AutoTokenizer would build, or null if it would follow tokenizer.json as it stands.
@@ -220,6 +224,7 @@ class TokenizerReader {
 
   std::filesystem::path folder_;
   std::filesystem::path config_;
+  TokenizerUse use_;
   StoredTokenizer result_;
 };
 
