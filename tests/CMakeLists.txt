@@ -5,8 +5,7 @@ set(HALFSTEP_TEST_FILES "." CACHE STRING "A regular expression for the files tha
 # Tests spend their time in the kernels, so their own code is not optimised at all.
 add_library(test_settings INTERFACE)
 target_include_directories(test_settings INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_definitions(test_settings INTERFACE
-  HALFSTEP_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data" DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_compile_definitions(test_settings INTERFACE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_compile_options(test_settings INTERFACE -O0)
 target_link_libraries(test_settings INTERFACE halfstep_settings doctest::doctest)
 
@@ -31,7 +30,8 @@ function(add_doctest_program name launcher)
     endif()
     string(REGEX REPLACE ".*/|(_device)?_test.cpp" "" test ${source})
     set(test ${name}.${test})
-    add_test(NAME ${test} COMMAND ${launcher} $<TARGET_FILE:${name}_tests> --source-file=*/${source})
+    add_test(NAME ${test} COMMAND ${launcher} $<TARGET_FILE:${name}_tests> --source-file=*/${source}
+      WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(${test} PROPERTIES LABELS ${name} SKIP_RETURN_CODE 77 TIMEOUT 900
       FAIL_REGULAR_EXPRESSION "assertions: +0 ")
   endforeach()

@@ -5,6 +5,7 @@
 #include <halfstep/text/tokenizer.hpp>
 #include <halfstep/text/unicode.hpp>
 #include <support/files.hpp>
+#include <support/reference.hpp>
 
 #include <cstdint>
 #include <filesystem>
@@ -78,7 +79,7 @@ std::uint32_t digest_of(const std::vector<Encoding>& encodings) {
 
 /// Written by tests/reference/make_tokenizers.py.
 const Json& kinds() {
-  static const Json json = detail::read_json(std::filesystem::path(HALFSTEP_TEST_DATA) / "tokenizers.json");
+  static const Json json = detail::read_json(data_path("tokenizers.json"));
   return json;
 }
 
@@ -123,7 +124,7 @@ class BertWords {
 };
 
 /// Written by tests/reference/make_wordpiece.py.
-Json reference() { return detail::read_json(std::filesystem::path(HALFSTEP_TEST_DATA) / "wordpiece.json"); }
+Json reference() { return detail::read_json(data_path("wordpiece.json")); }
 
 void write_case(const TemporaryFolder& folder, const Json& vocabulary, Json files) {
   std::string lines;
