@@ -135,8 +135,10 @@ endif()
 
 halfstep_add_kernels(test_cuda_kernels cuda fp64)
 target_link_libraries(test_cuda_kernels PUBLIC halfstep_cuda_kernels)
+target_link_options(test_cuda_kernels INTERFACE LINKER:--wrap=cudaMemcpyAsync)  # See support/main.cpp.
 add_doctest_program(cuda "${HALFSTEP_TEST_LAUNCHER}" ${device_tests})
 target_link_libraries(cuda_tests PRIVATE test_cuda_kernels)
+set_tests_properties(cuda.graph PROPERTIES ENVIRONMENT CUDASIM_DEVICES=2)
 add_script_test(cuda.loss_curve cuda programs/cuda_loss_curve.sh $<TARGET_FILE:classify_text> ${HALFSTEP_TEST_LAUNCHER})
 add_script_test(cuda.counters cuda programs/cuda_counters.sh $<TARGET_FILE:cuda_tests> ${HALFSTEP_TEST_LAUNCHER})
 add_script_test(cuda.answers cuda programs/cuda_answers.sh $<TARGET_FILE:answer_questions> ${HALFSTEP_TEST_LAUNCHER})

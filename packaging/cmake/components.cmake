@@ -49,7 +49,7 @@ function(_halfstep_define_component _hs_name _hs_result)
   elseif(_hs_name STREQUAL "cuda")
     _halfstep_need_component(halfstep)
     _halfstep_need_package("the CUDA Toolkit 12 or later" CUDA::cublasLt CUDAToolkit 12)
-    list(APPEND _hs_links CUDA::cudart)
+    list(APPEND _hs_links CUDA::cudart ${CMAKE_DL_LIBS})
     # CMake before 3.25.2 does not know nvcc's flag for C++20.
     if(CMAKE_VERSION VERSION_LESS 3.25.2)
       set(_hs_options $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)

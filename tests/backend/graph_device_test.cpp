@@ -2,10 +2,6 @@
 #include <halfstep/models/bert/bert.hpp>
 #include <support/device.hpp>
 
-#ifdef HALFSTEP_WITH_CUDA
-#include <cuda_profiler_api.h>
-#endif
-
 namespace halfstep::test::graph_cases {
 namespace {
 
@@ -158,6 +154,99 @@ TEST_CASE("graphs work on the caller's stream, and the legacy stream says that i
         std::string::npos);
   CHECK(same_bits<Fp16>({.stream = cudaStreamLegacy}, {.batch = 2}, 6, unchanged).first.find("eagerly") !=
         std::string::npos);
+}
+
+TEST_CASE("no step uploads from pageable memory, with graphs or without") {
+  for (const bool graphs : {true, false}) {
+    Run<Fp16> run;
+    uploads.reset();
+    run.fit({.batch = 2, .graphs = graphs}, 6, unchanged);
+    CHECK(uploads.pinned > 0);
+    CHECK(uploads.pageable == 0);
+  }
+}
+
+TEST_CASE("uploads keep their values when they refill, outgrow and exceed the pinned memory") {
+  using detail::cuda::PinnedUploads;
+  const auto context = make_context();
+  std::vector<std::vector<std::uint32_t>> sent;
+  std::vector<detail::Buffer<std::uint32_t>> arrived;
+  constexpr Index most_of_a_slab = PinnedUploads::smallest_slab * 3 / 4;
+  for (const Index bytes : {most_of_a_slab, most_of_a_slab, Index{4}, most_of_a_slab, 2 * most_of_a_slab,
+                            PinnedUploads::largest_slab + 4}) {
+    std::vector<std::uint32_t>& values = sent.emplace_back(bytes / 4);
+    for (std::size_t i = 0; i < values.size(); i += 1024) values[i] = static_cast<std::uint32_t>(i + sent.size());
+    arrived.push_back(detail::Buffer<std::uint32_t>::copy_of(detail::runtime_of(context), values));
+  }
+  for (std::size_t i = 0; i < sent.size(); ++i) CHECK((arrived[i].read() == sent[i]));
+}
+
+namespace {
+
+/// Puts other functions in the driver's place for as long as it lives.
+class MockDriver {
+ public:
+  explicit MockDriver(const detail::cuda::Driver& mock) : real_(std::exchange(detail::cuda::driver(), mock)) {}
+  MockDriver(const MockDriver&) = delete;
+  MockDriver& operator=(const MockDriver&) = delete;
+  ~MockDriver() { detail::cuda::driver() = real_; }
+
+ private:
+  detail::cuda::Driver real_;
+};
+
+bool has_two_gpus() {
+  int count = 0;
+  return cudaGetDeviceCount(&count) == cudaSuccess && count >= 2;
+}
+
+}  // namespace
+
+TEST_CASE("a context on another GPU goes back to the thread's own only if that has a CUDA context" *
+          doctest::skip(!has_two_gpus())) {
+  static int first_is_active = 0;
+  const MockDriver mock({.context_state = [](CUdevice device, unsigned* /*flags*/, int* active) {
+    *active = device == 0 ? first_is_active : 1;
+    return CUDA_SUCCESS;
+  }});
+  for (const bool active : {false, true}) {
+    first_is_active = active ? 1 : 0;
+    const Context<D> context({.device_index = 1});
+    CHECK((context.input<Fp32>({3}, {1}) * 2).to_vector()[0] == 6);
+    int current = -1;
+    REQUIRE(cudaGetDevice(&current) == cudaSuccess);
+    CHECK(current == (active ? 0 : 1));
+    REQUIRE(cudaSetDevice(0) == cudaSuccess);
+  }
+}
+
+TEST_CASE("two executables take turns for a graph, and other cluster shapes get their own") {
+  const auto stream = detail::cuda::make_stream();
+  const Context<D> context({.stream = stream.get()});
+  const auto x = context.input<Fp32>({3}, {1});
+  CHECK((x * 2).to_vector()[0] == 6);
+  REQUIRE(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeRelaxed) == cudaSuccess);
+  const auto captured = x + x;
+  cudaGraph_t graph = nullptr;
+  REQUIRE(cudaStreamEndCapture(stream.get(), &graph) == cudaSuccess);
+  const detail::cuda::Shared<cudaGraph_t> owner(graph, cudaGraphDestroy);
+
+  static unsigned cluster_width = 0;
+  const MockDriver mock(
+      {.node_attribute = [](CUgraphNode /*node*/, CUkernelNodeAttrID attribute, CUkernelNodeAttrValue* value) {
+        if (attribute == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) value->clusterDim = {cluster_width, 1, 1};
+        return CUDA_SUCCESS;
+      }});
+  detail::cuda::GraphCache cache;
+  const auto executable = [&](unsigned width) {
+    cluster_width = width;
+    return cache.executable_for(graph, detail::cuda::with_cluster_shapes({}, graph).value);
+  };
+  const std::array all{executable(1), executable(1), executable(2), executable(1), executable(1)};
+  CHECK(all[0] != all[1]);
+  CHECK((all[2] != all[0] && all[2] != all[1]));
+  CHECK(all[3] == all[0]);
+  CHECK(all[4] == all[1]);
 }
 
 // programs/cuda_counters.sh reads a simulator's counters for two steps and a forward pass, which no report follows.

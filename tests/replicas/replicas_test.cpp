@@ -361,6 +361,23 @@ TEST_CASE("the plan knows of shards") {
   CHECK(share(part.weights, whole.weights) == doctest::Approx((1 + 2.0 / replicas.size()) / 3).epsilon(0.01));
 }
 
+#ifdef HALFSTEP_WITH_CUDA
+TEST_CASE("steps upload nothing from pageable memory, and graphs between the collectives change no bit") {
+  for (const bool shard : {false, true}) {
+    std::vector<Values> weights;
+    for (const bool graphs : {true, false}) {
+      Run<Text<Fp16>> run(join({.shard = shard}));
+      uploads.reset();
+      run.fit({.batch = 4, .graphs = graphs}, 12);
+      CHECK(uploads.pinned > 0);
+      CHECK(uploads.pageable == 0);
+      weights.push_back(weights_of(run.task));
+    }
+    CHECK(weights[0] == weights[1]);
+  }
+}
+#endif
+
 TEST_CASE("ranks that differ, or one that fails, give an error on all") {
   const Replicas replicas = join();
   if (replicas.size() == 1) return;

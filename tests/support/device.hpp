@@ -7,7 +7,9 @@
 #include <support/reference.hpp>
 
 #ifdef HALFSTEP_WITH_CUDA
+#include <cuda_profiler_api.h>
 #include <halfstep/cuda.hpp>
+#include <support/uploads.hpp>
 #endif
 
 #include <cmath>

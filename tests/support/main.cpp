@@ -5,6 +5,7 @@
 
 #ifdef HALFSTEP_WITH_CUDA
 #include <cuda_runtime_api.h>
+#include <support/uploads.hpp>
 #endif
 
 namespace {
@@ -31,6 +32,22 @@ struct SkipListener : doctest::IReporter {
 }  // namespace
 
 REGISTER_LISTENER("skips", 1, SkipListener);
+
+#ifdef HALFSTEP_WITH_CUDA
+// The linker sends every call of cudaMemcpyAsync here, and gives the runtime's function the first of these names.
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+extern "C" decltype(cudaMemcpyAsync) __real_cudaMemcpyAsync;
+
+extern "C" cudaError_t __wrap_cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
+                                              cudaStream_t stream) {
+  if (cudaPointerAttributes source{}; kind == cudaMemcpyHostToDevice && bytes > 0) {
+    const bool pinned = cudaPointerGetAttributes(&source, from) == cudaSuccess && source.type == cudaMemoryTypeHost;
+    ++(pinned ? halfstep::test::uploads.pinned : halfstep::test::uploads.pageable);
+  }
+  return __real_cudaMemcpyAsync(to, from, bytes, kind, stream);
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+#endif
 
 int main(int argc, char** argv) {
   doctest::Context context(argc, argv);

@@ -3,6 +3,7 @@
 #include <halfstep/backend/kernels/transfers.hpp>
 #include <halfstep/backend/runtime.hpp>
 #include <halfstep/cuda/graph_cache.hpp>
+#include <halfstep/cuda/pinned_uploads.hpp>
 #include <halfstep/cuda/staging.hpp>
 
 #include <algorithm>
@@ -34,6 +35,9 @@ class Backend final : public Runtime {
     if (stream_ == nullptr) own_stream_ = make_stream(), stream_ = own_stream_.get();
     fault_ = std::static_pointer_cast<Fault>(pinned_memory(sizeof(Fault)));
     *fault_ = Fault::none;
+    constexpr std::size_t ticket_bytes = ticket_count * sizeof(unsigned);
+    tickets_ = std::static_pointer_cast<unsigned>(device_memory(ticket_bytes, "allocate memory"));
+    check(cudaMemsetAsync(tickets_.get(), 0, ticket_bytes, stream_), "clear memory");
   }
 
   ~Backend() override { cudaStreamSynchronize(stream_); }
@@ -43,6 +47,10 @@ class Backend final : public Runtime {
 
   cudaStream_t stream() const { return stream_; }
   int capability() const { return capability_; }
+
+  /// Counters by which a kernel's blocks learn which of them ends last. Each kernel leaves them at 0.
+  static constexpr Index ticket_count = Index{1} << 16;
+  unsigned* tickets() const { return tickets_.get(); }
 
   /// The compute capability that the code which this GPU runs for a kernel was written for.
   int code_version(const void* function) {
@@ -98,7 +106,8 @@ class Backend final : public Runtime {
     check(cudaStreamEndCapture(stream_, &graph),
           "replay the step as a graph; if the loss calls CUDA itself, turn the Trainer's `graphs` off");
     const Shared<cudaGraph_t> owner(graph, cudaGraphDestroy);
-    cudaGraphExec_t executable = graphs_.executable_for(graph, capture_->chain.value);
+    const RandomKey key = capability_ >= 90 ? with_cluster_shapes(capture_->chain, graph) : capture_->chain;
+    cudaGraphExec_t executable = graphs_.executable_for(graph, key.value);
     staging_.send(stream_, [&] { check(cudaGraphLaunch(executable, stream_), "launch a graph"); });
   }
 
@@ -106,11 +115,19 @@ class Backend final : public Runtime {
     if (capture_->active) end_graph(), begin_graph();
   }
 
-  /// The source may be freed at once: the runtime, too, copies pageable memory aside before it returns.
+  /// Calls queue(), whose work cannot be part of a graph, after the work so far has been submitted.
+  template <class Queue>
+  void between_graphs(const Queue& queue) {
+    const bool was_capturing = capture_->active;
+    end_graph();
+    queue();
+    if (was_capturing) begin_graph();
+  }
+
+  /// The source may be freed at once.
   void upload(void* to, const void* from, Index bytes) override {
     const DeviceScope scope(options.device_index);
-    if (!capture_->active)
-      return check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream_), "copy to the GPU");
+    if (!capture_->active) return uploads_.send(to, from, bytes, stream_);
     for (Index done = 0, piece = 0; done < bytes; done += piece) {
       if (staging_.room() < bytes - done) staging_.expect(bytes - done), next_graph();
       piece = least(staging_.room(), bytes - done);
@@ -226,11 +243,13 @@ class Backend final : public Runtime {
   cudaStream_t stream_;
   Shared<cudaStream_t> own_stream_;
   std::shared_ptr<Fault> fault_;
+  std::shared_ptr<unsigned> tickets_;
   std::string name_;
   int capability_ = 0;
   std::map<const void*, int> code_versions_;
   std::shared_ptr<Capture> capture_ = std::make_shared<Capture>();
   kernel::Transfers transfers_;
+  PinnedUploads uploads_;
   Staging staging_;
   GraphCache graphs_;
 };

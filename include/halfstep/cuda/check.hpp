@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/cuda/driver.hpp>
 #include <halfstep/tensor/error.hpp>
 
 #include <cuda_runtime_api.h>
@@ -16,7 +17,8 @@ inline void check(cudaError_t status, const char* action) {
   fail("CUDA: cannot ", action, ": ", cudaGetErrorString(status));
 }
 
-/// Makes a GPU current for a while, and leaves the caller's choice as it was.
+/// Makes a GPU current for a while, and leaves the caller's choice as it was. A thread that has chosen none is on GPU
+/// 0. Going back there would make a context on it, of hundreds of megabytes, for each rank of a machine.
 class DeviceScope {
  public:
   explicit DeviceScope(int device) : device_(device) {
@@ -26,7 +28,7 @@ class DeviceScope {
   DeviceScope(const DeviceScope&) = delete;
   DeviceScope& operator=(const DeviceScope&) = delete;
   ~DeviceScope() {
-    if (previous_ != device_) cudaSetDevice(previous_);
+    if (previous_ != device_ && driver().has_context(previous_)) cudaSetDevice(previous_);
   }
 
  private:
@@ -46,6 +48,13 @@ inline Shared<cudaEvent_t> make_event() {
   cudaEvent_t event = nullptr;
   check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
   return {event, cudaEventDestroy};
+}
+
+/// Waits only if the copy that this event follows is still to end.
+inline void await_upload(cudaEvent_t sent) {
+  if (cudaEventQuery(sent) == cudaSuccess) return;
+  cudaGetLastError();
+  check(cudaEventSynchronize(sent), "finish an upload");
 }
 
 inline std::shared_ptr<void> device_memory(std::size_t bytes, const char* action) {

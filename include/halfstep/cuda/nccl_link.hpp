@@ -13,11 +13,11 @@ inline void check(ncclResult_t status, const char* action) {
     fail("NCCL: cannot ", action, ": ", ncclGetErrorString(status), "; NCCL_DEBUG=WARN says more");
 }
 
-/// Collectives on a stream of their own, beside the backward pass.
+/// Collectives on a stream of their own, beside the backward pass. They are queued between the step's graphs.
 class NcclLink final : public Link {
  public:
   explicit NcclLink(Runtime& runtime)
-      : runtime_(runtime), device_(runtime.options.device_index), work_(static_cast<Backend&>(runtime).stream()) {
+      : backend_(static_cast<Backend&>(runtime)), device_(runtime.options.device_index) {
     const DeviceScope scope(device_);
     Group& group = *runtime.group();
     std::vector<ncclUniqueId> id(1);
@@ -34,15 +34,7 @@ class NcclLink final : public Link {
 
   void start(std::span<const Array> arrays) override {
     const DeviceScope scope(device_);
-    order(work_, stream_.get());
-    check(ncclGroupStart(), "begin a bucket");
-    for (const auto& [data, count, bytes, source] : arrays) {
-      const ncclDataType_t type = bytes == 2 ? ncclBfloat16 : bytes == 4 ? ncclFloat : ncclDouble;
-      check(source < 0 ? ncclAllReduce(data, data, count, type, ncclSum, ranks_, stream_.get())
-                       : ncclBroadcast(data, data, count * bytes, ncclChar, source, ranks_, stream_.get()),
-            "queue a tensor");
-    }
-    check(ncclGroupEnd(), "send a bucket");
+    backend_.between_graphs([&] { queue(arrays); });
   }
 
   void narrow(const Array& from, bfloat16* to) override {
@@ -55,18 +47,33 @@ class NcclLink final : public Link {
     run_convert(from, static_cast<float*>(to.data), to.count);
   }
 
+  /// The rest of the step runs eagerly. After the gradients that is only the optimizer's few launches, and a BatchNorm
+  /// that all ranks share would cut a step into more kinds of graph than are kept.
   void finish() override {
     const DeviceScope scope(device_);
-    order(stream_.get(), work_);
+    backend_.end_graph();
+    order(stream_.get(), backend_.stream());
     ncclResult_t status = ncclSuccess;
     check(ncclCommGetAsyncError(ranks_, &status), "read its state");
     check(status, "reach another rank");
   }
 
  private:
+  void queue(std::span<const Array> arrays) const {
+    order(backend_.stream(), stream_.get());
+    check(ncclGroupStart(), "begin a bucket");
+    for (const auto& [data, count, bytes, source] : arrays) {
+      const ncclDataType_t type = bytes == 2 ? ncclBfloat16 : bytes == 4 ? ncclFloat : ncclDouble;
+      check(source < 0 ? ncclAllReduce(data, data, count, type, ncclSum, ranks_, stream_.get())
+                       : ncclBroadcast(data, data, count * bytes, ncclChar, source, ranks_, stream_.get()),
+            "queue a tensor");
+    }
+    check(ncclGroupEnd(), "send a bucket");
+  }
+
   template <class From, class To>
   void run_convert(const From* from, To* to, Index count) const {
-    launch<Cuda>(runtime_, kernel::Convert<From, To>{{count}, from, to});
+    launch<Cuda>(backend_, kernel::Convert<From, To>{{count}, from, to});
   }
 
   void order(cudaStream_t earlier, cudaStream_t later) const {
@@ -74,9 +81,8 @@ class NcclLink final : public Link {
     check(cudaStreamWaitEvent(later, event_.get()), "order a collective");
   }
 
-  Runtime& runtime_;
+  Backend& backend_;
   int device_;
-  cudaStream_t work_;
   ncclComm_t ranks_ = nullptr;
   Shared<cudaStream_t> stream_;
   Shared<cudaEvent_t> event_;

@@ -24,10 +24,7 @@ class Staging {
     if (!stream_) stream_ = make_stream();
     Slab& slab = slabs_[turn_ ^= 1];
     if (!slab.sent) slab.sent = make_event(), slab.consumed = make_event();
-    if (cudaEventQuery(slab.sent.get()) != cudaSuccess) {
-      cudaGetLastError();
-      check(cudaEventSynchronize(slab.sent.get()), "finish an upload");
-    }
+    await_upload(slab.sent.get());
     used_ = 0;
     if (slab.bytes >= wanted_) return;
     slab.bytes = 0;
