@@ -205,9 +205,11 @@ TEST_CASE_TEMPLATE("long sums and many uses of one row lose nothing", P, Fp32, F
 TEST_CASE_TEMPLATE("fused attention equals its composition, with dropout and ragged, empty sequences", P, Fp32, Fp16,
                    Bf16, Fp64) {
   const std::vector<Index> queries{67, 1, 0, 5, 3}, keys{33, 70, 4, 0, 1};
-  for (const Index size : {5, 32, 64, 72, 128}) {
+  for (const auto& [head_size, rate] :
+       {std::pair<Index, double>{5, 0.25}, {32, 0.25}, {64, 0}, {64, 0.25}, {72, 0.25}, {128, 0.25}}) {
+    const Index size = head_size;
     CAPTURE(size);
-    const AttentionOptions options{.heads = 2, .dropout = size == 64 ? 0 : 0.25};
+    const AttentionOptions options{.heads = 2, .dropout = rate};
     const std::vector tensors{random_tensor({76, 2 * size}, 1), random_tensor({108, 2 * size}, 2),
                               random_tensor({108, 2 * size}, 3)};
     Leaves<P> x(tensors);
@@ -217,6 +219,39 @@ TEST_CASE_TEMPLATE("fused attention equals its composition, with dropout and rag
                 outcome(exact, composed_attention(exact, queries, keys, options)), bound<P>(3, 128));
   }
 }
+
+#ifdef HALFSTEP_WITH_CUDA
+TEST_WITH_BF16("heads of 32 and 64: fused attention in tf32 equals its composition, within that format's digits") {
+  using P = Precision<tf32>;
+  const std::vector<Index> queries{67, 1, 0, 5, 3}, keys{33, 70, 4, 0, 1};
+  for (const Index size : {32, 64}) {
+    CAPTURE(size);
+    const AttentionOptions options{.heads = 2, .dropout = 0.25};
+    const std::vector tensors{random_tensor({76, 2 * size}, 1), random_tensor({108, 2 * size}, 2),
+                              random_tensor({108, 2 * size}, 3)};
+    Leaves<P> x(tensors);
+    Leaves<Fp64, Cpu> exact(tensors);
+    // tf32 has half's digits, and the same values are rounded.
+    check_close(outcome(x, attention(as_sequences(x[0], queries), as_sequences(x[1], keys), x[2], options)),
+                outcome(exact, composed_attention(exact, queries, keys, options)), bound<Fp16>(3, 128));
+  }
+}
+
+// programs/cuda_counters.sh reads the kernels' use of registers.
+TEST_CASE_TEMPLATE("heads of 64: with one key, attention gives that key's value", P, Fp32, Fp16, Bf16, Fp64) {
+  Leaves<P> x(relative_inputs(1, 1, 1, 1, 64));
+  const std::vector<Index> lengths{1};
+  const auto q = as_sequences(x[0], lengths), k = as_sequences(x[1], lengths);
+  const auto plain = attention(q, k, x[2], {});
+  const auto relative = detail::relative_attention<P, D>(q, k, x[2], x[3], Indices(x.context, std::vector{0}),
+                                                         {&x.x[4], &x.x[5], &x.x[6], &x.x[7]}, {});
+  CHECK(plain.to_vector() == x[2].to_vector());
+  CHECK(relative.to_vector() == x[2].to_vector());
+  NoScaler scaler;
+  scaler.backward(mean_loss(plain + relative));
+  CHECK(relative_error(x.x[2].gradient(), Values(64, 2.0 / 64)) <= bound<P>(1));
+}
+#endif
 
 TEST_CASE_TEMPLATE("fused relative attention equals its composition, in every input's gradient", P, Fp32, Fp16, Bf16,
                    Fp64) {

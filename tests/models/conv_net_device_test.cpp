@@ -124,6 +124,48 @@ TEST_WITH_BF16("recomputing the blocks gives the same bits, and the plan is the 
   CHECK(lean.second < plain.second);
 }
 
+#ifdef HALFSTEP_WITH_CUDA
+// programs/cuda_counters.sh reads a simulator's counters for the second step. With more than 32 images, the sums of a
+// bias take as many launches as they do for any usual batch.
+TEST_CASE("a step of EfficientNet-B0 from bytes takes no memory" * doctest::test_suite("bf16") *
+          doctest::skip(std::getenv("HALFSTEP_TEST_COUNTERS") == nullptr)) {
+  constexpr Index images = 33, side = 28;
+  const Context<D> context;
+  ImageConfig config = image_config("efficientnet_b0");
+  config.labels = {"a", "b"};
+  config.dropout = config.drop_connect = 0.2;
+  ImageClassifier<Bf16, D> model(config);
+  context.initialize(model);
+  AdamW optimizer(model, {.clip_norm = 1});
+  LossScaler<Bf16> scaler;
+  struct Rows {
+    static Index size() { return 2 * images; }
+    static int batch(std::span<const Index> /*rows*/) { return 0; }
+  };
+  struct Counter {
+    const Context<D>& context;
+    std::vector<Index> allocations{};
+    void on_report(const Progress& progress) {
+      allocations.push_back(context.memory().system_allocations);
+      REQUIRE((progress.steps == 1 ? cudaProfilerStart() : cudaProfilerStop()) == cudaSuccess);
+    }
+  } counter{context};
+  HostTensor<std::uint8_t> rgb{{images, side, side, 3}};
+  for (const double value : random_values(rgb.shape.elements(), 1))
+    rgb.values.push_back(static_cast<std::uint8_t>(128 + 60 * value));
+  const auto loss = [&](int /*batch*/) {
+    const ImagePreprocessing& input = config.preprocessing;
+    return cross_entropy(model(normalize_pixels<Bf16>(context, rgb, input.mean, input.deviation)),
+                         std::vector(images, 1));
+  };
+  CHECK(Trainer(context, optimizer, scaler, {.batch = images, .report_every = 1})
+            .fit(Rows{}, loss, counter)
+            .skipped_steps == 0);
+  REQUIRE(counter.allocations.size() == 2);
+  CHECK(counter.allocations[0] == counter.allocations[1]);
+}
+#endif
+
 TEST_CASE("a saved folder loads with its labels and preprocessing, and other labels get a new classifier") {
   for (const std::string name : {"resnet50", "hf_efficientnet", "hf_resnet"}) {
     const TemporaryFolder folder;

@@ -108,6 +108,77 @@ TEST_CASE("squeeze-excitation gives the same with its BatchNorm fused, also when
   CHECK(relative_error(fused.second, composed.second) <= bound<Fp64>(0, 270));
 }
 
+#ifdef HALFSTEP_WITH_CUDA
+namespace {
+
+/// The output of a layer, and the gradients of its input and its parameters.
+template <class P, class Device, class Layer, class Use>
+std::array<Values, 3> outcome_of(Layer layer, const HostTensor<double>& images, const Use& use) {
+  Leaves<P, Device> in({images});
+  in.context.initialize(layer);
+  for_each_parameter(layer, [](const std::string& path, auto& parameter) {
+    if (path.find("running") == std::string::npos) parameter.assign(random_values(parameter.shape().elements(), 2));
+  });
+  const auto y = use(layer, in[0]);
+  StaticScaler scaler(1024);
+  scaler.backward(mean_loss(y * in.context.template input<P>(random_values(y.shape().elements(), 5), y.shape())));
+  return {y.template to_vector<double>(), gradients_of(in), gradients_of(layer)};
+}
+
+void check_outcomes(const std::array<Values, 3>& ours, const std::array<Values, 3>& exact, double limit) {
+  for (int part = 0; part < 3; ++part) CHECK_MESSAGE(relative_error(ours[part], exact[part]) <= limit, "part ", part);
+}
+
+}  // namespace
+
+TEST_CASE_TEMPLATE("a GPU's convolutions at a stride of 1, from mirrored patches, agree with the CPU's", P, Fp32,
+                   Fp16) {
+  const auto apply = [](const auto& layer, const auto& x) { return layer(x); };
+  for (const Window& w : {Window{3, 1, Padding::all(1)}, {3, 1, {}}, {4, 1, Padding::same()}, {2, 1, {0, 3, 2, 1}}}) {
+    for (const Index inputs : {8, 19}) {
+      INFO("size ", w.size, ", inputs ", inputs);
+      const auto images = pattern({2, 5, 7, inputs}, 1);
+      const ConvOptions options{.padding = w.padding};
+      check_outcomes(outcome_of<P, D>(Conv2d<P, D>(inputs, 8, w.size, options), images, apply),
+                     outcome_of<Fp64, Cpu>(Conv2d<Fp64>(inputs, 8, w.size, options), images, apply), bound<P>(2, 32));
+    }
+  }
+}
+
+TEST_CASE("a GPU's BatchNorm and means agree with the CPU's, however the blocks share the images") {
+  // One block; many down the rows; several across, the last with fewer channels; and channels that go one by one.
+  for (const Shape& shape : {Shape{2, 1, 3, 8}, {2, 41, 50, 12}, {3, 5, 5, 292}, {2, 24, 23, 68}, {2, 9, 9, 67}}) {
+    CAPTURE(shape);
+    // The first value, from which the distances are taken, is far from the others, and their mean far from 0.
+    HostTensor<double> images = pattern(shape, 1);
+    for (double& value : images.values) value += 16;
+    images.values[0] = -64;
+    const auto apply = [](const auto& norm, const auto& x) {
+      const auto y = norm(x);
+      return detail::scale_channels(y, global_average_pool(y * y));
+    };
+    const BatchNormOptions options{.activation = Nonlinearity::silu};
+    check_outcomes(outcome_of<Fp32, D>(BatchNorm<Fp32, D>(shape[3], options), images, apply),
+                   outcome_of<Fp64, Cpu>(BatchNorm<Fp64>(shape[3], options), images, apply), bound<Fp32>(0, 135));
+  }
+}
+
+// programs/cuda_counters.sh reads how often patches are built, and whether the products are aligned.
+TEST_CASE("stems of three channels, and a convolution after them, have the weights' gradients of a sum") {
+  const auto context = make_context();
+  const ConvOptions ones{.stride = 2, .bias = false, .initializer = init::constant(1)};
+  Conv2d<Fp16, D> small(3, 8, 3, ones), large(3, 8, 7, ones),
+      next(8, 8, 2, {.bias = false, .initializer = init::constant(1)});
+  for (auto* layer : {&small, &large, &next}) context.initialize(*layer);
+  const auto images = [&](Index side) { return context.input<Fp16>(Values(side * side * 3, 1), {1, side, side, 3}); };
+  StaticScaler scaler(8);
+  scaler.backward(mean_loss(next(small(images(5))) + large(images(7))));
+  CHECK(gradients_of(small) == Values(8 * 27, 4));
+  CHECK(gradients_of(large) == Values(8 * 147, 1.0 / 8));
+  CHECK(gradients_of(next) == Values(8 * 32, 27.0 / 8));
+}
+#endif
+
 TEST_CASE("a convolution of many images, which goes in parts, is that of each image") {
   if (!std::is_same_v<D, Cpu>) return;  // A GPU's parts are too large for a test.
   const Shape one{1, 40, 40, 80};

@@ -4,7 +4,7 @@
 #include <halfstep/backend/kernels/attention.hpp>
 #include <halfstep/backend/kernels/batch_norm.hpp>
 #include <halfstep/backend/kernels/catch_up.hpp>
-#include <halfstep/backend/kernels/channels.hpp>
+#include <halfstep/backend/kernels/channel_totals.hpp>
 #include <halfstep/backend/kernels/column_sums.hpp>
 #include <halfstep/backend/kernels/commit.hpp>
 #include <halfstep/backend/kernels/depthwise.hpp>
@@ -30,20 +30,26 @@ struct List {};
 template <class P, class T = typename P::compute, class A = typename P::accumulator>
 using All =
     List<Gemm<T, T>, Gemm<T, A>, Attention<T>, AttentionBackward<T>, RelativeAttention<T>, RelativeAttentionBackward<T>,
-         SplitQueries<T>, JoinQueryGradients<T>, SumTableParts<T>, Sinusoids<T>, BlockMoments<T>, ChannelStatistics<A>,
-         JoinMoments<A>, BatchNorm<T>, BlockGradients<T>, BatchNormBackward<T>, ChannelSums<T>, ChannelAffine<T>,
-         Patches<T>, Pool<T>, Unpool<T>, TurnWeights<T, T>, TurnWeights<T, A>, TurnWeights<A, A>, Depthwise<T, false>,
-         Depthwise<T, true>, DepthwiseWeights<T>, Blend<A>, LayerNorm<T>, LayerNormBackward<T>, Unary<T>, Binary<T, T>,
-         Binary<T, A>, StridedCopy<T>, Dropout<T>, Softmax<T>, Gather<T>, Gather<A>, Scatter<T, T>, Scatter<T, A>,
-         Sum<T, A>, Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>, MeanPool<T>, Convert<T, T>, Convert<T, A>,
-         Convert<A, T>, Convert<A, A>, Convert<T, float>, Convert<float, T>, CrossEntropy<T>, ElementLoss<T>, AddLoss,
-         CheckNorm, Decide, GradientSquares<A>, Update<P>, CatchUp<P>, LogUpdate<A>, ChangeSquares<P>, ApplyTrust,
-         CheckStaged<A>, Commit<A>, RankMoments<A>, LookUpPixels<T>>;
+         SplitQueries<T>, JoinQueryGradients<T>, SumTableParts<T>, Sinusoids<T>, ChannelStatistics<A>, BatchNorm<T>,
+         BatchNormBackward<T>, ChannelAffine<T>, Pool<T>, Unpool<T>, TurnWeights<T, T>, TurnWeights<T, A>,
+         TurnWeights<A, A>, Depthwise<T, false>, Depthwise<T, true>, DepthwiseWeights<T>, LayerNorm<T>,
+         LayerNormBackward<T>, Unary<T>, Binary<T, T>, Binary<T, A>, StridedCopy<T>, Dropout<T>, Softmax<T>, Gather<T>,
+         Gather<A>, Scatter<T, T>, Scatter<T, A>, Sum<T, A>, Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>,
+         MeanPool<T>, Convert<T, T>, Convert<T, A>, Convert<A, T>, Convert<A, A>, Convert<T, float>, Convert<float, T>,
+         CrossEntropy<T>, ElementLoss<T>, AddLoss, CheckNorm, Decide, GradientSquares<A>, Update<P>, CatchUp<P>,
+         LogUpdate<A>, ChangeSquares<P>, ApplyTrust, CheckStaged<A>, Commit<A>, RankMoments<A>, LookUpPixels<T>>;
 
-/// Those that a GPU provides too.
-template <class P, class T = typename P::compute>
-using ForGpus = std::conditional_t<std::is_same_v<T, double>, List<Transfers>,
-                                   List<Transfers, ColumnSums<T>, LayerNormBackwardWithSums<T>, FinishSums>>;
+/// Those of the CPU alone.
+template <class P, class T = typename P::compute, class A = typename P::accumulator>
+using ForCpus = List<BlockMoments<T>, JoinMoments<A>, BlockGradients<T>, ChannelSums<T>, Blend<A>, Patches<T>>;
+
+/// Those of a GPU alone.
+template <class P, class T = typename P::compute, class A = typename P::accumulator>
+using ForGpus = List<Transfers, MomentTotals<T>, GradientTotals<T>, GroupTotals<BatchNorm<T>, T>,
+                     GroupTotals<ChannelSums<T>, T>, TurnedTotals<A>, PaddedPatches<T>>;
+template <class T>
+using ForGpusThatSumInFloat = List<ColumnSums<T>, LayerNormBackwardWithSums<T>, FinishSums>;
+using ForTf32 = List<InTf32<Attention<float>>, InTf32<AttentionBackward<float>>>;
 
 /// For sending gradients between GPUs as bfloat16.
 using ForNccl =
@@ -62,9 +68,18 @@ template <class P, class D = Cpu>
 struct Kernels {
   static_assert(detail::is_gpu<D> || !P::tf32_products, "halfstep: only a GPU has tf32.");
   static void instantiate() {
-    detail::kernel::instantiate<typename D::Backend>(detail::kernel::All<P>{});
-    if constexpr (detail::is_gpu<D>) detail::kernel::instantiate<typename D::Backend>(detail::kernel::ForGpus<P>{});
-    if constexpr (detail::is_gpu<D>) detail::kernel::instantiate<typename D::Backend>(detail::kernel::ForNccl{});
+    namespace kernel = detail::kernel;
+    using Backend = typename D::Backend;
+    kernel::instantiate<Backend>(kernel::All<P>{});
+    if constexpr (detail::is_gpu<D>) {
+      kernel::instantiate<Backend>(kernel::ForGpus<P>{});
+      kernel::instantiate<Backend>(kernel::ForNccl{});
+      if constexpr (std::is_same_v<typename P::accumulator, float>)
+        kernel::instantiate<Backend>(kernel::ForGpusThatSumInFloat<typename P::compute>{});
+      if constexpr (P::tf32_products) kernel::instantiate<Backend>(kernel::ForTf32{});
+    } else {
+      kernel::instantiate<Backend>(kernel::ForCpus<P>{});
+    }
   }
 };
 

@@ -4,8 +4,11 @@
 #include <halfstep/cuda/tensor_core_tiles.cuh>
 
 // Attention by tiles with a running softmax. The backward pass takes one kernel for the queries and one for the keys,
-// so that every gradient has a single writer and no atomics are needed.
+// so that every gradient has a single writer and no atomics are needed. Only the forward pass draws dropout's mask;
+// the backward pass reads its bits.
 namespace halfstep::detail::cuda {
+
+inline constexpr std::uint32_t all_kept = 0xFFFFFFFFU;
 
 template <class E, class T>
 Index attention_blocks(const kernel::Attention<T>& a, const kernel::Ragged& own) {
@@ -17,8 +20,7 @@ template <class E, class T>
 struct Share {
   using A = Wide<T>;
   const kernel::Attention<T>& a;
-  Index top, feature, head, sequence, keys;
-  RandomKey key;
+  Index top, feature, head, sequence, keys, first_query;
 
   __device__ Share(const kernel::Attention<T>& attention, const kernel::Ragged& own) : a(attention) {
     Digits block{blockIdx.x};
@@ -27,7 +29,7 @@ struct Share {
     head = block.next(a.heads);
     sequence = block.rest;
     keys = length(a.keys);
-    key = a.mask.key_of(sequence);
+    first_query = a.queries.offsets[sequence];
   }
 
   __device__ Index length(const kernel::Ragged& rows) const {
@@ -50,12 +52,13 @@ struct Share {
   }
 
   /// Where a query's entry is in an array of [query rows, heads].
-  __device__ Index statistic(Index query) const { return (a.queries.offsets[sequence] + query) * a.heads + head; }
+  __device__ Index statistic(Index query) const { return (first_query + query) * a.heads + head; }
 
-  /// Whether dropout keeps a weight.
-  __device__ bool keeps(std::uint32_t query, std::uint32_t position) const {
-    const auto per_head = static_cast<std::uint32_t>(keys), per_query = per_head * static_cast<std::uint32_t>(a.heads);
-    return a.mask.keeps(key, query * per_query + static_cast<std::uint32_t>(head) * per_head + position);
+  /// The word of `a.kept` that has a query's bit for a key. Offsets of 32 bits spare the kernels' loops registers.
+  __device__ std::uint32_t* kept_word(Index query, Index key) const {
+    static_assert(kernel::Attention<T>::keys_per_word == tile_rows);
+    const auto first = static_cast<std::uint32_t>(head * a.words_per_query() * a.queries.rows + first_query + query);
+    return a.kept + (first + static_cast<std::uint32_t>(key) / tile_rows * static_cast<std::uint32_t>(a.queries.rows));
   }
 
   /// A product as a score in base 2. It is never fused with a later subtraction, which must give 0 for the largest.
@@ -74,6 +77,33 @@ template <class E, class F>
 __device__ HALFSTEP_INLINE void each_score(const F& f) {
 #pragma unroll
   for (int i = 0; i < E::rows * E::entries; ++i) f(i / E::entries, i % E::entries);
+}
+
+/// Where an entry's bit is in a thread's part of a row's word.
+template <class E>
+__device__ HALFSTEP_INLINE std::uint32_t entry_bit(int e) {
+  return 1U << (E::column(e) - E::column(0));
+}
+
+/// Zeroes the weights that dropout drops from the tile of keys that starts at `first`, and saves which those are.
+template <class E, class T, class Scores>
+__device__ HALFSTEP_INLINE void drop_weights(const Share<E, T>& share, RandomKey key, int queries, int first,
+                                             Scores& s) {
+  const kernel::Attention<T>& a = share.a;
+#pragma unroll
+  for (int r = 0; r < E::rows; ++r) {
+    const Index query = share.top + E::row(r);
+    const auto element = static_cast<std::uint32_t>(a.first_element(query, share.head, share.keys) + first);
+    std::uint32_t bits = 0;
+#pragma unroll
+    for (int e = 0; e < E::entries; ++e) {
+      const bool kept = a.mask.keeps(key, element + E::column(e));
+      s[r][e] = kept ? s[r][e] : 0;
+      bits |= kept ? entry_bit<E>(e) : 0;
+    }
+    bits = E::row_bits(bits);
+    if (a.kept && share.feature == 0 && E::column(0) == 0 && E::row(r) < queries) *share.kept_word(query, first) = bits;
+  }
 }
 
 /// Calls use(first, tile, tile) down two matrices, while the next tiles are on their way.
@@ -121,6 +151,7 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::forwa
   const auto q = E::hold(queries);
   const Terms terms(share, more);
   const auto keys = static_cast<int>(share.keys), top = static_cast<int>(share.top);
+  const RandomKey key = a.mask.key_of(share.sequence);
   typename E::Sums out{share.feature};
   // Weights are relative to a score that is near the largest, which then seldom has to change.
   constexpr A slack = 4;
@@ -147,8 +178,7 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::forwa
       out.scale(r, shrink);
     }
     each_score<E>([&](int r, int e) { total[r] += s[r][e] = fast_exp2(s[r][e] - reference[r]); });
-    if (a.mask.active())
-      each_score<E>([&](int r, int e) { s[r][e] = share.keeps(top + E::row(r), first + E::column(e)) ? s[r][e] : 0; });
+    if (a.mask.active()) drop_weights(share, key, static_cast<int>(queries.count), first, s);
     out.add(s, v);
   });
 #pragma unroll
@@ -189,13 +219,15 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::query
   typename E::Sums gradient{share.feature};
 
   each_tile<E>(share.input(a.k, a.keys), share.input(a.v, a.keys), [&](int first, const auto& k, const auto& v) {
+    std::uint32_t kept[E::rows];
+#pragma unroll
+    for (int r = 0; r < E::rows; ++r)
+      kept[r] = a.mask.active() && E::row(r) < queries.count ? *share.kept_word(top + E::row(r), first) : all_kept;
     A s[E::rows][E::entries], ds[E::rows][E::entries];
     E::products(q, k, s);
     terms.add_scores(first, s);
     E::products(upstream, v, ds);
-    if (a.mask.active())
-      each_score<E>(
-          [&](int r, int e) { ds[r][e] = share.keeps(top + E::row(r), first + E::column(e)) ? ds[r][e] : 0; });
+    each_score<E>([&](int r, int e) { ds[r][e] = (kept[r] >> E::column(0) & entry_bit<E>(e)) != 0 ? ds[r][e] : 0; });
     each_score<E>([&](int r, int e) {
       ds[r][e] = fast_exp2(share.score(s[r][e]) - log_total[r]) * (ds[r][e] * factor - dot[r]);
     });
@@ -208,6 +240,54 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::query
   for (int r = 0; r < E::rows; ++r)
     gradient.store(r, share.input(b.q_gradient, a.queries, top), 1), terms.store_gradients(r);
 }
+
+/// What a block that owns keys needs to know of each query of a tile.
+template <class A>
+struct alignas(16) QueryNotes {
+  A log_totals[tile_rows], dots[tile_rows];
+  std::uint32_t kept[2][tile_rows];
+};
+
+/// Each of a block's four warps brings one row of the QueryNotes, a tile ahead of their use. All rows pass through one
+/// register as bits, since the kernel has none to spare.
+template <class E, class T>
+class NoteReader {
+  using A = Wide<T>;
+  using Bits = std::conditional_t<sizeof(A) == 4, std::uint32_t, std::uint64_t>;
+  static_assert(block_warps == 4 && E::own_rows <= 2 * tile_rows);
+
+ public:
+  __device__ NoteReader(const Share<E, T>& share, const A* dots, Index queries)
+      : count_(static_cast<int>(queries) - lane()), stride_(warp() < 2 ? static_cast<int>(share.a.heads) : 1) {
+    const Index key = share.top + (warp() - 2) * tile_rows;
+    if (warp() < 2) {
+      source_ = (warp() == 0 ? share.a.log_totals : dots) + share.statistic(lane());
+    } else if (share.a.mask.active() && key < share.keys) {
+      source_ = share.kept_word(lane(), key);
+    } else {
+      count_ = 0;
+    }
+  }
+
+  /// A query that does not exist gets no weight.
+  __device__ Bits read(int first) const {
+    if (first >= count_) return warp() == 0 ? bit_cast<Bits>(math::infinity<A>()) : warp() == 1 ? 0 : all_kept;
+    if (warp() < 2) return static_cast<const Bits*>(source_)[first * stride_];
+    return static_cast<const std::uint32_t*>(source_)[first * stride_];
+  }
+
+  __device__ static void put(Bits bits, QueryNotes<A>& notes) {
+    if (warp() < 2) {
+      (warp() == 0 ? notes.log_totals : notes.dots)[lane()] = bit_cast<A>(bits);
+    } else {
+      notes.kept[warp() - 2][lane()] = static_cast<std::uint32_t>(bits);
+    }
+  }
+
+ private:
+  const void* source_ = nullptr;
+  int count_, stride_;
+};
 
 /// A block owns keys, and sums their gradient and their values'.
 template <class E, class T, class Terms = NoTerms>
@@ -225,36 +305,29 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::key_b
   const A kept_scale = a.mask.template kept_scale<A>(), factor = a.scale * kept_scale;
   typename E::Sums gradient{share.feature}, value_gradient{share.feature};
 
-  // Two warps bring the log totals and the dots of the next tile. A query that does not exist gets no weight.
-  __shared__ __align__(16) A statistics[2][2][tile_rows];
-  const A* const source = (warp() == 0 ? a.log_totals : dots) + share.statistic(lane());
-  const auto read_statistic = [&](int first) {
-    return warp() < 2 && first + lane() < queries.count ? source[first * a.heads]
-           : warp() == 0                                ? math::infinity<A>()
-                                                        : 0;
-  };
-  if (warp() < 2) statistics[0][warp()][lane()] = read_statistic(0);
+  __shared__ QueryNotes<A> notes[2];
+  const NoteReader<E, T> reader(share, dots, queries.count);
+  reader.put(reader.read(0), notes[0]);
+  // A thread's keys are neighbours, within one word of the mask.
+  const int own_word = (top % tile_rows + E::row(0)) / tile_rows, own_bit = (top + E::row(0)) % tile_rows;
 
   each_tile<E>(queries, share.slice(b.gradient, a.queries, 0), [&](int first, const auto& q, const auto& upstream) {
     const int turn = first / tile_rows % 2;
-    const A next = read_statistic(first + tile_rows), *log_total = statistics[turn][0], *dot = statistics[turn][1];
+    const auto next = reader.read(first + tile_rows);
+    const QueryNotes<A>& note = notes[turn];
     A p[E::rows][E::entries], ds[E::rows][E::entries];
     E::products(k, q, p);
     terms.add_scores(first, p);
     E::products(v, upstream, ds);
-    const auto finish = [&](int r, int e, bool kept) {
-      const A weight = fast_exp2(share.score(p[r][e]) - log_total[E::column(e)]);
+    each_score<E>([&](int r, int e) {
+      const A weight = fast_exp2(share.score(p[r][e]) - note.log_totals[E::column(e)]);
+      const bool kept = (note.kept[own_word][E::column(e)] & 1U << (own_bit + E::row(r) - E::row(0))) != 0;
       p[r][e] = kept ? weight : 0;
-      ds[r][e] = p[r][e] * ds[r][e] * factor - weight * dot[E::column(e)];
-    };
-    if (a.mask.active()) {
-      each_score<E>([&](int r, int e) { finish(r, e, share.keeps(first + E::column(e), top + E::row(r))); });
-    } else {
-      each_score<E>([&](int r, int e) { finish(r, e, true); });
-    }
+      ds[r][e] = p[r][e] * ds[r][e] * factor - weight * note.dots[E::column(e)];
+    });
     gradient.add(ds, q);
     value_gradient.add(p, upstream);
-    if (warp() < 2) statistics[1 - turn][warp()][lane()] = next;
+    reader.put(next, notes[1 - turn]);
   });
 #pragma unroll
   for (int r = 0; r < E::rows; ++r) {
@@ -267,29 +340,52 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::key_b
 /// `Sizes`.
 template <class T, int... Sizes, class F>
 void with_engine(Backend& backend, Index head_size, const F& f) {
-  if constexpr (is_16_bit_float<T>) {
-    if (backend.code_version(reinterpret_cast<const void*>(attend<GeneralTiles<T>, T>)) >= tensor_core_capability<T> &&
-        ((head_size == Sizes && (f(TensorCoreTiles<T, Sizes>{}), true)) || ...))
-      return;
-  }
+  if (backend.code_version(reinterpret_cast<const void*>(attend<GeneralTiles<T>, T>)) >= tensor_core_capability<T> &&
+      ((head_size == Sizes && (f(TensorCoreTiles<T, Sizes>{}), true)) || ...))
+    return;
   f(GeneralTiles<T>{});
 }
 
-template <class T>
-void execute(Backend& backend, const kernel::Attention<T>& a) {
-  with_engine<T, 32, 64, 128>(backend, a.head_size, [&]<class E>(E) {
+template <int... Sizes, class T>
+void start_attention(Backend& backend, const kernel::Attention<T>& a) {
+  with_engine<T, Sizes...>(backend, a.head_size, [&]<class E>(E) {
     start(backend, {attention_blocks<E>(a, a.queries)}, attend<E, T>, a, {});
   });
 }
 
-template <class T>
-void execute(Backend& backend, const kernel::AttentionBackward<T>& b) {
+template <int... Sizes, class T>
+void start_attention(Backend& backend, const kernel::AttentionBackward<T>& b) {
   const kernel::Attention<T>& a = b.forward;
   const Buffer<Wide<T>> dots(backend, a.queries.rows * a.heads, Purpose::workspace);
-  with_engine<T, 32, 64, 128>(backend, a.head_size, [&]<class E>(E) {
+  with_engine<T, Sizes...>(backend, a.head_size, [&]<class E>(E) {
     start(backend, {attention_blocks<E>(a, a.queries)}, queries_backward<E, T>, b, dots.data(), {});
     start(backend, {attention_blocks<E>(a, a.keys)}, keys_backward<E, T>, b, dots.data(), {});
   });
+}
+
+template <class T, class Kernel>
+void start_attention_in(Backend& backend, const Kernel& attention) {
+  if constexpr (is_16_bit_float<T>) {
+    start_attention<32, 64, 128>(backend, attention);
+  } else {
+    start_attention<>(backend, attention);
+  }
+}
+
+template <class T>
+void execute(Backend& backend, const kernel::Attention<T>& a) {
+  start_attention_in<T>(backend, a);
+}
+
+template <class T>
+void execute(Backend& backend, const kernel::AttentionBackward<T>& b) {
+  start_attention_in<T>(backend, b);
+}
+
+/// Four tiles of 128 floats would not fit shared memory.
+template <class Kernel>
+void execute(Backend& backend, const kernel::InTf32<Kernel>& rounded) {
+  start_attention<32, 64>(backend, rounded.kernel);
 }
 
 }  // namespace halfstep::detail::cuda

@@ -7,11 +7,13 @@
 //   own_rows, rows, entries     the block's rows; each thread has `entries` of the tile's columns in `rows` of them
 //   row(r), column(e)           which those are
 //   hold(slice)                 prepares the own rows
-//   fetch(slot, slice)          starts to prepare a tile, which is ready after arrive() and a barrier; there are 4
-//   slots stage(slice)                prepares a tile at once, which lasts until the next call products(own, tile, s)
-//   s = own tile' row_dots(own, own, dots)    the dot products of two sets of own rows Sums                        [own
-//   rows, up to `span` features], to which weights times a tile are added row_sum(x), row_max(x)      over the threads
-//   that share a row
+//   fetch(slot, slice)          starts to prepare a tile in one of 4 slots; it is ready after arrive() and a barrier
+//   stage(slice)                prepares a tile at once, which lasts until the next call
+//   products(own, tile, s)      s = own tile'
+//   row_dots(own, own, dots)    the dot products of two sets of own rows
+//   Sums                        [own rows, up to `span` features], to which weights times a tile are added
+//   row_sum(x), row_max(x)      over the threads that share a row
+//   row_bits(x)                 likewise, the union of their bits; each thread's bit 0 stands for its column(0)
 namespace halfstep::detail::cuda {
 
 inline constexpr int tile_rows = 32;
@@ -37,6 +39,7 @@ struct GeneralTiles {
   __device__ static int column(int /*entry*/) { return lane(); }
   __device__ static A row_sum(A x) { return Lanes<A>::sum(x); }
   __device__ static A row_max(A x) { return Lanes<A>::max(x); }
+  __device__ static std::uint32_t row_bits(std::uint32_t x) { return __ballot_sync(whole_warp, x != 0); }
   __device__ static Rows hold(const Rows& own) { return own; }
   __device__ static Rows fetch(int /*slot*/, const Rows& tile) { return tile; }
   __device__ static void arrive() {}

@@ -2,7 +2,7 @@
 
 #include <halfstep/backend/kernel_list.hpp>
 #include <halfstep/cuda/attention.cuh>
-#include <halfstep/cuda/channels.cuh>
+#include <halfstep/cuda/channel_totals.cuh>
 #include <halfstep/cuda/column_sums.cuh>
 #include <halfstep/cuda/convolution.cuh>
 #include <halfstep/cuda/gemm.cuh>
@@ -20,5 +20,8 @@ __attribute__((used)) void Backend::run(const Kernel& kernel) {
   if constexpr (!std::is_same_v<Kernel, kernel::Transfers>) before_kernel();
   execute(*this, kernel);
 }
+
+// backend.hpp names this instance before it has that attribute, so it would be lost wherever its calls are inlined.
+[[gnu::used]] inline const auto kept_instance = &Backend::run<kernel::Transfers>;
 
 }  // namespace halfstep::detail::cuda

@@ -9,12 +9,16 @@ namespace halfstep::detail::cuda {
 template <class T>
 inline constexpr int tensor_core_capability = std::is_same_v<T, half> ? 75 : 80;
 
-/// c[16, 8] += a[16, 16] b[16, 8], in the register layouts of PTX's mma.
+/// c[16, 8] += a[16, k] b[k, 8], in the register layouts of PTX's mma. k is 16, or 8 for floats, which count as tf32.
 template <class T>
 __device__ inline void mma(float (&c)[4], const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1) {
 #if __CUDA_ARCH__ >= 800
   if constexpr (std::is_same_v<T, half>) {
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+  } else if constexpr (std::is_same_v<T, float>) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
         : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
   } else {
@@ -35,6 +39,26 @@ __device__ inline void mma(float (&c)[4], const std::uint32_t (&a)[4], std::uint
 #else
   __trap();
 #endif
+}
+
+/// Rounds to nearest, where the tensor cores would cut the last bits off.
+__device__ inline std::uint32_t to_tf32(float value) {
+  std::uint32_t word = 0;
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(value));
+#endif
+  return word;
+}
+
+/// 16 bytes of T as operands of mma.
+template <class T>
+__device__ inline uint4 as_operands(uint4 words) {
+  if constexpr (std::is_same_v<T, float>) {
+    return {to_tf32(__uint_as_float(words.x)), to_tf32(__uint_as_float(words.y)), to_tf32(__uint_as_float(words.z)),
+            to_tf32(__uint_as_float(words.w))};
+  } else {
+    return words;
+  }
 }
 
 /// Reads eight columns of a tile's 32 rows as two b operands. Each lane names one row.

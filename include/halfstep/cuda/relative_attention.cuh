@@ -183,7 +183,7 @@ HALFSTEP_HOST_DEVICE kernel::Ragged distance_rows(const kernel::Attention<T>& a)
 }
 
 template <class E, class T>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, 1)
     table_backward(const kernel::RelativeAttentionBackward<T> b, const Wide<T>* dots) {
   using A = Wide<T>;
   await_inputs();
@@ -214,7 +214,7 @@ __global__ void __launch_bounds__(block_threads)
       if (query < own.queries && key >= 0 && key < share.keys) {
         const Index at = share.statistic(query);
         const A weight = fast_exp2(share.score(s[r][e] + own.segment_score(query, key)) - a.log_totals[at]);
-        const bool kept = share.keeps(static_cast<std::uint32_t>(query), static_cast<std::uint32_t>(key));
+        const bool kept = !a.mask.active() || (*share.kept_word(query, key) >> key % tile_rows & 1) != 0;
         ds[r][e] = weight * ((kept ? ds[r][e] * a.scale * a.mask.template kept_scale<A>() : 0) - dots[at]);
       } else {
         ds[r][e] = 0;
@@ -228,11 +228,20 @@ __global__ void __launch_bounds__(block_threads)
     gradient.store(r, own.table_rows(b.gradients.table_parts, first_part).from(share.top), 1);
 }
 
-// Every XLNet has heads of 64, and each further size would lengthen every build.
+/// Every XLNet has heads of 64, and each further size would lengthen every build.
+template <class T, class F>
+void with_relative_engine(Backend& backend, Index head_size, const F& f) {
+  if constexpr (is_16_bit_float<T>) {
+    with_engine<T, 64>(backend, head_size, f);
+  } else {
+    f(GeneralTiles<T>{});
+  }
+}
+
 template <class T>
 void execute(Backend& backend, const kernel::RelativeAttention<T>& relative) {
   const kernel::Attention<T>& a = relative.content;
-  with_engine<T, 64>(backend, a.head_size, [&]<class E>(E) {
+  with_relative_engine<T>(backend, a.head_size, [&]<class E>(E) {
     start(backend, {attention_blocks<E>(a, a.queries)}, attend<E, T, QueryTerms<E, T>>, a, {relative.terms, {}});
   });
 }
@@ -243,7 +252,7 @@ void execute(Backend& backend, const kernel::RelativeAttentionBackward<T>& relat
   const kernel::Attention<T>& a = b.forward;
   const Buffer<Wide<T>> dots(backend, a.queries.rows * a.heads, Purpose::workspace);
   const RelativeArguments<T> arguments{relative.terms, relative.gradients};
-  with_engine<T, 64>(backend, a.head_size, [&]<class E>(E) {
+  with_relative_engine<T>(backend, a.head_size, [&]<class E>(E) {
     start(backend, {attention_blocks<E>(a, a.queries)}, queries_backward<E, T, QueryTerms<E, T>>, b, dots.data(),
           arguments);
     start(backend, {attention_blocks<E>(a, a.keys)}, keys_backward<E, T, KeyTerms<E, T>>, b, dots.data(), arguments);

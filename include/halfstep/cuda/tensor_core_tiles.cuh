@@ -5,17 +5,18 @@
 
 namespace halfstep::detail::cuda {
 
-/// The engine of general_tiles.cuh for 16-bit types. A warp has 16 rows, which stay in its registers; four
-/// neighbouring lanes share a row. All memory is moved in pieces of 16 bytes.
+/// The engine of general_tiles.cuh for 16-bit types, and for floats as tf32. A warp has 16 rows, which stay in its
+/// registers; four neighbouring lanes share a row. All memory is moved in pieces of 16 bytes.
 template <class T, int Size>
 struct TensorCoreTiles {
   using A = float;
   using Rows = Slice<const T>;
   using Word = std::uint32_t;
-  static constexpr int rows = 2, entries = 8, own_rows = 16 * block_warps, span = Size, pieces = Size / 8;
+  static constexpr int rows = 2, entries = 8, own_rows = 16 * block_warps, span = Size;
+  static constexpr int piece_size = sizeof(uint4) / sizeof(T), pieces = Size / piece_size;
   /// How many blocks of each kernel should fit the registers of a multiprocessor.
-  static constexpr int forward_blocks = Size > 64 ? 3 : 5, query_blocks = Size > 64 ? 2 : 4,
-                       key_blocks = Size > 64 ? 1 : 3;
+  static constexpr int forward_blocks = pieces > 8 ? 2 : pieces > 4 ? 4 : 5, query_blocks = pieces > 8 ? 2 : sizeof(T) == 4 ? 3 : 4,
+                       key_blocks = pieces > 8 ? 1 : 3;
   // A piece of padding spreads eight rows over all banks.
   using Row = uint4[pieces + 1];
   using Tile = const Row*;
@@ -28,7 +29,7 @@ struct TensorCoreTiles {
   __device__ static int column(int entry) { return entry / 2 * 8 + lane() % 4 * 2 + entry % 2; }
 
   /// A dot product may take the features in any order, so a lane has whole pieces. These avoid bank conflicts.
-  __device__ static int piece(int i) { return Size == 32 ? lane() % 4 : lane() % 4 * 2 + i % 2 + i / 2 * 8; }
+  __device__ static int piece(int i) { return pieces == 4 ? lane() % 4 : lane() % 4 * 2 + i % 2 + i / 2 * 8; }
 
   __device__ static float row_sum(float x) {
     x += __shfl_xor_sync(whole_warp, x, 1);
@@ -39,12 +40,18 @@ struct TensorCoreTiles {
     return ::fmaxf(x, __shfl_xor_sync(whole_warp, x, 2));
   }
 
+  __device__ static Word row_bits(Word x) {
+    x <<= column(0);
+    x |= __shfl_xor_sync(whole_warp, x, 1);
+    return x | __shfl_xor_sync(whole_warp, x, 2);
+  }
+
   __device__ static Fragments hold(const Rows& own) {
     Fragments held;
 #pragma unroll
     for (int i = 0; i < rows * pieces / 4; ++i) {
       const auto* from = reinterpret_cast<const uint4*>(own.data + row(i % 2) * own.stride);
-      held.of_row[i % 2][i / 2] = row(i % 2) < own.count ? from[piece(i / 2)] : uint4{};
+      held.of_row[i % 2][i / 2] = row(i % 2) < own.count ? as_operands<T>(from[piece(i / 2)]) : uint4{};
     }
     return held;
   }
@@ -70,7 +77,7 @@ struct TensorCoreTiles {
       const uint4 &upper = own.of_row[0][i], &lower = own.of_row[1][i];
 #pragma unroll
       for (int n = 0; n < tile_rows / 8; ++n) {
-        const uint4 b = tile[8 * n + lane() / 4][piece(i)];
+        const uint4 b = as_operands<T>(tile[8 * n + lane() / 4][piece(i)]);
         mma<T>(c[n], {upper.x, lower.x, upper.y, lower.y}, b.x, b.y);
         mma<T>(c[n], {upper.z, lower.z, upper.w, lower.w}, b.z, b.w);
       }
@@ -80,10 +87,10 @@ struct TensorCoreTiles {
   }
 
   __device__ static void row_dots(const Fragments& a, const Fragments& b, float (&dots)[rows]) {
-    const auto values = [](const uint4& words) { return Stored<T, 8>{{words.x, words.y, words.z, words.w}}.widened(); };
+    const auto values = [](const uint4& words) { return bit_cast<Stored<T, piece_size>>(words).widened(); };
 #pragma unroll
     for (int r = 0; r < rows; ++r) {
-      Eight sum(0);
+      Pack<float, piece_size> sum(0);
 #pragma unroll
       for (int i = 0; i < pieces / 4; ++i) sum = sum + values(a.of_row[r][i]) * values(b.of_row[r][i]);
       dots[r] = row_sum(total_of(sum));
@@ -92,7 +99,7 @@ struct TensorCoreTiles {
 
   struct Sums {
     Index first;  ///< Always 0: a block has all features.
-    float c[pieces][4] = {};
+    float c[Size / 8][4] = {};
 
     __device__ void scale(int r, float factor) {
 #pragma unroll
@@ -100,7 +107,7 @@ struct TensorCoreTiles {
     }
 
     /// A product's layout is already that of an `a` operand, so the weights need no trip through memory.
-    __device__ void add(const float (&weights)[rows][entries], Tile tile) {
+    __device__ void add(const float (&weights)[rows][entries], Tile tile) requires is_16_bit_float<T> {
       Word a[2][4];
 #pragma unroll
       for (int i = 0; i < 8; ++i)
@@ -114,7 +121,27 @@ struct TensorCoreTiles {
       }
     }
 
-    __device__ void store(int r, const Slice<T>& out, float factor) const {
+    /// A sum may take the tile's rows in any order, so each lane takes those whose weights it has.
+    __device__ void add(const float (&weights)[rows][entries], Tile tile) requires std::is_same_v<T, float> {
+#pragma unroll
+      for (int e = 0; e < entries; e += 2) {
+        const Word a[4] = {to_tf32(weights[0][e]), to_tf32(weights[1][e]), to_tf32(weights[0][e + 1]),
+                           to_tf32(weights[1][e + 1])};
+        const float* even = reinterpret_cast<const float*>(tile[column(e)]) + lane() / 4;
+        const float* odd = reinterpret_cast<const float*>(tile[column(e + 1)]) + lane() / 4;
+#pragma unroll
+        for (int n = 0; n < Size / 8; ++n) mma<T>(c[n], a, to_tf32(even[8 * n]), to_tf32(odd[8 * n]));
+      }
+    }
+
+    __device__ void store(int r, const Slice<T>& out, float factor) const requires std::is_same_v<T, float> {
+      if (row(r) >= out.count) return;
+      auto* to = reinterpret_cast<float2*>(out.data + row(r) * out.stride) + lane() % 4;
+#pragma unroll
+      for (int n = 0; n < Size / 8; ++n) to[4 * n] = {c[n][2 * r] * factor, c[n][2 * r + 1] * factor};
+    }
+
+    __device__ void store(int r, const Slice<T>& out, float factor) const requires is_16_bit_float<T> {
       auto* to = reinterpret_cast<uint4*>(out.data + row(r) * out.stride);
 #pragma unroll
       for (int n = 0; n < pieces; n += 4) {
@@ -134,7 +161,7 @@ struct TensorCoreTiles {
 #pragma unroll
     for (int i = 0; i < tile_rows * pieces / block_threads; ++i) {
       const int r = static_cast<int>(threadIdx.x / pieces) + i * block_threads / pieces;
-      start_copy(&to[r][at], tile.data + (r < count ? r * tile.stride : 0) + 8 * at, r < count);
+      start_copy(&to[r][at], tile.data + (r < count ? r * tile.stride : 0) + piece_size * at, r < count);
     }
     return to;
   }

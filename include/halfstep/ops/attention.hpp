@@ -29,8 +29,28 @@ struct AttentionCall {
   std::array<Buffer<T>, 3> inputs;
   Buffer<T> out;
   Buffer<Wide<T>> log_totals;
+  Buffer<std::uint32_t> kept{};
   kernel::Attention<T> kernel{};
 };
+
+/// Call it once the op knows all its inputs and parameters.
+template <class P, class D, class T>
+void save_mask_on_gpu(const Op<P, D>& op, AttentionCall<T>& call) {
+  if (!is_gpu<D> || !op.recorded() || !call.kernel.mask.active()) return;
+  op.check(call.kernel.kept_words() < Index{1} << 32, "sequences of up to ", call.kernel.keys.longest,
+           " tokens are too long for dropout, whose mask would take over 16 GiB");
+  call.kept = {op.runtime, call.kernel.kept_words()};
+  call.kernel.kept = call.kept.data();
+}
+
+template <class P, class D, class Kernel>
+void launch_attention(const Launcher<P, D>& on, const Kernel& attention) {
+  if constexpr (P::tf32_products) {
+    on.launch(kernel::InTf32<Kernel>{attention});
+  } else {
+    on.launch(attention);
+  }
+}
 
 template <class P, class D, class T = typename P::compute>
 AttentionCall<T> attention_call(const Op<P, D>& op, const Layout& queries, const Layout& keys, Index width,
@@ -77,13 +97,15 @@ Activation<P, D> attention(const Activation<P, D>& q, const detail::Matching<P, 
                            const AttentionOptions& options) {
   using T = typename P::compute;
   detail::Op<P, D> op("attention", q, k, v);
-  const detail::AttentionCall<T> call = detail::prepare_attention(op, q, k, v, options);
-  op.launch(call.kernel);
+  detail::AttentionCall<T> call = detail::prepare_attention(op, q, k, v, options);
+  detail::save_mask_on_gpu(op, call);
+  detail::launch_attention(op, call.kernel);
   return op.result(call.out, q.shape(), call.queries, [call](auto& back) {
     const std::array parts{back.allocate(call.inputs[0].size()), back.allocate(call.inputs[1].size()),
                            back.allocate(call.inputs[2].size())};
-    back.launch(detail::kernel::AttentionBackward<T>{call.kernel, back.gradient.data(), parts[0].data(),
-                                                     parts[1].data(), parts[2].data()});
+    detail::launch_attention(
+        back, detail::kernel::AttentionBackward<T>{call.kernel, back.gradient.data(), parts[0].data(), parts[1].data(),
+                                                   parts[2].data()});
     for (int i = 0; i < 3; ++i) back.give(i, parts[i]);
   });
 }

@@ -2,7 +2,7 @@
 
 #include <halfstep/autograd/parameter.hpp>
 #include <halfstep/autograd/team.hpp>
-#include <halfstep/backend/kernels/batch_norm.hpp>
+#include <halfstep/backend/kernels/channel_totals.hpp>
 #include <halfstep/backend/kernels/rank_moments.hpp>
 #include <halfstep/ops/pooling.hpp>
 
@@ -11,30 +11,34 @@ namespace halfstep::detail {
 /// The backward pass stages a statistic's next value where a gradient would be, so it shares a gradient's fate: a step
 /// commits it, and a skipped or discarded one drops it.
 template <class P, class D, class A>
-void stage_statistic(const Backward<P, D>& back, const ParameterUse<Running<A>>& statistic, const A* batch,
-                     double momentum) {
+kernel::Blend<A> staging_of(const Backward<P, D>& back, const ParameterUse<Running<A>>& statistic, const A* batch,
+                            double momentum) {
   const auto [staged, again] = back.template as<Running<A>>().target(statistic);
-  back.launch(kernel::Blend<A>{
-      {statistic.state->size()}, again ? staged : statistic.data(), batch, static_cast<A>(momentum), staged});
+  return {{statistic.state->size()}, again ? staged : statistic.data(), batch, static_cast<A>(momentum), staged};
 }
 
+/// Has no `out` if the parameter is not trained.
 template <class P, class D, class A>
-void give_to_parameter(const Backward<P, D>& back, const ParameterUse<P>& parameter, const A* part) {
-  if (!parameter.trained) return;
+kernel::Convert<A, A> giving_of(const Backward<P, D>& back, const ParameterUse<P>& parameter, const A* part) {
+  if (!parameter.trained) return {};
   const auto [sum, accumulate] = back.target(parameter);
-  back.launch(kernel::Convert<A, A>{{parameter.state->size()}, part, sum, accumulate ? sum : nullptr});
+  return {{parameter.state->size()}, part, sum, accumulate ? sum : nullptr};
 }
 
 /// [2, width]: the means of all rows, and the squared distances from them.
 template <class P, class D, class A = typename P::accumulator>
 Buffer<A> moments_of(const Launcher<P, D>& on, const kernel::ColumnBlocks& all, const typename P::compute* x) {
-  Buffer<A> moments(on.runtime, all.blocks() * 2 * all.width, Purpose::workspace);
-  on.launch(kernel::BlockMoments<typename P::compute>{all, x, moments.data()});
-  for (Index unit = all.block; unit < all.rows; unit *= all.block) {
-    const kernel::ColumnBlocks parts{ceil_div(all.rows, unit), all.width};
-    const Buffer<A> joined(on.runtime, parts.blocks() * 2 * all.width, Purpose::workspace);
-    on.launch(kernel::JoinMoments<A>{parts, unit, all.rows, moments.data(), joined.data()});
-    moments = joined;
+  Buffer<A> moments(on.runtime, (is_gpu<D> ? 1 : all.blocks()) * 2 * all.width, Purpose::workspace);
+  if constexpr (is_gpu<D>) {
+    on.launch(kernel::MomentTotals<typename P::compute>{.all = all, .x = x, .moments = moments.data()});
+  } else {
+    on.launch(kernel::BlockMoments<typename P::compute>{all, x, moments.data()});
+    for (Index unit = all.block; unit < all.rows; unit *= all.block) {
+      const kernel::ColumnBlocks parts{ceil_div(all.rows, unit), all.width};
+      const Buffer<A> joined(on.runtime, parts.blocks() * 2 * all.width, Purpose::workspace);
+      on.launch(kernel::JoinMoments<A>{parts, unit, all.rows, moments.data(), joined.data()});
+      moments = joined;
+    }
   }
   return moments;
 }
@@ -71,15 +75,7 @@ class Normalization {
     own_share_ = own / count;
     blocks_ = {all.rows / most(1, groups), all.width, groups};
     statistics_ = {op.runtime, 3 * all.width};
-    const Buffer<A> moments = settings.by_batch ? moments_of(op, all, input_.data()) : Buffer<A>{};
-    if (shared_) {
-      const Buffer<double> sums(op.runtime, moments.size(), Purpose::workspace);
-      op.launch(kernel::RankMoments<A>{{all.width}, own, moments.data(), sums.data(), true});
-      op.runtime.team->sum_now(sums.data(), sums.size(), sizeof(double));
-      op.launch(kernel::RankMoments<A>{{all.width}, count, moments.data(), sums.data(), false});
-    }
-    op.launch(kernel::ChannelStatistics<A>{
-        {all.width}, count, moments.data(), mean_.data(), variance_.data(), settings.epsilon, statistics_.data()});
+    find_statistics(op, all, own, count);
   }
 
   kernel::Normalized<T> with(kernel::Function function) const {
@@ -89,17 +85,24 @@ class Normalization {
   /// Gives the layer and input 0 their gradients. `first` comes with its pointers, but for `partial` and `inner`;
   /// `dx` may be its gradient, and is null if that is not wanted.
   void backward(const Backward<P, D>& back, kernel::BlockGradients<T> first, const Buffer<T>& dx) const {
-    const Index parts = blocks_.groups * blocks_.blocks(), width = blocks_.width;
-    const Buffer<A> sums(back.runtime, 2 * width), partial(back.runtime, parts * sums.size(), Purpose::workspace);
-    first.partial = partial.data();
+    const Buffer<A> sums(back.runtime, 2 * blocks_.width);
     first.inner = first.function != kernel::Function::identity || first.gate ? dx.data() : nullptr;
-    back.launch(first);
-    sum_along<D>(back.runtime, {1, parts, sums.size()}, partial.data(), nullptr, sums.data());
-    give_to_parameter(back, bias_, sums.data());
-    give_to_parameter(back, weight_, sums.data() + width);
-    if (settings_.by_batch && (shared_ || !back.runtime.stand_in)) {
-      stage_statistic(back, mean_, statistics_.data(), settings_.momentum);
-      stage_statistic(back, variance_, statistics_.data() + width, settings_.momentum);
+    Buffer<A> partial;
+    if constexpr (is_gpu<D>) {
+      back.launch(kernel::GradientTotals<T>{.pass = first, .sums = sums.data(), .updates = updates(back, sums.data())});
+    } else {
+      const Index parts = blocks_.groups * blocks_.blocks();
+      partial = {back.runtime, parts * sums.size(), Purpose::workspace};
+      first.partial = partial.data();
+      back.launch(first);
+      sum_along<D>(back.runtime, {1, parts, sums.size()}, partial.data(), nullptr, sums.data());
+      const kernel::NormUpdates<A> all = updates(back, sums.data());
+      for (const auto& gradient : all.gradients) {
+        if (gradient.out) back.launch(gradient);
+      }
+      for (const auto& statistic : all.statistics) {
+        if (statistic.out) back.launch(statistic);
+      }
     }
     if (!dx) return;
     if (shared_) {
@@ -112,6 +115,40 @@ class Normalization {
   }
 
  private:
+  /// `own` of the `count` values of each channel are this rank's.
+  void find_statistics(const Op<P, D>& op, const kernel::ColumnBlocks& all, double own, double count) const {
+    kernel::ChannelStatistics<A> last{
+        {all.width}, count, nullptr, mean_.data(), variance_.data(), settings_.epsilon, statistics_.data()};
+    if (!settings_.by_batch) return op.launch(last);
+    if constexpr (is_gpu<D>) {
+      if (!shared_) {
+        const Buffer<A> moments(op.runtime, 2 * all.width, Purpose::workspace);
+        last.moments = moments.data();
+        return op.launch(
+            kernel::MomentTotals<T>{.all = all, .x = input_.data(), .moments = moments.data(), .statistics = last});
+      }
+    }
+    const Buffer<A> moments = moments_of(op, all, input_.data());
+    if (shared_) {
+      const Buffer<double> sums(op.runtime, moments.size(), Purpose::workspace);
+      op.launch(kernel::RankMoments<A>{{all.width}, own, moments.data(), sums.data(), true});
+      op.runtime.team->sum_now(sums.data(), sums.size(), sizeof(double));
+      op.launch(kernel::RankMoments<A>{{all.width}, count, moments.data(), sums.data(), false});
+    }
+    last.moments = moments.data();
+    op.launch(last);
+  }
+
+  kernel::NormUpdates<A> updates(const Backward<P, D>& back, const A* sums) const {
+    const Index width = blocks_.width;
+    kernel::NormUpdates<A> all{.gradients = {giving_of(back, bias_, sums), giving_of(back, weight_, sums + width)}};
+    if (settings_.by_batch && (shared_ || !back.runtime.stand_in)) {
+      all.statistics[0] = staging_of(back, mean_, statistics_.data(), settings_.momentum);
+      all.statistics[1] = staging_of(back, variance_, statistics_.data() + width, settings_.momentum);
+    }
+    return all;
+  }
+
   ParameterUse<P> weight_, bias_;
   ParameterUse<Running<A>> mean_, variance_;
   Buffer<T> input_;
@@ -162,9 +199,9 @@ Activation<P, D> batch_norm_and_excite(const Activation<P, D>& x, const Layer& l
   const kernel::ColumnBlocks pixels = pixels_of(x.shape(), "squeeze_excite");
   const Normalization<P, D> norm(squeeze, x, layer, settings, pixels.groups);
   const auto normal = squeeze.allocate(x.shape().elements());
-  const auto averages = add_up_blocks(squeeze, pixels, 1 / static_cast<double>(pixels.rows), [&](Wide<T>* partial) {
-    squeeze.launch(kernel::BatchNorm<T>{norm.with(settings.function), nullptr, normal.data(), partial});
-  });
+  const auto averages =
+      add_up_blocks(squeeze, kernel::BatchNorm<T>{norm.with(settings.function), nullptr, normal.data()},
+                    1 / static_cast<double>(pixels.rows));
   // The second op hands its gradient and its gate to the first, which only it can reach.
   const auto handed = std::make_shared<std::pair<Buffer<T>, Buffer<T>>>();
   const auto means = squeeze.result(averages, {pixels.groups, pixels.width}, nullptr, [=](auto& back) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/backend/kernels/channels.hpp>
+#include <halfstep/backend/kernels/channel_totals.hpp>
 #include <halfstep/ops/reduce.hpp>
 #include <halfstep/ops/sliding.hpp>
 
@@ -44,23 +44,28 @@ inline kernel::ColumnBlocks pixels_of(const Shape& shape, const char* op) {
   return {shape[1] * shape[2], shape[3], shape[0]};
 }
 
-/// [groups, width], from the sums of each block that `fill` writes.
-template <class P, class D, class Fill, class T = typename P::compute>
-Buffer<T> add_up_blocks(const Launcher<P, D>& on, const kernel::ColumnBlocks& pixels, double scale, const Fill& fill) {
-  const Buffer<Wide<T>> partial(on.runtime, pixels.groups * pixels.blocks() * pixels.width, Purpose::workspace);
-  fill(partial.data());
-  auto sums = on.allocate(pixels.groups * pixels.width);
-  sum_along<D>(on.runtime, {pixels.groups, pixels.blocks(), pixels.width}, partial.data(), nullptr, sums.data(), false,
-               scale);
-  return sums;
+/// Runs a pass that sums each block of pixels into its `partial`, and returns the groups' sums: [groups, width].
+template <class P, class D, class Pass, class T = typename P::compute>
+Buffer<T> add_up_blocks(const Launcher<P, D>& on, Pass pass, double scale) {
+  if constexpr (is_gpu<D>) {
+    auto sums = on.allocate(pass.groups * pass.width);
+    on.launch(kernel::GroupTotals<Pass, T>{.pass = pass, .scale = static_cast<Wide<T>>(scale), .out = sums.data()});
+    return sums;
+  } else {
+    const Buffer<Wide<T>> partial(on.runtime, pass.groups * pass.blocks() * pass.width, Purpose::workspace);
+    pass.partial = partial.data();
+    on.launch(pass);
+    auto sums = on.allocate(pass.groups * pass.width);
+    sum_along<D>(on.runtime, {pass.groups, pass.blocks(), pass.width}, partial.data(), nullptr, sums.data(), false,
+                 scale);
+    return sums;
+  }
 }
 
 template <class P, class D, class T = typename P::compute>
 Buffer<T> sum_pixels(const Launcher<P, D>& on, const kernel::ColumnBlocks& pixels, const T* x,
                      const std::type_identity_t<T>* other, double scale) {
-  return add_up_blocks(on, pixels, scale, [&](Wide<T>* partial) {
-    on.launch(kernel::ChannelSums<T>{pixels, x, other, partial});
-  });
+  return add_up_blocks(on, kernel::ChannelSums<T>{pixels, x, other, nullptr}, scale);
 }
 
 /// Images times a factor for each of their channels, [images, channels].

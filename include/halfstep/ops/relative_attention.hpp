@@ -102,7 +102,7 @@ Activation<P, D> relative_attention(const Activation<P, D>& q, const Activation<
                                     const AttentionOptions& options) {
   using T = typename P::compute;
   Op<P, D> op("relative_attention", q, k, v, table);
-  const AttentionCall<T> call = prepare_attention(op, q, k, v, options);
+  AttentionCall<T> call = prepare_attention(op, q, k, v, options);
   const kernel::Attention<T>& a = call.kernel;
   const Shape wanted{std::max<Index>(0, 2 * a.keys.longest - 1), a.width()};
   op.check(table.shape() == wanted, "sequences of up to ", a.keys.longest, " keys need distances of the shape ", wanted,
@@ -119,6 +119,7 @@ Activation<P, D> relative_attention(const Activation<P, D>& q, const Activation<
     op.check(uses[i].state->size() == (i == 3 ? 2 : 1) * a.width(), "'", uses[i].state->path, "' has the shape ",
              parameters[i]->shape(), ", which does not suit the width ", a.width());
   }
+  save_mask_on_gpu(op, call);
   const QueryKinds<T> kinds(op, a, uses);
   op.launch(kinds.attention(a, table.tensor().data(), *segments));
   return op.result(call.out, q.shape(), call.queries, [call, uses, segments, rows = Access::buffer(table)](auto& back) {

@@ -79,12 +79,14 @@ Activation<P, D> self_attention(const Activation<P, D>& x, const Three<const Par
   AttentionCall<T> call =
       attention_call(op, layout_of(x), layout_of(x), width, {projected, projected, projected}, options);
   call.kernel.k += width, call.kernel.v += 2 * width, call.kernel.side_by_side = true;
-  op.launch(call.kernel);
+  save_mask_on_gpu(op, call);
+  launch_attention(op, call.kernel);
   const bool trained = weights[0].trained || weights[1].trained || weights[2].trained;
   return op.result(call.out, x.shape(), call.queries, [=, kept = trained ? input : Buffer<T>{}](auto& back) {
     const auto gradients = back.allocate(3 * rows * width);
     T* const dz = gradients.data();
-    back.launch(kernel::AttentionBackward<T>{call.kernel, back.gradient.data(), dz, dz + width, dz + 2 * width});
+    launch_attention(back,
+                     kernel::AttentionBackward<T>{call.kernel, back.gradient.data(), dz, dz + width, dz + 2 * width});
     if (biases[0].trained || biases[1].trained || biases[2].trained) {
       const PartialSums sums = partial_sums(back, {{rows, 3 * width}, dz});
       for (int i = 0; i < 3; ++i) back.add_sums(biases[i], sums.piece(i, 3));

@@ -26,6 +26,13 @@ struct Attention {
   DropoutMask mask;
   /// Only for a GPU: q, k and v lie side by side in one matrix, and so do their gradients.
   bool side_by_side = false;
+  /// Only for a GPU, where drawing the mask again would be half of the backward pass's instructions: a bit for each
+  /// weight that dropout kept, as [heads, words, query rows]. The forward pass writes it, unless it is null.
+  std::uint32_t* kept = nullptr;
+
+  static constexpr int keys_per_word = 32;
+  HALFSTEP_HOST_DEVICE Index words_per_query() const { return ceil_div(keys.longest, keys_per_word); }
+  Index kept_words() const { return heads * words_per_query() * queries.rows; }
 
   HALFSTEP_HOST_DEVICE Index width() const { return heads * head_size; }
   HALFSTEP_HOST_DEVICE Index input_stride() const { return side_by_side ? 3 * width() : width(); }
@@ -42,6 +49,12 @@ struct AttentionBackward {
   T* q_gradient;
   T* k_gradient;
   T* v_gradient;
+};
+
+/// Attention<float> or its backward, for a GPU that may round the products' operands to tf32.
+template <class Kernel>
+struct InTf32 {
+  Kernel kernel;
 };
 
 }  // namespace halfstep::detail::kernel

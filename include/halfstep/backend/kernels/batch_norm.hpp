@@ -74,13 +74,14 @@ struct ChannelStatistics : Flat {
   HALFSTEP_ANY_LANES
   template <class L>
   HALFSTEP_HOST_DEVICE void run(Index task) const {
-    L::each(end(task) - task * chunk, [&](Index offset) {
-      const Index i = task * chunk + offset;
-      const double variance = moments ? moments[size + i] / count : running_variance[i];
-      out[i] = moments ? moments[i] : running_mean[i];
-      out[size + i] = static_cast<A>(moments ? variance * count / (count - 1) : variance);
-      out[2 * size + i] = static_cast<A>(1 / sqrt(variance + epsilon));
-    });
+    L::each(end(task) - task * chunk, [&](Index offset) { write(task * chunk + offset); });
+  }
+
+  HALFSTEP_HOST_DEVICE HALFSTEP_INLINE void write(Index i) const {
+    const double variance = moments ? moments[size + i] / count : running_variance[i];
+    out[i] = moments ? moments[i] : running_mean[i];
+    out[size + i] = static_cast<A>(moments ? variance * count / (count - 1) : variance);
+    out[2 * size + i] = static_cast<A>(1 / sqrt(variance + epsilon));
   }
 };
 
@@ -125,12 +126,13 @@ struct BatchNorm : Normalized<T> {
   T* out;
   Wide<T>* partial = nullptr;  ///< Optional: each block's sums of the result, as [groups, blocks, width].
 
+  /// Writes a strip of the result, and returns its sum.
   HALFSTEP_ANY_LANES
   template <class L>
-  HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
+  HALFSTEP_HOST_DEVICE HALFSTEP_INLINE typename L::V sum_of(const Strip& s) const {
     const auto c = this->template channels<L>(s);
     typename L::V sum(0);
-    for (Index at = s.first, next = s.next; at < s.end; at += this->width, next += s.next_step) {
+    for (Index at = s.first, next = s.next; at < s.end; at += s.step, next += s.next_step) {
       L::prefetch(this->x, next), L::prefetch(out, next);
       auto z = multiply_add(L::load(this->x + at, s.left) - c.mean, c.scale, c.shift);
       if (shortcut) L::prefetch(shortcut, next), z = z + L::load(shortcut + at, s.left);
@@ -138,6 +140,13 @@ struct BatchNorm : Normalized<T> {
       L::store(out + at, value, s.left);
       sum = sum + value;
     }
+    return sum;
+  }
+
+  HALFSTEP_ANY_LANES
+  template <class L>
+  HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
+    const auto sum = sum_of<L>(s);
     if (partial) L::store(partial + s.index * this->width + s.column, sum, s.left);
   }
 };
@@ -152,16 +161,20 @@ struct BlockGradients : Normalized<T> {
   /// If given, [groups, width] each: the result was scaled by a gate, and its means have a gradient too.
   const T *gate = nullptr, *mean_gradient = nullptr;
 
+  template <class V>
+  struct Sums {
+    V bias, weight;
+  };
+
   HALFSTEP_ANY_LANES
-  template <class L>
-  HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
-    using V = typename L::V;
-    const Index stride = this->width, channel = s.group * stride + s.column;
+  template <class L, class V = typename L::V>
+  HALFSTEP_HOST_DEVICE HALFSTEP_INLINE Sums<V> sums_of(const Strip& s) const {
+    const Index channel = s.group * this->width + s.column;
     const auto c = this->template channels<L>(s);
     const V factor = gate ? L::load(gate + channel, s.left) : V(1);
     const V term = gate ? L::load(mean_gradient + channel, s.left) / V(static_cast<Acc>(this->rows)) : V(0);
     V plain(0), weighted(0);
-    for (Index at = s.first, next = s.next; at < s.end; at += stride, next += s.next_step) {
+    for (Index at = s.first, next = s.next; at < s.end; at += s.step, next += s.next_step) {
       L::prefetch(this->x, next), L::prefetch(gradient, next);
       const V distance = L::load(this->x + at, s.left) - c.mean;
       const V g = multiply_add(L::load(gradient + at, s.left), factor, term) *
@@ -170,8 +183,15 @@ struct BlockGradients : Normalized<T> {
       weighted = multiply_add(g, distance, weighted);
       if (inner) L::store(inner + at, g, s.left);
     }
-    L::store(partial + 2 * s.index * stride + s.column, plain, s.left);
-    L::store(partial + (2 * s.index + 1) * stride + s.column, weighted * c.inverse, s.left);
+    return {plain, weighted * c.inverse};
+  }
+
+  HALFSTEP_ANY_LANES
+  template <class L>
+  HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
+    const auto sums = sums_of<L>(s);
+    L::store(partial + 2 * s.index * this->width + s.column, sums.bias, s.left);
+    L::store(partial + (2 * s.index + 1) * this->width + s.column, sums.weight, s.left);
   }
 };
 
@@ -190,7 +210,7 @@ struct BatchNormBackward : Normalized<T> {
     const V share(1 / static_cast<Wide<T>>(this->rows * this->groups));
     const V level = sums ? L::load(sums + s.column, s.left) * share : V(0);
     const V tilt = sums ? L::load(sums + this->width + s.column, s.left) * share * c.inverse : V(0);
-    for (Index at = s.first, next = s.next; at < s.end; at += this->width, next += s.next_step) {
+    for (Index at = s.first, next = s.next; at < s.end; at += s.step, next += s.next_step) {
       L::prefetch(this->x, next), L::prefetch(gradient, next);
       const V distance = L::load(this->x + at, s.left) - c.mean;
       L::store(out + at, (L::load(gradient + at, s.left) - multiply_add(distance, tilt, level)) * c.scale, s.left);

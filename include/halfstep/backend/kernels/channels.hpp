@@ -14,15 +14,21 @@ struct ChannelSums : ColumnBlocks {
 
   HALFSTEP_ANY_LANES
   template <class L>
-  HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
+  HALFSTEP_HOST_DEVICE HALFSTEP_INLINE typename L::V sum_of(const Strip& s) const {
     typename L::V sum(0);
-    for (Index at = s.first, next = s.next; at < s.end; at += width, next += s.next_step) {
+    for (Index at = s.first, next = s.next; at < s.end; at += s.step, next += s.next_step) {
       L::prefetch(x, next);
       auto term = L::load(x + at, s.left);
       if (other) L::prefetch(other, next), term = term * L::load(other + at, s.left);
       sum = sum + term;
     }
-    L::store(partial + s.index * width + s.column, sum, s.left);
+    return sum;
+  }
+
+  HALFSTEP_ANY_LANES
+  template <class L>
+  HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
+    L::store(partial + s.index * width + s.column, sum_of<L>(s), s.left);
   }
 };
 
@@ -41,7 +47,7 @@ struct ChannelAffine : ColumnBlocks {
     const Index channel = s.group * width + s.column;
     const V scale = factor ? L::load(factor + channel, s.left) : V(1);
     const V shift = term ? L::load(term + channel, s.left) * V(share) : V(0);
-    for (Index at = s.first, next = s.next; at < s.end; at += width, next += s.next_step) {
+    for (Index at = s.first, next = s.next; at < s.end; at += s.step, next += s.next_step) {
       L::prefetch(out, next);
       if (x) L::prefetch(x, next);
       L::store(out + at, x ? multiply_add(L::load(x + at, s.left), scale, shift) : shift, s.left);

@@ -19,7 +19,7 @@ struct ColumnBlocks {
 struct Strip {
   Index group, index;  ///< The block is counted over all groups.
   Index column, left;
-  Index first, end;  ///< Elements, a row apart.
+  Index first, end, step;  ///< Elements. A step is one row, or on a GPU several.
   Index count;
   Index next, next_step;  ///< Its share of the next task's elements, which the hardware would not prefetch.
 };
@@ -39,9 +39,10 @@ HALFSTEP_HOST_DEVICE HALFSTEP_INLINE void sweep(const Kernel& kernel, Index task
     const Index beside = column + span < width ? first + span : end + span - width;
     const Index next = spans == 1 ? top + (width + column) * count : beside, step = spans == 1 ? lanes : width;
     if (whole) {
-      kernel.template strip<L>({group, index, column, L::width, first, end, count, next, step});
+      kernel.template strip<L>({group, index, column, L::width, first, end, width, count, next, step});
     } else {
-      kernel.template strip<typename L::Narrow>({group, index, column, last - column, first, end, count, next, step});
+      kernel.template strip<typename L::Narrow>(
+          {group, index, column, last - column, first, end, width, count, next, step});
     }
     column += lanes;
   }

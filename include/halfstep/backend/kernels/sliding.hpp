@@ -63,6 +63,8 @@ struct TurnWeights {
   const From* x;
   To* out;
   bool accumulate = false;
+  /// Elements after each of the `outer` matrices. Those of `out` become zeros.
+  Index x_padding = 0, out_padding = 0;
 
   Index tasks() const { return outer * columns; }
   Index task_size() const { return rows; }
@@ -70,8 +72,10 @@ struct TurnWeights {
   HALFSTEP_ANY_LANES
   template <class L>
   HALFSTEP_HOST_DEVICE void run(Index task) const {
-    const From* from = x + task / columns * rows * columns + task % columns;
-    To* to = out + task * rows;
+    const Index matrix = task / columns, column = task % columns;
+    const From* from = x + matrix * (rows * columns + x_padding) + column;
+    To* to = out + task * rows + matrix * out_padding;
+    if (out_padding > 0 && column == columns - 1) L::template copy<To>(to + rows, nullptr, out_padding);
     L::each(rows, [&](Index i) {
       if constexpr (std::is_same_v<To, Acc>) {
         to[i] = convert<Acc>(from[i * columns]) + (accumulate ? to[i] : 0);
@@ -108,6 +112,16 @@ struct Patches : Sliding {
               real.size() * channels);
     }
   }
+};
+
+/// A GPU's Patches. Zeros fill each row up to a multiple of 8, without which products take several times as long.
+template <class T>
+struct PaddedPatches : Sliding {
+  const T* x;
+  T* patches;
+  bool mirrored = false;  ///< Whether each window is read from its last pixel to its first.
+
+  HALFSTEP_HOST_DEVICE Index row_length() const { return round_up(area() * channels, 8); }
 };
 
 /// What Pool and Unpool do with a window.
