@@ -20,7 +20,8 @@ if(PROJECT_IS_TOP_LEVEL)
   # The shared runtime and embedded PTX let one build run on any newer card, and under a simulator.
   set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
   if(NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES 80 CACHE STRING "The compute capabilities to build for")
+    # Without code of its own, 9.0 would compile PTX at each first start, and no kernel would start early there.
+    set(CMAKE_CUDA_ARCHITECTURES "80;90" CACHE STRING "The compute capabilities to build for")
   endif()
 endif()
 enable_language(CUDA)

@@ -23,6 +23,8 @@ target_compile_options(halfstep_settings INTERFACE
 
 # The time goes into the kernels, so the code around them is optimised lightly, which builds much faster.
 set(HALFSTEP_PROGRAM_OPTIMIZATION -O1 CACHE STRING "For our programs' own code in a Release build, kernels aside")
+# So is the host's part of CUDA files. nvcc optimises kernels without being asked, and its own -O3 overrides -Xcompiler's.
+set(CMAKE_CUDA_FLAGS_RELEASE "-Xcompiler=${HALFSTEP_PROGRAM_OPTIMIZATION} -DNDEBUG")
 add_library(halfstep_light_settings INTERFACE)
 target_link_libraries(halfstep_light_settings INTERFACE halfstep_settings)
 target_compile_options(halfstep_light_settings INTERFACE $<$<CONFIG:Release>:${HALFSTEP_PROGRAM_OPTIMIZATION}>)
