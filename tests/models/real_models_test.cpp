@@ -14,6 +14,10 @@ double forward_bound(Index layers, Index terms) {
   return std::sqrt(6.0 + 8 * static_cast<double>(layers)) * bound<P>(1, std::sqrt(terms));
 }
 
+/// This model magnifies roundings more than that bound allows for, in PyTorch too. So in bf16 it is held to PyTorch's
+/// recorded error.
+const std::string sensitive_model = "FacebookAI/xlm-roberta-large";
+
 template <class P>
 void check_encoder(const std::string& name, bool pooler) {
   const auto folder = fetch_model(name);
@@ -30,7 +34,11 @@ void check_encoder(const std::string& name, bool pooler) {
   const auto check = [&](const std::string& part, const Activation<P>& output) {
     const double error = relative_error(output.to_vector(), reference("real-models", name + "." + part).values);
     MESSAGE(name, " in ", precision_name<P>(), ", relative error of ", part, ": ", error);
-    CHECK(error <= forward_bound<P>(model.config().layers, model.config().feed_forward));
+    if (std::is_same_v<P, Bf16> && name == sensitive_model && part == "tokens") {
+      CHECK(error <= reference("real-models", name + ".bf16_error").values[0]);
+    } else {
+      CHECK(error <= forward_bound<P>(model.config().layers, model.config().feed_forward));
+    }
   };
   check("tokens", slice(model(batch), 1, 0, 64));
   if (pooler) check("pooled", model.pooled(batch));
@@ -50,12 +58,7 @@ TEST_CASE_TEMPLATE("so do the large ones" * doctest::skip(!large_allowed()), P, 
   check_encoder<P>("google-bert/bert-base-cased", true);
   check_encoder<P>("google-bert/bert-large-uncased", true);
   check_encoder<P>("FacebookAI/roberta-large", false);
-  if constexpr (!std::is_same_v<P, Bf16>) check_encoder<P>("FacebookAI/xlm-roberta-large", true);
-}
-
-// A known miss: this model magnifies roundings more than the bound allows for, in PyTorch too. See docs/accuracy.md.
-TEST_CASE("XLM-R-large in bf16" * doctest::skip(!large_allowed()) * doctest::may_fail()) {
-  check_encoder<Bf16>("FacebookAI/xlm-roberta-large", true);
+  check_encoder<P>(sensitive_model, true);
 }
 
 TEST_CASE("the fine-tuned DistilBERT scores on SST-2 what it does in transformers" *

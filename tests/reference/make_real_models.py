@@ -22,20 +22,40 @@ ENCODERS = [
     "FacebookAI/roberta-large",
     "FacebookAI/xlm-roberta-large",
 ]
+SENSITIVE = "FacebookAI/xlm-roberta-large"
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 TEXTS = ["Half the bits, twice the speed?", "Un café, s'il vous plaît.", "The gradient underflowed at step 4096."]
+
+
+def encoder_outputs(name):
+    """The outputs in double, and for SENSITIVE the lowest relative error of PyTorch's model cast to bf16."""
+    batch = transformers.AutoTokenizer.from_pretrained(name)(TEXTS, padding=True, return_tensors="pt")
+    model, loading = transformers.AutoModel.from_pretrained(name, output_loading_info=True)
+
+    def outputs(dtype):
+        output = model.to(dtype)(**batch)
+        parts = {"tokens": output.last_hidden_state[batch["attention_mask"].bool()][:, :64]}
+        if not loading["missing_keys"]:
+            parts["pooled"] = output.pooler_output
+        return {f"{name}.{part}": value.double() for part, value in parts.items()}
+
+    out = outputs(torch.float64)
+    if name == SENSITIVE:
+        errors = []
+        for attention in ("eager", "sdpa"):
+            model.set_attn_implementation(attention)
+            exact = out[f"{name}.tokens"]
+            errors.append((outputs(torch.bfloat16)[f"{name}.tokens"] - exact).norm() / exact.norm())
+        print(f"{name} in bf16: {errors}")
+        out[f"{name}.bf16_error"] = min(errors).reshape(1)
+    return out
 
 
 def main():
     torch.set_grad_enabled(False)
     out = {}
     for name in ENCODERS:
-        batch = transformers.AutoTokenizer.from_pretrained(name)(TEXTS, padding=True, return_tensors="pt")
-        model, loading = transformers.AutoModel.from_pretrained(name, output_loading_info=True)
-        output = model.double()(**batch)
-        out[f"{name}.tokens"] = output.last_hidden_state[batch["attention_mask"].bool()][:, :64]
-        if not loading["missing_keys"]:
-            out[f"{name}.pooled"] = output.pooler_output
+        out |= encoder_outputs(name)
 
     with open(Path(sys.argv[1]) / "sst2" / "dev.csv", newline="", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
