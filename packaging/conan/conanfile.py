@@ -12,11 +12,14 @@ from conan.tools.files import copy
 required_conan_version = ">=2.1"
 
 FILES = ("nlohmann_json/[>=3.10 <4]", "libcurl/[>=7.78 <9]", "zlib/[>=1.2.11 <2]", "protozero/[>=1.7 <2]")
+TEXT = (*FILES, "utf8proc/[>=2.7 <3]")
+VISION = (*FILES, "libjpeg-turbo/[>=2.1 <4]", "libpng/[>=1.6.32 <2]")
 # CUDA, MPI and NCCL must match a machine's driver and launcher, so they come from the system and have no option.
 REQUIREMENTS = {
     "files": FILES,
-    "text": (*FILES, "utf8proc/[>=2.7 <3]"),
-    "vision": (*FILES, "libjpeg-turbo/[>=2.1 <4]", "libpng/[>=1.6.32 <2]"),
+    "text": TEXT,
+    "vision": VISION,
+    "tasks": (*TEXT, *VISION),
     "dlpack": ("dlpack/[>=0.6 <2]",),
 }
 

@@ -28,6 +28,13 @@ list(FILTER targets INCLUDE REGEX "^halfstep::")
 add_executable(linked ../core/train.cpp)
 target_link_libraries(linked PRIVATE ${targets})
 
+if(TARGET halfstep::tasks)
+  halfstep_add_kernels(for_tasks cpu bf16 COMPONENTS tasks)
+  halfstep_add_kernels(for_text cpu fp16 COMPONENTS text)
+  target_link_libraries(linked PRIVATE for_tasks for_text)
+  file(GENERATE OUTPUT include_folder CONTENT $<TARGET_PROPERTY:halfstep::halfstep,INTERFACE_INCLUDE_DIRECTORIES> CONDITION $<COMPILE_LANGUAGE:CXX>)
+endif()
+
 list(TRANSFORM targets REPLACE "halfstep::" "")
 list(SORT targets)
 list(JOIN targets " " targets)
