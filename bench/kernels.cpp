@@ -121,7 +121,8 @@ void step(benchmark::State& state, bench::Streams streams, bool update, const au
   hs::LossScaler<P> scaler;
   weight.assign_gradient(std::vector<float>(size, 1e-3F));
   b.streaming(state, streams, [&] {
-    hs::detail::Access::state(weight)->has_gradient = true;  // The same values again, without the time to write them.
+    hs::detail::Access::state(weight)->gradient.present =
+        true;  // The same values again, without the time to write them.
     if (update) {
       scaler.step(optimizer);
     } else {

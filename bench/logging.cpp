@@ -43,7 +43,7 @@ void time_logging(benchmark::State& state) {
   hs::LossScaler<P> scaler;
   // The Trainer has made these checks just before the callbacks, so they are made again on the clock.
   Stopwatch watch{[&](const hs::Progress& progress) {
-    hs::detail::look_for_trouble(hs::detail::runtime_of(context), hs::detail::Access::state(optimizer), progress);
+    hs::detail::look_for_trouble(hs::detail::runtime_of(context), hs::detail::state_of(optimizer), progress);
   }};
   const auto loss = [&](const std::vector<Index>& rows) {
     watch.stop();

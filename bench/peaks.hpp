@@ -2,8 +2,8 @@
 
 // What this machine can do at best: bare loops on all threads, with no more arithmetic than keeps them from vanishing.
 #include <benchmark/benchmark.h>
-#include <halfstep/backend/host_threads.hpp>
 #include <halfstep/cpu/pack.hpp>
+#include <halfstep/host/limits.hpp>
 
 #include <algorithm>
 #include <chrono>

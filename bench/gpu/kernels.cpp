@@ -46,7 +46,7 @@ class Bench {
 
   void time(const char* unit, Index amount, const std::function<void()>& work) {
     using hs::detail::cuda::check;
-    cudaStream_t stream = static_cast<hs::Cuda::Backend&>(runtime).stream();
+    cudaStream_t stream = static_cast<hs::detail::cuda::Backend&>(runtime).stream();
     cudaEvent_t start = nullptr, end = nullptr;
     check(cudaEventCreate(&start), "create an event"), check(cudaEventCreate(&end), "create an event");
     for ([[maybe_unused]] const auto iteration : state_) {
@@ -99,7 +99,7 @@ void adamw(Bench<typename P::compute>& b) {
   hs::NoScaler scaler;
   layer.weight.assign_gradient(std::vector<float>(size * size, 1));
   b.time("byte", 34 * size * size, [&] {
-    hs::detail::Access::state(layer.weight)->has_gradient = true;
+    hs::detail::Access::state(layer.weight)->gradient.present = true;
     scaler.step(optimizer);
   });
 }

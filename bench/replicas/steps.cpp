@@ -46,7 +46,7 @@ struct Side {
   /// Of the moments and the master weights.
   Index optimizer_bytes() {
     Index bytes = 0;
-    for (const auto& tensor : hs::detail::Access::state(static_cast<hs::Optimizer&>(optimizer)).tensors()) {
+    for (const auto& tensor : hs::detail::state_of(optimizer).tensors()) {
       bytes += tensor.moments[0].size() + tensor.moments[1].size();
       if (tensor.parameter->master) bytes += tensor.parameter->size() * Index{sizeof(P::master)};
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/data/read_ahead.hpp>
 #include <unordered_map>
 
 #include "../support/fingerprint.hpp"

@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <functional>
+#include <halfstep/data/epoch_order.hpp>
 
 #include "peak_memory.hpp"
 #include "supervisor.hpp"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/files.hpp>
+#include <halfstep/io/checkpoint_folder.hpp>
 
 #include "recipe.hpp"
 

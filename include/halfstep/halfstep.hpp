@@ -9,6 +9,8 @@ HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/backend/kernel_list.hpp>
 #include <halfstep/cpu/backend.hpp>
 #include <halfstep/data/balanced_sampler.hpp>
+#include <halfstep/metrics/classification.hpp>
+#include <halfstep/metrics/targets.hpp>
 #include <halfstep/nn/attention.hpp>
 #include <halfstep/nn/batch_norm.hpp>
 #include <halfstep/nn/convolution.hpp>
@@ -36,11 +38,10 @@ HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/optim/sgd.hpp>
 #include <halfstep/train/audit.hpp>
 #include <halfstep/train/early_stopping.hpp>
-#include <halfstep/train/metrics.hpp>
 #include <halfstep/train/progress_bar.hpp>
 #include <halfstep/train/reduce_on_plateau.hpp>
-#include <halfstep/train/target_metrics.hpp>
 #include <halfstep/train/trainer.hpp>
+#include <halfstep/train/warnings.hpp>
 
 #ifndef HALFSTEP_SEPARATE_KERNELS
 #include <halfstep/cpu/kernels.hpp>

@@ -27,7 +27,7 @@ struct Run {
   std::string said;
   Context<D> context;
   BertClassifier<P, D> model;
-  AdamW optimizer{model, {.clip_norm = 1, .schedule = {2, 12, Decay::cosine}}};
+  AdamW optimizer{model, {.clip_norm = 1, .schedule = {2, 36, Decay::cosine}}};
   DynamicScaler scaler{{.scale = 256}};
   Index calls = 0;  ///< Of the loss.
 

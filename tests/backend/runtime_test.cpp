@@ -137,31 +137,6 @@ TEST_CASE("the arena's blocks never overlap, and merge again when freed") {
   CHECK(arena.use().system_allocations == 1);
 }
 
-TEST_CASE("a container's CPU limit is found in either version of cgroups, and in a parent") {
-  const TemporaryFolder root;
-  write_file(root / "outer/cpu.max", "150000 100000\n");
-  write_file(root / "outer/inner/cpu.max", "max 100000\n");
-  write_file(root / "cpu/old/cpu.cfs_quota_us", "300000\n");
-  write_file(root / "cpu/old/cpu.cfs_period_us", "100000\n");
-  CHECK(detail::core_quota(root.path(), "/outer/inner") == 1.5);
-  CHECK(detail::core_quota(root.path(), "/old") == 3);
-  CHECK(detail::core_quota(root.path(), "/") == inf);
-}
-
-TEST_CASE("a container's free memory is found in either version of cgroups, and cached files do not count") {
-  const TemporaryFolder root;
-  write_file(root / "outer/memory.max", "1000\n");
-  write_file(root / "outer/memory.current", "900\n");
-  write_file(root / "outer/memory.stat", "anon 400\nfile 500\ninactive_file 300\nactive_file 100\n");
-  write_file(root / "outer/inner/memory.max", "max\n");
-  write_file(root / "memory/old/memory.limit_in_bytes", "2000\n");
-  write_file(root / "memory/old/memory.usage_in_bytes", "700\n");
-  write_file(root / "memory/old/memory.stat", "inactive_file 5\ntotal_inactive_file 200\n");
-  CHECK(detail::memory_left_in_group(root.path(), "/outer/inner") == 500);
-  CHECK(detail::memory_left_in_group(root.path(), "/old") == 1500);
-  CHECK(detail::memory_left_in_group(root.path(), "/") == std::numeric_limits<Index>::max());
-}
-
 TEST_CASE("a long history is freed without recursion, and tensors may outlive their context") {
   auto x = Leaves<Fp32>(Values{1})[0];
   for (int i = 0; i < 100000; ++i) x = x + 1;

@@ -1,4 +1,6 @@
 // The order of an epoch, and reading ahead of the step.
+#include <halfstep/data/epoch_order.hpp>
+#include <halfstep/data/read_ahead.hpp>
 #include <support/device.hpp>
 
 #include <atomic>

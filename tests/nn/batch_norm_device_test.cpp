@@ -132,7 +132,7 @@ TEST_EACH_PRECISION("P14: a frozen BatchNorm uses its running statistics, and ke
   }
 }
 
-TEST_CASE("statistics that no optimizer holds are reported, once") {
+TEST_CASE("statistics that no optimizer holds are an error, and those of one that does not step are reported") {
   std::vector<std::string> said;
   const Context<D> context({.log = [&](std::string_view line) { said.emplace_back(line); }});
   BatchNorm<Fp32, D> norm(1);
@@ -147,6 +147,12 @@ TEST_CASE("statistics that no optimizer holds are reported, once") {
     return said.size();
   };
   CHECK(complaints(Sgd(norm, {})) == 0);
+  {
+    const Sgd other(norm.bias, {});
+    CHECK_ERROR(complaints(Sgd(norm.weight, {})), "'running_", "has a new value, but is in no optimizer");
+    clear_gradients(norm);
+  }
+  const Sgd idle(norm, {});
   REQUIRE(complaints(Sgd(norm.weight, {})) == 1);
   CHECK(said[0].find("'running_var'") != std::string::npos);
 }

@@ -112,7 +112,7 @@ struct Run {
 
   auto loss() {
     return [this](const std::vector<Index>& rows) {
-      if (!context.planning() && !detail::runtime_of(context).stand_in)
+      if (!context.planning() && !detail::runtime_of(context).is_stand_in())
         seen.insert(seen.end(), rows.begin(), rows.end());
       return task.loss(context, rows);
     };
@@ -248,7 +248,7 @@ TEST_CASE("a table's gradient travels as rows") {
   const Values gradient = table.weight.gradient();
   CHECK(gradient[7 * 4] == doctest::Approx(replicas.size()));
   CHECK(gradient[(99 + replicas.size()) * 4] == doctest::Approx(1));
-  CHECK(std::ssize(detail::Access::state(table.weight)->by_rows->gradient.rows) == 1 + replicas.size());
+  CHECK(std::ssize(detail::Access::state(table.weight)->sparse.table->gradient.rows) == 1 + replicas.size());
 }
 
 TEST_CASE("one rank's request stops all, whose checkpoint goes on alone, or sharded, or bit for bit") {

@@ -1,3 +1,4 @@
+#include <halfstep/io/checkpoint_folder.hpp>
 #include <halfstep/train/checkpoints.hpp>
 #include <support/device.hpp>
 
@@ -66,7 +67,10 @@ Outcome train(Plan plan) {
   Net<P, E> net;
   freeze(net, {"fixed"});
   context.initialize(net);
-  AdamW optimizer(net, {.lr = plan.lr, .weight_decay = 0.1, .clip_norm = 1, .schedule = {2, 10, Decay::cosine}});
+  AdamW optimizer(net, {.lr = plan.lr,
+                        .weight_decay = 0.1,
+                        .clip_norm = 1,
+                        .schedule = {2, std::max<Index>(10, plan.training.max_steps), Decay::cosine}});
   DynamicScaler scaler({.growth_interval = 4, .max_scale = 4096});
   const auto loss = [&](const std::vector<Index>& ids) {
     std::vector<Index> labels = ids;

@@ -122,7 +122,8 @@ TEST_CASE("the starting scale is found on the first batch, whether gradients are
     // The search leaves nothing behind.
     given.fit(DynamicScaler({.scale = found.recent[0].scale}), {.max_steps = 1, .batch = 8});
     CHECK(weights_of(given.net) == weights_of(searching.net));
-    if (factor > 1) CHECK(given.fit(DynamicScaler({.scale = 65536}), {.max_steps = 1, .batch = 8}).skipped_steps == 1);
+    if (factor > 1)
+      CHECK_ERROR(given.fit(DynamicScaler({.scale = 65536}), {.max_steps = 1, .batch = 8}), "steps were skipped");
   }
 }
 
@@ -184,7 +185,7 @@ TEST_CASE("a device that waits for data, and a GPU that is not used, are warned 
   freeze(rig.net);
   for (const double waiting : {5, 40}) {
     CHECK(rig.log.empty());
-    detail::look_for_trouble(detail::runtime_of(rig.context), detail::Access::state(optimizer),
+    detail::look_for_trouble(detail::runtime_of(rig.context), detail::state_of(optimizer),
                              {.steps = 99, .seconds = 100, .waiting_seconds = waiting});
   }
   CHECK(has(rig.log, "40% of the time went to waiting for data"));

@@ -98,15 +98,16 @@ TEST_CASE("P19: the Trainer states the precisions that it trains, and a second f
   context.initialize(model);
   Sgd optimizer(model, {});
   NoScaler scaler;
-  Trainer trainer(context, optimizer, scaler, {});
+  Trainer trainer(context, optimizer, scaler, {.batch = 5});
   std::vector<Values> orders;
   for (int i = 0; i < 2; ++i) {
+    said.clear();
     trainer.fit(Numbers{10}, [&](const Values& batch) {
       if (!context.planning()) orders.push_back(batch);
       return mean_loss(cast<Fp32>(model.narrow.use(context)) * model.wide.use(context));
     });
   }
-  CHECK(orders[0] != orders[1]);
+  CHECK(orders[0] != orders[2]);
   CHECK(said.find("1 thread, in fp16 and fp32\n") != std::string::npos);
   CHECK(said.find("without a loss scale") != std::string::npos);
   CHECK(said.find("without a loss scale") == said.rfind("without a loss scale"));
@@ -155,39 +156,6 @@ TEST_CASE("the progress bar redraws on a terminal" * doctest::skip(access("/dev/
   REQUIRE((terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0));
   CHECK(drawn_on(fdopen(open(ptsname(terminal), O_WRONLY | O_NOCTTY), "w"), terminal)
             .starts_with("\r\033[K[###.........] step 5/20  loss 0.5000  lr 1.00e-04  6 ex/s  1:15 left\r\033[Kepoch"));
-}
-
-TEST_CASE("ROC AUC agrees with scikit-learn, ties included") {
-  for (const std::string name : {"auc2", "auc4"}) {
-    const auto scores = reference("ops", name + ".scores");
-    const auto labels = detail::convert_all<std::int32_t>(reference("ops", name + ".labels").values);
-    const double area = roc_auc({scores.shape, detail::convert_all<float>(scores.values)}, labels);
-    CHECK(relative_error(Values{area}, reference("ops", name + ".result").values) <= bound<Fp64>(0, 60));
-  }
-  const HostTensor<float> scores{{4, 2}, {1, 0, 0, 1, 0, 1, 1, 1}};
-  CHECK(accuracy(scores, std::vector{0, 1, 0, 0}) == 0.75);
-  CHECK_ERROR(roc_auc(scores, std::vector{1, 1, 1, 1}), "undefined");
-  CHECK_ERROR(accuracy(scores, std::vector{0}), "1 labels");
-  CHECK_ERROR(accuracy({{1, 2}, {0, NAN}}, std::vector{0}), "NaN");
-}
-
-TEST_CASE("the metrics of targets agree with scikit-learn and SciPy, ties included") {
-  const auto table = [](const char* name) {
-    const auto stored = reference("ops", name);
-    return HostTensor<float>{stored.shape, detail::convert_all<float>(stored.values)};
-  };
-  const auto scores = table("targets.scores"), targets = table("targets.targets");
-  const Values ours{multi_label_accuracy(scores, targets), multi_label_auc(scores, targets).value(),
-                    rmse(scores, targets), pearson(scores, targets).value(), spearman(scores, targets).value()};
-  CHECK(relative_error(ours, reference("ops", "targets.result").values) <= bound<Fp64>(0, 180));
-
-  // A label that never varies is left out.
-  const HostTensor<float> guesses{{2, 2}, {0.1F, 0.9F, 0.8F, 0.2F}}, constant{{2, 2}, {1, 0, 1, 0}};
-  CHECK(multi_label_auc(guesses, {{2, 2}, {0, 0, 1, 0}}) == 1);
-  CHECK_FALSE(multi_label_auc(guesses, constant).has_value());
-  CHECK_FALSE(pearson(guesses, constant).has_value());
-  CHECK_ERROR(rmse(guesses, {{4, 1}, {0, 0, 1, 0}}), "[2, 2]", "[4, 1]");
-  CHECK_ERROR(spearman(guesses, {{2, 2}, {0, 0, NAN, 0}}), "example 1");
 }
 
 }  // namespace halfstep::test::trainer_cases

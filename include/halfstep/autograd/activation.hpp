@@ -1,8 +1,8 @@
 #pragma once
 
+#include <halfstep/autograd/context.hpp>
 #include <halfstep/autograd/sequences.hpp>
 #include <halfstep/autograd/tape.hpp>
-#include <halfstep/backend/context.hpp>
 
 #include <type_traits>
 #include <utility>
@@ -16,6 +16,12 @@ template <class P, class D = Cpu>
 class Activation {
  public:
   Activation() = default;
+  // Out of line, since a model copies and drops many, and inlining that slows builds.
+  [[gnu::noinline]] Activation(const Activation&) = default;
+  [[gnu::noinline]] Activation& operator=(const Activation&) = default;
+  [[gnu::noinline]] Activation(Activation&&) noexcept = default;
+  [[gnu::noinline]] Activation& operator=(Activation&&) noexcept = default;
+  [[gnu::noinline]] ~Activation() = default;
 
   /// Exists to turn a mismatch into one readable sentence.
   template <class Q, class E>

@@ -42,8 +42,9 @@ GradientCheck check_gradients(const Context<D>& context, Model& model, const Mak
   clear_gradients(model);
   const detail::kernel::ScalerState unscaled[] = {{1, 0, 0}};
   const auto scaler = detail::Buffer<detail::kernel::ScalerState>::copy_of(runtime, unscaled);
-  detail::backward(evaluate(), detail::open_window(scaler, {runtime, 1}, &detail::launch<D, detail::kernel::AddLoss>),
-                   nullptr);
+  const auto accumulation =
+      detail::open_accumulation(scaler, {runtime, 1}, &detail::launch<D, detail::kernel::AddLoss>);
+  detail::run_tape(detail::begin_backward(evaluate(), *accumulation), {runtime, accumulation});
 
   const ModeScope forward_only = context.no_grad();
   GradientCheck worst;

@@ -11,19 +11,55 @@
 namespace halfstep::detail {
 
 /// A parameter as one op saw it.
-template <class P>
-struct ParameterUse {
+struct AnyParameterUse {
   std::shared_ptr<ParameterState> state{};
   std::uint64_t version = 0;
   bool trained = false;
   std::shared_ptr<Allocation> copy{};  ///< Of a table whose rows are out of date.
 
-  const typename P::compute* data() const {
-    if (!state) return nullptr;
-    require(state->version == version, "backward: the parameter '", state->path,
-            "' has changed since the forward pass");
-    return static_cast<const typename P::compute*>((copy ? copy : state->compute)->data());
-  }
+  /// The compute weights, which must not have changed since. Null without a parameter.
+  const void* weights() const;
+};
+
+template <class P>
+struct ParameterUse : AnyParameterUse {
+  const typename P::compute* data() const { return static_cast<const typename P::compute*>(weights()); }
+};
+
+/// Notes that a parameter gets a gradient in this pass, and returns whether to add it to an earlier one.
+bool reach_parameter(const std::shared_ptr<ParameterState>& state, const Pass& pass);
+
+/// Gathers an op's inputs and parameters for its node, whatever its policy.
+class NodeBuilder {
+ public:
+  NodeBuilder(const char* name, Runtime& runtime);
+  NodeBuilder(const NodeBuilder&) = delete;
+  NodeBuilder& operator=(const NodeBuilder&) = delete;
+  ~NodeBuilder();
+
+  const char* name() const { return name_; }
+  bool recorded() const { return recorded_; }
+
+  void add_input(const Runtime& owner, const std::shared_ptr<Node>& node);
+
+  /// For an op that minds a table's backlog itself.
+  AnyParameterUse use_rows(const std::shared_ptr<ParameterState>& state);
+
+  AnyParameterUse use(const std::shared_ptr<ParameterState>& state);
+
+  /// Null unless the op is recorded.
+  std::shared_ptr<Node> finish(Index size, BackwardStep backward);
+
+  /// Shows the result to the inspector, if there is one.
+  void show(const Format& format, const std::shared_ptr<Allocation>& values, Index size, Node* node) const;
+
+ private:
+  const char* name_;
+  Runtime& runtime_;
+  TapeState& tape_;
+  std::vector<std::shared_ptr<Node>> inputs_;
+  std::vector<const ParameterState*> trains_;
+  bool recorded_ = false;
 };
 
 template <class P, class D>
@@ -60,7 +96,7 @@ class Backward : public Launcher<P, D> {
     bool accumulate;
   };
 
-  Backward(Node& node, const Pass& pass, Index size)
+  [[gnu::noinline]] Backward(Node& node, const Pass& pass, Index size)
       : Launcher<P, D>{pass.runtime}, gradient(std::move(node.gradient), size), node_(node), pass_(pass) {}
 
   /// The same step, for giving a gradient to an input of another policy.
@@ -70,7 +106,7 @@ class Backward : public Launcher<P, D> {
   }
 
   bool wants(int input) const { return node_.inputs[input] != nullptr; }
-  kernel::Seed seed() const { return {pass_.window->scale(), node_.loss_factor}; }
+  kernel::Seed seed() const { return {pass_.accumulation->scale(), node_.loss_factor}; }
 
   /// Memory for an elementwise function of the gradient: the gradient's own, if nothing else reads it.
   Buffer<T> reuse_gradient() const {
@@ -88,7 +124,7 @@ class Backward : public Launcher<P, D> {
   const PartialSums& gradient_sums() const { return node_.gradient_sums; }
 
   /// Adds to an input's gradient.
-  void give(int input, const Buffer<T>& part, const PartialSums& its_sums = {}) const {
+  [[gnu::noinline]] void give(int input, const Buffer<T>& part, const PartialSums& its_sums = {}) const {
     if (!wants(input)) return;
     auto& sum = node_.inputs[input]->gradient;
     node_.inputs[input]->gradient_sums = sum ? PartialSums{} : its_sums;
@@ -102,8 +138,8 @@ class Backward : public Launcher<P, D> {
   }
 
   /// Where a parameter's gradient goes. The first write after a step overwrites, so nothing is ever cleared.
-  Target target(const ParameterUse<P>& use) const {
-    A* const data = use.state->template gradient_buffer<A>().data();
+  [[gnu::noinline]] Target target(const ParameterUse<P>& use) const {
+    A* const data = static_cast<A*>(use.state->gradient_array()->data());
     return {data, reach(use)};
   }
 
@@ -115,21 +151,7 @@ class Backward : public Launcher<P, D> {
   }
 
   /// Notes that a parameter gets a gradient, and returns whether to add it to an earlier one.
-  bool reach(const ParameterUse<P>& use) const {
-    ParameterState& state = *use.state;
-    pass_.sums.make_way(this->runtime, &state);
-    if (state.has_gradient && state.window != pass_.window) {
-      require(state.window != nullptr, "backward: the gradient of '", state.path,
-              "' has been unscaled or assigned; step, or clear the gradients, before the next backward pass");
-      require(!state.window->open, "backward: '", state.path, "' still holds a gradient from another loss scaler");
-    }
-    const bool accumulate = state.has_gradient && state.window == pass_.window;
-    if (!accumulate) pass_.window->reached.push_back(use.state);
-    state.has_gradient = true;
-    state.window = pass_.window;
-    state.origin = pass_.window.get();
-    return accumulate;
-  }
+  bool reach(const ParameterUse<P>& use) const { return reach_parameter(use.state, pass_); }
 
   const Buffer<T> gradient;
 
@@ -143,7 +165,7 @@ class Op : public Launcher<P, D> {
   using T = typename P::compute;
 
  public:
-  Op(const char* name, Runtime& owner) : Launcher<P, D>{owner}, name_(name) {}
+  Op(const char* name, Runtime& owner) : Launcher<P, D>{owner}, node_(name, owner) {}
 
   template <class Q, class... Rest>
   Op(const char* name, const Activation<Q, D>& first, const Rest&... rest)
@@ -154,88 +176,61 @@ class Op : public Launcher<P, D> {
 
   template <class Q>
   void add_input(const Activation<Q, D>& input) {
-    check(&runtime_of(Access::buffer(input)) == &this->runtime, "its inputs belong to different contexts");
-    inputs_.push_back(this->runtime.recording ? Access::state(input).node : nullptr);
-    recorded_ |= inputs_.back() != nullptr;
+    node_.add_input(runtime_of(Access::buffer(input)), Access::state(input).node);
   }
 
   template <class Parameter>
   ParameterUse<P> use(const Parameter& parameter) {
-    ParameterUse<P> whole = use_rows(parameter);
-    ParameterState& state = *whole.state;
-    if (whole.trained && !state.dense) state.make_dense();
-    if (state.backlog()) {
-      whole.copy = this->allocate(state.size()).allocation();
-      state.by_rows->kernels->catch_up(this->runtime, state, {state.shape[0], nullptr, 0, whole.copy->data()});
-    }
-    return whole;
+    return {node_.use(Access::state(parameter))};
   }
 
   /// For an op that minds a table's backlog itself.
   template <class Parameter>
   ParameterUse<P> use_rows(const Parameter& parameter) {
-    const std::shared_ptr<ParameterState>& state = Access::state(parameter);
-    check(state != nullptr, "a parameter has been moved from");
-    check(!state->user_gradient, "a ParameterView is for kernels of your own; give ops a Parameter");
-    const Runtime& owner = state->runtime();
-    const bool trained = this->runtime.recording && !state->frozen && state->has_master();
-    check(&owner == &this->runtime || !trained, "the parameter '", state->path,
-          "' belongs to another context, which may read it only in evaluation() or no_grad()");
-    check(owner.options.device_index == this->runtime.options.device_index, "the parameter '", state->path,
-          "' is on another GPU");
-    check(!owner.shapes_only() || this->runtime.shapes_only(), "the parameter '", state->path,
-          "' belongs to a dry run, or to a context that is planning");
-    if (trained && this->runtime.trace) preserve(*this->runtime.trace, state);
-    recorded_ |= trained;
-    if (trained && this->runtime.team) trains_.push_back(state.get());
-    if (this->runtime.inspector) this->runtime.inspector->uses(state->path);
-    this->runtime.used_versions += RandomKey{reinterpret_cast<std::uintptr_t>(state.get())}.fork(state->version).value;
-    return {state, state->version, trained};
+    return {node_.use_rows(Access::state(parameter))};
   }
 
   template <class... Parts>
   void check(bool condition, const Parts&... parts) const {
-    require(condition, name_, ": ", parts...);
+    if (!condition) throw_parts({Printable(name()), Printable(": "), Printable(parts)...});
   }
 
-  const char* name() const { return name_; }
-  bool recorded() const { return recorded_; }
+  const char* name() const { return node_.name(); }
+  bool recorded() const { return node_.recorded(); }
 
   /// `backward(Backward<P, D>&)` should capture buffers, never activations, so that only what it needs stays alive.
   template <class F>
   std::shared_ptr<Node> record(Index size, F backward) {
-    if (!recorded_) return nullptr;
-    auto node = std::make_shared<Node>();
-    node->op = name_;
-    node->order = ++this->runtime.recorded_ops;
-    node->inputs = std::move(inputs_);
-    node->trains = std::move(trains_);
-    node->backward = [size, backward = std::move(backward)](Node& self, const Pass& pass) {
-      Backward<P, D> step(self, pass, size);
-      backward(step);
-    };
-    return node;
+    return node_.finish(size, recorded() ? BackwardStep(new F(std::move(backward)), &run<F>) : BackwardStep());
   }
 
   template <class F>
   Activation<P, D> result(const Buffer<T>& values, const Shape& shape, const Layout& layout, F backward) {
-    auto out = Access::make<Activation<P, D>>(Tensor<T, D>(values, shape));
-    Access::state(out).layout = layout;
-    Access::state(out).node = record(values.size(), std::move(backward));
-    if (this->runtime.inspector) inspect(values, Access::state(out).node.get());
-    return out;
+    return finish(values, shape, layout,
+                  recorded() ? BackwardStep(new F(std::move(backward)), &run<F>) : BackwardStep());
   }
 
  private:
-  [[gnu::cold, gnu::noinline]] void inspect(const Buffer<T>& values, Node* node) const {
-    const int site = this->runtime.inspector->produced(name_, format_of<T>, values.allocation(), values.size());
-    if (node != nullptr) node->site = site;
+  template <class F>
+  static void run(const void* backward, Node& node, const Pass& pass) {
+    Backward<P, D> step(node, pass, node.size);
+    (*static_cast<const F*>(backward))(step);
   }
 
-  const char* name_;
-  std::vector<std::shared_ptr<Node>> inputs_;
-  std::vector<const ParameterState*> trains_;
-  bool recorded_ = false;
+  [[gnu::noinline]] Activation<P, D> finish(const Buffer<T>& values, const Shape& shape, const Layout& layout,
+                                            BackwardStep backward) {
+    auto out = Access::make<Activation<P, D>>(Tensor<T, D>(values, shape));
+    Access::state(out).layout = layout;
+    Access::state(out).node = node_.finish(values.size(), std::move(backward));
+    node_.show(format_of<T>, values.allocation(), values.size(), Access::state(out).node.get());
+    return out;
+  }
+
+  NodeBuilder node_;
 };
 
 }  // namespace halfstep::detail
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/autograd/op.ipp>
+#endif

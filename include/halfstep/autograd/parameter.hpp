@@ -16,10 +16,7 @@ class Parameter {
 
  public:
   explicit Parameter(const Shape& shape, Initializer initializer = init::constant(0))
-      : state_(std::make_shared<detail::ParameterState>(detail::ParameterState{shape, std::move(initializer)})) {
-    state_->statistic = detail::is_running<P>;
-  }
-
+      : state_(detail::make_parameter(shape, std::move(initializer), detail::is_running<P>)) {}
   // A copy would either tie weights or duplicate them, and both would surprise someone. To tie, use one twice.
   Parameter(Parameter&&) noexcept = default;
   Parameter& operator=(Parameter&&) noexcept = default;
@@ -40,18 +37,10 @@ class Parameter {
     detail::assign_values(*state_, checked(values, "assign"));
   }
 
-  bool has_gradient() const { return state_->has_gradient && !detail::is_running<P>; }
+  bool has_gradient() const { return state_->gradient.present && !detail::is_running<P>; }
 
   /// The gradient of the mean loss since the last step, whatever the loss scale. Zeros if there is none.
-  std::vector<A> gradient() const {
-    if (!has_gradient()) return std::vector<A>(state_->size());
-    std::vector<A> values = state_->by_rows ? spread_rows() : state_->gradient_buffer<A>().read();
-    if (const auto& window = state_->window) {
-      const auto unit = static_cast<A>(state_->gradient_share() / window->state.read()[0].at_start.scale);
-      for (A& value : values) value *= unit;
-    }
-    return values;
-  }
+  std::vector<A> gradient() const { return detail::read_gradient<A>(*state_); }
 
   /// Sets the gradient that the next step uses, without any loss scale.
   template <class Range = std::initializer_list<double>>
@@ -62,8 +51,8 @@ class Parameter {
     const auto wide = checked(values, "assign_gradient");
     state_->make_dense();
     state_->gradient_buffer<A>().write(0, wide);
-    state_->has_gradient = true;
-    state_->window = nullptr;
+    state_->gradient.present = true;
+    state_->gradient.accumulation = nullptr;
   }
 
   /// The weights as an input for any op; usually `weight.use(x.context())`.
@@ -83,16 +72,6 @@ class Parameter {
 
  private:
   friend detail::Access;
-
-  std::vector<A> spread_rows() const {
-    const detail::RowGradient& gradient = state_->by_rows->gradient;
-    const Index width = state_->width();
-    const std::vector<A> packed = detail::Buffer<A>(gradient.values, std::ssize(gradient.rows) * width).read();
-    std::vector<A> all(state_->size());
-    for (Index i = 0; i < std::ssize(gradient.rows); ++i)
-      std::copy_n(packed.begin() + i * width, width, all.begin() + gradient.rows[i] * width);
-    return all;
-  }
 
   template <class Range>
   std::vector<A> checked(const Range& values, const char* op) const {

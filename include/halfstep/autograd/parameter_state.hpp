@@ -20,13 +20,40 @@ struct Neighbours {
   std::shared_ptr<std::weak_ptr<Allocation>> whole{};
   Index place = 0, count = 0;
 
-  [[gnu::cold]] std::shared_ptr<Allocation> allocate(Runtime& runtime, Index bytes) const {
-    if (!whole) return std::make_shared<Allocation>(runtime, bytes, Purpose::weights);
-    auto shared = whole->lock();
-    if (!shared || &shared->memory() != &runtime)
-      *whole = shared = std::make_shared<Allocation>(runtime, count * bytes, Purpose::weights);
-    return std::make_shared<Allocation>(shared, place * bytes);
-  }
+  std::shared_ptr<Allocation> allocate(Runtime& runtime, Index bytes) const;
+};
+
+/// Where a parameter's values came from. Each version is the parameter's at the time.
+struct Provenance {
+  /// Gives the master's values again, from their file or seed. So a frozen parameter can do without the master, and
+  /// still be saved or thawed with every bit.
+  std::function<void(Index first, std::span<float> piece)> source{};
+  std::uint64_t source_version = 0;
+  std::uint64_t loaded_version = 0;  ///< The one that a whole model's file gave it, if any did.
+  std::uint64_t merged_version = 0;  ///< The one that it got instead, if that file had an adapter for it.
+};
+
+/// The gradient since the last step. A statistic keeps here the value that it is to have after the step.
+struct Gradient {
+  std::shared_ptr<Allocation> values{};  ///< Kept between steps, and null for a table that goes by rows.
+  bool present = false;
+  bool summed = false;                           ///< Whether it is that of all ranks.
+  std::shared_ptr<Accumulation> accumulation{};  ///< Its units; null when it is unscaled.
+  const Accumulation* origin = nullptr;          ///< The backward passes that made it, unscaled or not.
+};
+
+/// Where the user's own backward pass leaves the gradient of a ParameterView.
+struct UserGradient {
+  std::shared_ptr<Allocation> values;
+  bool has_compute_type;  ///< Otherwise it has the accumulator's.
+};
+
+/// How a parameter has been trained, for telling a slip in the user's loop from what is meant.
+struct StepHistory {
+  std::weak_ptr<void> optimizers{};  ///< Expired unless an optimizer holds the parameter.
+  std::uint64_t version = 0;         ///< The parameter's, after its latest step.
+  /// How many steps in a row were the first of their scaler, and of their optimizer.
+  int new_scalers = 0, new_optimizers = 0;
 };
 
 /// A parameter without its types, so that one optimizer can hold those of several policies.
@@ -36,110 +63,70 @@ struct ParameterState {
   std::string path{};
   const ParameterType* type = nullptr;  ///< Known once its model has been walked.
   bool frozen = false;
-  bool statistic = false;  ///< Its `gradient` is the value that it is to have after the step.
-  std::uint64_t version = 0;
+  bool statistic = false;
 
+  std::uint64_t version = 0;  ///< Counts the changes of its values.
   std::shared_ptr<Allocation> compute{};
   std::shared_ptr<Allocation> master{};  ///< Is `compute` when the types agree, and null in an inference context.
-  /// Gives the master's values again, from their file or seed, while the version is `source_version`. So a frozen
-  /// parameter can do without the master, and still be saved or thawed with every bit.
-  std::function<void(Index first, std::span<float> piece)> source{};
-  std::uint64_t source_version = 0;
-  std::uint64_t loaded_version = 0;  ///< The one that a whole model's file gave it, if any did.
-  std::uint64_t merged_version = 0;  ///< The one that it got instead, if that file had an adapter for it.
-  std::shared_ptr<Allocation> gradient{};
-  bool has_gradient = false;
-  std::shared_ptr<Window> window{};  ///< The units of the gradient; null when it is unscaled.
-  const Window* origin = nullptr;    ///< The backward passes that made it, unscaled or not.
 
-  /// While there is one, `gradient` is null; with a backlog, `compute` and `master` are out of date.
-  std::optional<TableRows> by_rows{};
-  Index planned_rows = 0;  ///< Of that gradient, for the worst batch.
-  bool dense = false;      ///< Something has needed all of its gradient or update, and probably will again.
+  Gradient gradient{};
+  Provenance provenance{};
+  Sparsity sparse{};
   Neighbours neighbours{};
+  StepHistory history{};
+  std::optional<UserGradient> view{};
   std::shared_ptr<Shard> shard{};  ///< While there is one, only its owner has `master`.
-  bool summed = false;             ///< Whether the gradient is that of all ranks.
-
-  std::shared_ptr<Allocation> user_gradient{};  ///< Only a ParameterView has one.
-  bool user_gradient_is_compute = false;        ///< Its type; otherwise it is the accumulator's.
-
-  /// The true gradient is the stored one times this, over the loss scale. The user takes a view's mean.
-  double gradient_share() const { return window && !user_gradient ? window->share() : 1; }
 
   Index size() const { return shape.elements(); }
   Index width() const { return shape.elements(1, shape.rank()); }
-  const Backlog* backlog() const { return by_rows && by_rows->backlog ? &*by_rows->backlog : nullptr; }
-
-  [[gnu::noinline]] void end_backlog() {
-    if (!backlog()) return;
-    by_rows->kernels->catch_up(runtime(), *this, {shape[0]});
-    by_rows->backlog.reset();
-  }
-
-  [[gnu::noinline]] void make_dense() {
-    end_backlog();
-    if (by_rows && has_gradient) {
-      const auto places = Buffer<std::int32_t>::copy_of(runtime(), by_rows->gradient.place_of);
-      if (!gradient)
-        gradient =
-            std::make_shared<Allocation>(runtime(), size() * by_rows->kernels->gradient_bytes, Purpose::gradients);
-      by_rows->kernels->gather_gradient(*this, places.data(), places.size(), gradient->data());
-    }
-    by_rows.reset();
-    dense = true;
-  }
-
   bool has_master() const { return master || shard; }
-  bool is_as_loaded() const { return version > 0 && loaded_version == version; }
-  bool is_as_merged() const { return version > 0 && merged_version == version; }
-  bool has_source() const { return source && source_version == version; }
+  bool has_source() const { return provenance.source && provenance.source_version == version; }
+  bool is_as_loaded() const { return version > 0 && provenance.loaded_version == version; }
+  bool is_as_merged() const { return version > 0 && provenance.merged_version == version; }
 
-  Runtime& runtime() const {
-    if (!compute)
-      fail("a parameter of shape ", shape, " has no values yet: call context.initialize(model) or load it first");
-    return static_cast<Runtime&>(compute->memory());
-  }
+  /// The context that gave it values. It is an error to have none.
+  Runtime& runtime() const;
 
-  void clear_gradient() {
-    has_gradient = summed = false;
-    window = nullptr;
-    origin = nullptr;
-    if (gradient && gradient->purpose() == Purpose::step_gradients) gradient = nullptr;
-  }
+  /// The true gradient is the stored one times this, over the loss scale. The user takes a view's mean.
+  double gradient_share() const { return gradient.accumulation && !view ? gradient.accumulation->share() : 1; }
+
+  /// Makes room for the dense gradient if there is none.
+  const std::shared_ptr<Allocation>& gradient_array();
 
   template <class A>
   Buffer<A> gradient_buffer() {
-    if (!gradient) gradient = Buffer<A>(runtime(), size(), runtime().gradient_purpose).allocation();
-    return {gradient, size()};
+    return {gradient_array(), size()};
   }
+
+  /// Throws if it holds a gradient that a backward pass of `accumulation` may neither add to nor replace.
+  void require_open_to(const Accumulation& accumulation) const;
+
+  void clear_gradient();
+
+  /// While there is one, `compute` and `master` are out of date.
+  const Backlog* backlog() const { return sparse.table && sparse.table->backlog ? &*sparse.table->backlog : nullptr; }
+
+  void end_backlog();
+
+  void make_dense();
 };
 
+std::shared_ptr<ParameterState> make_parameter(const Shape& shape, Initializer initializer, bool statistic);
+
+/// Notes that a parameter has a gradient from these backward passes.
+void note_gradient(const std::shared_ptr<ParameterState>& state, const std::shared_ptr<Accumulation>& accumulation);
+
 /// Call it before a trace changes a parameter, which is then put back when the trace ends.
-[[gnu::cold]] inline void preserve(Trace& trace, const std::shared_ptr<ParameterState>& state) {
-  if (trace.undo.contains(state.get())) return;
-  trace.undo[state.get()] = [state, before = *state] { *state = before; };
-  state->clear_gradient();
-}
+void preserve(Trace& trace, const std::shared_ptr<ParameterState>& state);
 
 /// Has the first real step make the room that a table's gradient has in this trace, if there is one.
-inline void provide_rows(const std::shared_ptr<ParameterState>& table) {
-  if (Trace* trace = table->runtime().trace) {
-    trace->provisions[table.get()] = [weak = std::weak_ptr(table), capacity = table->by_rows->gradient.capacity] {
-      if (const auto state = weak.lock()) state->planned_rows = capacity;
-    };
-  }
-}
+void provide_rows(const std::shared_ptr<ParameterState>& table);
 
-/// Clears the gradients of a window that no optimizer has consumed. Returns the path of a statistic among them, if any.
-inline std::string drop_gradients(const Window& window) {
-  std::string statistic;
-  for (const auto& weak : window.reached) {
-    const auto state = weak.lock();
-    if (!state || state->origin != &window) continue;
-    state->clear_gradient();
-    if (state->statistic) statistic = state->path;
-  }
-  return statistic;
-}
+/// Clears the gradients that no optimizer has consumed. Returns the path of a statistic among them, if any.
+std::string drop_gradients(const Accumulation& accumulation);
 
 }  // namespace halfstep::detail
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/autograd/parameter_state.ipp>
+#endif

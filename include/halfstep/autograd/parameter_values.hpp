@@ -2,6 +2,7 @@
 
 #include <halfstep/autograd/parameter_state.hpp>
 
+#include <algorithm>
 #include <functional>
 #include <span>
 #include <type_traits>
@@ -24,6 +25,28 @@ std::vector<A> read_values(const ParameterState& state) {
   for (Index first = 0; first < std::ssize(values); first += piece_size)
     read_piece(state, first, std::span(values).subspan(first, least(piece_size, std::ssize(values) - first)));
   return values;
+}
+
+/// The true gradient, in the accumulator's type. Zeros if there is none.
+template <class A>
+std::vector<A> read_gradient(const ParameterState& state) {
+  if (!state.gradient.present || state.statistic) return std::vector<A>(state.size());
+  std::vector<A> all;
+  if (state.sparse.table) {
+    const RowGradient& gradient = state.sparse.table->gradient;
+    const Index width = state.width();
+    const std::vector<A> packed = Buffer<A>(gradient.values, std::ssize(gradient.rows) * width).read();
+    all.resize(state.size());
+    for (Index i = 0; i < std::ssize(gradient.rows); ++i)
+      std::copy_n(packed.begin() + i * width, width, all.begin() + gradient.rows[i] * width);
+  } else {
+    all = Buffer<A>(state.gradient.values, state.size()).read();
+  }
+  if (const auto& accumulation = state.gradient.accumulation) {
+    const auto unit = static_cast<A>(state.gradient_share() / accumulation->state.read()[0].at_start.scale);
+    for (A& value : all) value *= unit;
+  }
+  return all;
 }
 
 /// Gives `take` each piece in turn, in the master's own type, which has `type->master_bytes`.

@@ -37,7 +37,7 @@ HALFSTEP_CORE_INLINE std::vector<float> read_without_master(const ParameterState
   read_compute(state, first, held);
   if (!state.has_source()) return held;
   std::vector<float> exact(count);
-  state.source(first, exact);
+  state.provenance.source(first, exact);
   std::vector<float> rounded = exact;
   state.type->round(rounded);
   for (Index i = 0; i < count; ++i) {
@@ -54,7 +54,7 @@ void read(const ParameterState& state, Index first, std::span<To> piece) {
   if (state.backlog()) {
     const Index width = state.width(), top = first / width, rows = ceil_div(first + count, width) - top;
     const Allocation current(runtime, rows * width * master_bytes, Purpose::activations);
-    state.by_rows->kernels->catch_up(runtime, state, {.count = rows, .first_row = top, .wide = current.data()});
+    state.sparse.table->kernels->catch_up(runtime, state, {.count = rows, .first_row = top, .wide = current.data()});
     read_array(current, master_bytes, first - top * width, piece);
   } else if (state.shard) {
     read_floats(master_bytes, first, piece, [&](void* to, Index offset, Index bytes) {
@@ -156,7 +156,7 @@ HALFSTEP_CORE_INLINE void write_values(ParameterState& state, Runtime& runtime, 
   } else {
     compute = state.neighbours.allocate(runtime, state.size() * type.compute_bytes);
   }
-  const bool keeps_source = again == Repeatable::yes && !type.master_is_compute && !state.shard && !state.user_gradient;
+  const bool keeps_source = again == Repeatable::yes && !type.master_is_compute && !state.shard && !state.view;
   if (runtime.options.inference || (keeps_source && state.frozen)) {
     master = nullptr;
   } else if (!state.has_master()) {
@@ -164,14 +164,15 @@ HALFSTEP_CORE_INLINE void write_values(ParameterState& state, Runtime& runtime, 
   }
 
   ++state.version;
+  tape_state(runtime).has_model = true;
   if (!runtime.shapes_only()) {
     const auto upload = type.accumulator_bytes == sizeof(double) ? values::upload<double> : values::upload<float>;
     upload(state, source, *compute, type.master_is_compute ? nullptr : master);
   }
   state.compute = compute;
   state.master = master;
-  state.source = keeps_source && !runtime.options.inference ? source.floats : nullptr;
-  state.source_version = state.version;
+  state.provenance.source = keeps_source && !runtime.options.inference ? source.floats : nullptr;
+  state.provenance.source_version = state.version;
 }
 
 HALFSTEP_CORE_INLINE void assign_values(ParameterState& state, std::span<const float> all) {
@@ -198,7 +199,7 @@ HALFSTEP_CORE_INLINE void change_values(ParameterState& state, const PieceFuncti
   if (state.master || !state.has_source()) return values::change_all<float>(state, change);
   read_master_bytes(state, [](std::span<const std::byte> /*piece*/) {});  // Checks the source.
   PieceFunction changed = change;
-  changed.floats = [source = state.source, change](Index first, std::span<float> piece) {
+  changed.floats = [source = state.provenance.source, change](Index first, std::span<float> piece) {
     source(first, piece);
     change(first, piece);
   };
@@ -225,9 +226,9 @@ HALFSTEP_CORE_INLINE void set_frozen(ParameterState& state, bool frozen) {
   if (state.compute && frozen != state.frozen) state.runtime().refuse_while_planning("freeze or thaw a parameter");
   if (frozen) {
     state.clear_gradient();
-    state.gradient = nullptr;
+    state.gradient.values = nullptr;
     state.end_backlog();
-    state.by_rows.reset();
+    state.sparse.table.reset();
     if (state.has_source()) state.master = nullptr;
   } else if (state.compute && !state.has_master() && !state.runtime().options.inference) {
     values::restore_master(state);

@@ -31,7 +31,7 @@ class ParameterView {
     using detail::require;
     detail::Runtime& runtime = detail::runtime_of(context);
     require(!runtime.options.inference, "ParameterView: needs a context that trains, but got one for inference");
-    require(!runtime.team, "ParameterView: needs a context without replicas; average your gradients yourself");
+    require(!runtime.all_reduce, "ParameterView: needs a context without replicas; average your gradients yourself");
     require(!arrays.gradient || !arrays.compute_gradient,
             "ParameterView: needs one of gradient and compute_gradient, but got both");
     const auto borrow = [&, size = shape.elements()](const char* what, const auto* array) {
@@ -40,11 +40,11 @@ class ParameterView {
     };
     detail::ParameterState& state = *detail::Access::state(parameter_);
     state.type = &detail::parameter_type<P, D>;
-    state.dense = true;
+    state.sparse.dense = true;
     state.master = state.compute = borrow("ParameterView: weights", arrays.weights);
-    state.user_gradient_is_compute = arrays.compute_gradient != nullptr;
-    state.user_gradient = arrays.compute_gradient ? borrow("ParameterView: compute_gradient", arrays.compute_gradient)
-                                                  : borrow("ParameterView: gradient", arrays.gradient);
+    state.view = {.values = arrays.compute_gradient ? borrow("ParameterView: compute_gradient", arrays.compute_gradient)
+                                                    : borrow("ParameterView: gradient", arrays.gradient),
+                  .has_compute_type = arrays.compute_gradient != nullptr};
     if constexpr (std::is_same_v<T, M>) {
       require(!arrays.compute_weights || arrays.compute_weights == arrays.weights,
               "ParameterView: ", precision_name<P>(), " keeps one copy of the weights, but got compute_weights too");
@@ -62,34 +62,21 @@ class ParameterView {
 
 namespace detail {
 
-/// Throws unless the user's next backward pass may give this parameter a gradient.
-inline void check_view(const Runtime& runtime, const std::string& path, const ParameterState& state,
-                       const Window& window) {
-  require(state.user_gradient != nullptr, "backward: a pass of your own needs ParameterViews, but '", path,
-          "' is a Parameter");
-  require(&state.runtime() == &runtime, "backward: '", path, "' belongs to another context");
-  if (!state.has_gradient || state.window.get() == &window) return;
-  require(state.window != nullptr, "backward: the gradient of '", path,
-          "' has been unscaled or assigned; step, or clear the gradients, before the next backward pass");
-  require(!state.window->open, "backward: '", path, "' still holds a gradient from another loss scaler");
-}
-
-/// Makes what the user's backward pass has left the gradient of this window.
+/// Makes what the user's backward pass has left the gradient of this accumulation.
 template <class P, class D>
-void adopt_gradient(Parameter<P, D>& view, const std::shared_ptr<Window>& window) {
+void adopt_gradient(Parameter<P, D>& view, const std::shared_ptr<Accumulation>& accumulation) {
   using T = typename P::compute;
   using A = typename P::accumulator;
   const std::shared_ptr<ParameterState>& state = Access::state(view);
   if (state->frozen) return;
-  if (state->user_gradient_is_compute) {
+  if (state->view->has_compute_type) {
     launch<D>(state->runtime(), kernel::Convert<T, A>{{state->size()},
-                                                      static_cast<const T*>(state->user_gradient->data()),
+                                                      static_cast<const T*>(state->view->values->data()),
                                                       state->template gradient_buffer<A>().data()});
   } else {
-    state->gradient = state->user_gradient;
+    state->gradient.values = state->view->values;
   }
-  if (state->origin != window.get()) window->reached.push_back(state);
-  state->has_gradient = true, state->window = window, state->origin = window.get();
+  note_gradient(state, accumulation);
 }
 
 }  // namespace detail

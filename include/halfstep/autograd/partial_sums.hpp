@@ -32,19 +32,15 @@ class UnfinishedSums {
     launch_ = &launch<D, kernel::FinishSums>;
     all_.jobs[all_.count++] = {
         sums.values.data() + sums.first, sums.parts, sums.values.size() / sums.parts, sums.width, out, accumulate};
-    held_.push_back(sums.values), parameters_.push_back(parameter);
+    held_.push_back(sums.values);
+    parameters_.push_back(parameter);
     if (all_.count == kernel::FinishSums::capacity) finish(runtime);
   }
 
   /// Call it before anything writes a parameter's gradient.
-  void make_way(Runtime& runtime, const void* parameter) {
-    if (std::find(parameters_.begin(), parameters_.end(), parameter) != parameters_.end()) finish(runtime);
-  }
+  void make_way(Runtime& runtime, const void* parameter);
 
-  void finish(Runtime& runtime) {
-    if (all_.count > 0) launch_(runtime, std::exchange(all_, {}));
-    held_.clear(), parameters_.clear();
-  }
+  void finish(Runtime& runtime);
 
  private:
   kernel::FinishSums all_;
@@ -54,3 +50,7 @@ class UnfinishedSums {
 };
 
 }  // namespace halfstep::detail
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/autograd/partial_sums.ipp>
+#endif

@@ -38,7 +38,7 @@ void catch_up(Runtime& runtime, const ParameterState& table, const RowRequest& r
 
 template <class P, class D, class A = typename P::accumulator>
 inline constexpr RowKernels row_kernels{
-    sizeof(kernel::LoggedUpdate<A>), sizeof(A), &catch_up<P, D>,
+    sizeof(kernel::LoggedUpdate<A>), &catch_up<P, D>,
     [](const ParameterState& table, const kernel::Slot* slot, const kernel::StepRecord* record) {
       const Backlog& backlog = *table.backlog();
       auto* log = reinterpret_cast<kernel::LoggedUpdate<A>*>(backlog.log.data());
@@ -46,7 +46,7 @@ inline constexpr RowKernels row_kernels{
                 kernel::LogUpdate<A>{{}, slot, record, log, backlog.done.data() + table.shape[0], backlog.done.data()});
     },
     [](const ParameterState& table, const std::int32_t* places, Index count, void* out) {
-      const RowGradient& gradient = table.by_rows->gradient;
+      const RowGradient& gradient = table.sparse.table->gradient;
       launch<D>(table.runtime(), kernel::Gather<A>{{1, gradient.capacity, table.width()},
                                                    count,
                                                    places,

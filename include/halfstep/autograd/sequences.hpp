@@ -4,8 +4,6 @@
 #include <halfstep/backend/kernels/gather.hpp>
 #include <halfstep/backend/runtime.hpp>
 
-#include <algorithm>
-#include <limits>
 #include <memory>
 #include <numeric>
 #include <utility>
@@ -28,15 +26,9 @@ std::vector<std::int32_t> to_int32(const Range& values, const char* what) {
 /// Integers on a device. They come from the host, which keeps them, so checking and sorting never wait for the device.
 class IndexList {
  public:
-  IndexList(Runtime& runtime, std::vector<std::int32_t> values)
-      : host(std::move(values)), device(Buffer<std::int32_t>::copy_of(runtime, host)) {}
+  IndexList(Runtime& runtime, std::vector<std::int32_t> values);
 
-  void require_below(Index limit, const char* op) const {
-    for (Index i = 0; i < std::ssize(host); ++i) {
-      require(host[i] >= 0 && host[i] < limit, op, ": index ", host[i], " at position ", i, " is outside [0, ", limit,
-              ")");
-    }
-  }
+  void require_below(Index limit, const char* op) const;
 
   /// The kernel that adds each row of `gradient` to the row of `table` that it was gathered from.
   template <class T, class Out>
@@ -49,22 +41,7 @@ class IndexList {
   const Buffer<std::int32_t> device;
 
  private:
-  void group() {
-    std::vector<std::int32_t> order, starts;
-    for (std::int32_t i = 0; i < std::ssize(host); ++i) {
-      if (host[i] >= 0) order.push_back(i);
-    }
-    std::sort(order.begin(), order.end(),
-              [&](auto a, auto b) { return std::pair(host[a], a) < std::pair(host[b], b); });
-    for (std::int32_t i = 0; i < std::ssize(order); ++i) {
-      if (i == 0 || host[order[i]] != host[order[i - 1]]) starts.push_back(i);
-    }
-    groups_ = std::ssize(starts);
-    // To the most that there could be, so that memory follows from shapes alone.
-    starts.resize(order.size() + 1, static_cast<std::int32_t>(order.size()));
-    starts_ = Buffer<std::int32_t>::copy_of(device.memory(), starts);
-    order_ = Buffer<std::int32_t>::copy_of(device.memory(), order);
-  }
+  void group();
 
   Buffer<std::int32_t> order_, starts_;
   Index groups_ = 0;
@@ -72,22 +49,7 @@ class IndexList {
 
 /// How the rows of a tensor divide into sequences that lie end to end.
 struct SequenceLayout {
-  SequenceLayout(Runtime& runtime, std::vector<std::int32_t> sizes) : lengths(std::move(sizes)) {
-    std::vector<std::int32_t> starts{0}, owners, places;
-    for (std::int32_t sequence = 0; sequence < count(); ++sequence) {
-      const std::int32_t length = lengths[sequence];
-      require(length >= 0 && length <= std::numeric_limits<std::int32_t>::max() - starts.back(), "sequence ", sequence,
-              " cannot have the length ", length);
-      starts.push_back(starts.back() + length);
-      longest = std::max<Index>(longest, length);
-      owners.resize(starts.back(), sequence);
-      places.resize(starts.back());
-      std::iota(places.end() - length, places.end(), 0);
-    }
-    offsets = std::make_shared<IndexList>(runtime, std::move(starts));
-    positions = std::make_shared<IndexList>(runtime, std::move(places));
-    sequence_of = Buffer<std::int32_t>::copy_of(runtime, owners);
-  }
+  SequenceLayout(Runtime& runtime, std::vector<std::int32_t> sizes);
 
   Index count() const { return std::ssize(lengths); }
   Index rows() const { return sequence_of.size(); }
@@ -102,3 +64,7 @@ struct SequenceLayout {
 using Layout = std::shared_ptr<const SequenceLayout>;
 
 }  // namespace halfstep::detail
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/autograd/sequences.ipp>
+#endif

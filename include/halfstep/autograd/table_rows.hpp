@@ -3,9 +3,7 @@
 #include <halfstep/backend/kernels/update.hpp>
 #include <halfstep/tensor/buffer.hpp>
 
-#include <algorithm>
 #include <array>
-#include <bit>
 #include <optional>
 #include <vector>
 
@@ -22,34 +20,11 @@ struct RowGradient {
   std::vector<std::int32_t> rows{};
   std::vector<std::int32_t> place_of{};  ///< For each of the table's rows; -1 if it has no gradient.
 
-  void clear() {
-    for (const std::int32_t row : rows) place_of[row] = -1;
-    rows.clear();
-    uses = 0;
-  }
+  void clear();
 
   /// Gives each new id a row of zeros, and returns where each id's row is.
-  [[gnu::noinline]] std::vector<std::int32_t> admit(Runtime& runtime, const std::vector<std::int32_t>& ids,
-                                                    Index row_bytes, Index planned) {
-    const Index held = std::ssize(rows) * row_bytes;
-    // By the count of ids and not of different ones, so that memory follows from shapes alone.
-    const auto wanted = std::max<std::size_t>(planned, std::bit_ceil(static_cast<std::size_t>(uses + std::ssize(ids))));
-    if (const auto size = static_cast<Index>(std::min(wanted, place_of.size())); size > capacity || !values) {
-      if (held == 0) values = nullptr, capacity = 0;
-      const Buffer<std::byte> larger(runtime, size * row_bytes, Purpose::gradients);
-      if (held > 0 && !runtime.shapes_only()) runtime.copy(larger.data(), values->data(), held);
-      values = larger.allocation(), capacity = size;
-    }
-    uses += std::ssize(ids);
-    std::vector<std::int32_t> places;
-    places.reserve(ids.size());
-    for (const std::int32_t id : ids) {
-      if (place_of[id] < 0) place_of[id] = static_cast<std::int32_t>(rows.size()), rows.push_back(id);
-      places.push_back(place_of[id]);
-    }
-    Buffer<std::byte>(values, std::ssize(rows) * row_bytes).zero(held);
-    return places;
-  }
+  std::vector<std::int32_t> admit(Runtime& runtime, const std::vector<std::int32_t>& ids, Index row_bytes,
+                                  Index planned);
 };
 
 /// The updates that rows have missed; see kernels/catch_up.hpp. Only an update writes it, so reading changes no bit.
@@ -76,7 +51,7 @@ struct RowRequest {
 
 /// The kernels for one policy and device. `embedding` instantiates them, so that other programs do not.
 struct RowKernels {
-  Index log_entry_bytes, gradient_bytes;
+  Index log_entry_bytes;
   void (*catch_up)(Runtime&, const ParameterState&, const RowRequest&);
   void (*log_update)(const ParameterState&, const kernel::Slot*, const kernel::StepRecord*);
   /// Copies the gradient's rows at these places, or zeros for -1.
@@ -89,4 +64,15 @@ struct TableRows {
   std::optional<Backlog> backlog{};
 };
 
+/// Whether a parameter's gradient and update go by rows.
+struct Sparsity {
+  std::optional<TableRows> table{};
+  Index planned_rows = 0;  ///< Of its gradient, for the worst batch.
+  bool dense = false;      ///< Something has needed all of its gradient or update, and probably will again.
+};
+
 }  // namespace halfstep::detail
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/autograd/table_rows.ipp>
+#endif

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/autograd/inspector.hpp>
 #include <halfstep/autograd/partial_sums.hpp>
 #include <halfstep/backend/kernels/step.hpp>
 #include <halfstep/backend/runtime.hpp>
@@ -14,10 +15,24 @@ namespace halfstep::detail {
 
 struct ParameterState;
 
+/// What recording keeps for each context.
+struct TapeState {
+  static constexpr std::string_view part_name = "tape";
+
+  std::uint64_t recorded_ops = 0;
+  std::uint64_t used_versions = 0;  ///< A hash of the parameters that ops have read, and of their versions.
+  /// For the gradients that are made now. Those of one step only take the place of activations that have been freed.
+  Purpose gradient_purpose = Purpose::gradients;
+  Inspector* inspector = nullptr;
+  bool has_model = false;  ///< Whether any parameter has been given values here.
+};
+
+TapeState& tape_state(Runtime& runtime);
+
 /// The backward passes between two steps. They share one unit, so that their gradients can simply be added:
 /// each is seeded with scale / reference, and the step multiplies by reference / (scale * weight).
-struct Window {
-  Buffer<kernel::WindowState> state;
+struct Accumulation {
+  Buffer<kernel::AccumulationState> state;
   double reference = 0;
   double weight = 0;
   bool open = true;
@@ -34,9 +49,31 @@ struct Window {
 
 struct Pass {
   Runtime& runtime;
-  std::shared_ptr<Window> window;
+  std::shared_ptr<Accumulation> accumulation;
   mutable UnfinishedSums sums{};
   std::function<void(std::uint64_t order)> after_node{};
+};
+
+/// A node's backward step. Each op of each policy makes one, and std::function takes several times as long to compile.
+class BackwardStep {
+ public:
+  using Run = void (*)(const void* closure, Node&, const Pass&);
+
+  BackwardStep() = default;
+  template <class F>
+  BackwardStep(F* closure, Run run) : closure_(closure, &destroy<F>), run_(run) {}
+
+  explicit operator bool() const { return closure_ != nullptr; }
+  void operator()(Node& node, const Pass& pass) const { run_(closure_.get(), node, pass); }
+
+ private:
+  template <class F>
+  static void destroy(void* closure) {
+    delete static_cast<F*>(closure);
+  }
+
+  std::unique_ptr<void, void (*)(void*)> closure_{nullptr, nullptr};
+  Run run_ = nullptr;
 };
 
 /// One recorded op. Results own their nodes and nodes own their inputs', so dropping a result frees its history.
@@ -44,7 +81,8 @@ struct Node {
   const char* op = "";
   std::uint64_t order = 0;
   std::vector<std::shared_ptr<Node>> inputs;  ///< Null where no gradient is wanted.
-  std::function<void(Node&, const Pass&)> backward;
+  Index size = 0;                             ///< Of its result; 0 for a loss.
+  BackwardStep backward;
   std::shared_ptr<Allocation> gradient;
   PartialSums gradient_sums;                  ///< Of its columns, if the kernel that made all of it gave them.
   double loss_factor = 0;                     ///< What a loss has in place of a gradient.
@@ -56,47 +94,20 @@ struct Node {
   Node& operator=(const Node&) = delete;
 
   /// A loop, since recursion through a long history would overflow the stack.
-  ~Node() {
-    backward = nullptr;
-    while (!inputs.empty()) {
-      const std::shared_ptr<Node> input = std::move(inputs.back());
-      inputs.pop_back();
-      if (input.use_count() != 1) continue;
-      input->backward = nullptr;
-      for (auto& next : input->inputs) inputs.push_back(std::move(next));
-    }
-  }
+  ~Node();
 };
 
 using Tape = std::map<std::uint64_t, std::shared_ptr<Node>, std::greater<>>;
 
 /// Everything later than `after` that the roots depend on, latest op first. Throws before any work if part of it is
 /// already spent.
-inline Tape collect_tape(std::vector<std::shared_ptr<Node>> pending, std::uint64_t after = 0) {
-  Tape tape;
-  while (!pending.empty()) {
-    const std::shared_ptr<Node> node = std::move(pending.back());
-    pending.pop_back();
-    if (!node || node->order <= after || !tape.emplace(node->order, node).second) continue;
-    require(static_cast<bool>(node->backward), "backward: an earlier backward pass has already released what '",
-            node->op, "' saved; add the losses and call backward once, or detach() the shared value");
-    pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
-  }
-  return tape;
-}
+Tape collect_tape(std::vector<std::shared_ptr<Node>> pending, std::uint64_t after = 0);
 
 /// Runs each node, and frees its gradient and saved values straight away.
-inline void run_tape(Tape tape, const Pass& pass) {
-  for (; !tape.empty(); tape.erase(tape.begin())) {
-    Node& node = *tape.begin()->second;
-    if (pass.runtime.inspector) pass.runtime.inspector->before_backward(node);
-    std::exchange(node.backward, nullptr)(node, pass);
-    if (pass.runtime.inspector) pass.runtime.inspector->after_backward(node);
-    node.inputs.clear();
-    node.gradient_sums = {};
-    if (pass.after_node) pass.after_node(node.order);
-  }
-  pass.sums.finish(pass.runtime);
-}
+void run_tape(Tape tape, const Pass& pass);
 
 }  // namespace halfstep::detail
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/autograd/tape.ipp>
+#endif

@@ -26,31 +26,23 @@
 #endif
 
 namespace halfstep {
-namespace detail {
-namespace cpu {
-inline namespace HALFSTEP_ISA {
-class Backend;
-}
-}  // namespace cpu
-namespace cuda {
-class Backend;
-}
-}  // namespace detail
-
 inline namespace HALFSTEP_ISA {
 struct Cpu {
-  using Backend = detail::cpu::Backend;
   static constexpr const char* name = "cpu";
 };
 }  // namespace HALFSTEP_ISA
 
 /// Needs <halfstep/cuda.cuh>.
 struct Cuda {
-  using Backend = detail::cuda::Backend;
   static constexpr const char* name = "cuda";
 };
 
 namespace detail {
+/// A back end specialises this for its device, with its own class as `type`.
+template <class D>
+struct BackendFor {};
+template <class D>
+using BackendOf = typename BackendFor<D>::type;
 
 template <class D>
 inline constexpr bool is_gpu = false;

@@ -29,7 +29,18 @@ struct ReplicaOptions {
 namespace detail {
 
 class Runtime;
-class Team;
+
+/// Sums over the ranks within a context's passes. Only programs with replicas compile what is behind it.
+class AllReduce {
+ public:
+  virtual ~AllReduce() = default;
+  virtual double total(double own) = 0;
+  /// The same for floats or doubles on the device.
+  virtual void sum_now(void* values, Index count, Index element_bytes) = 0;
+
+  /// Whether this pass counts for nothing, and only keeps a rank without examples in step with the others.
+  bool stand_in = false;
+};
 
 /// Collectives on one context's memory. All ranks start the same ones in the same order, and get the same bits.
 class Link {
@@ -66,7 +77,7 @@ class Group {
   [[noreturn]] virtual void abort(int status) = 0;
   /// Makes every later exchange an error, and the process's end that of the job.
   virtual void give_up() = 0;
-  virtual std::shared_ptr<Team> team_for(Runtime& runtime, bool gpu) = 0;
+  virtual std::shared_ptr<AllReduce> all_reduce_for(Runtime& runtime) = 0;
 
   /// Every rank's values. They must all name the same `topic`, which says what they are doing.
   template <class T>
@@ -83,62 +94,23 @@ class Group {
   }
 
   /// Runs `work` on all ranks. If it throws on any, it throws on all.
-  [[gnu::cold]] void together(const char* topic, const std::function<void()>& work) {
-    std::exception_ptr thrown;
-    std::string text;
-    try {
-      work();
-    } catch (const std::exception& error) {
-      thrown = std::current_exception(), text = message("rank ", rank, ": ", error.what());
-    }
-    const std::vector<std::string> all = exchange_bytes(topic, text);
-    if (thrown) std::rethrow_exception(thrown);
-    for (const std::string& other : all) require(other.empty(), other);
-  }
+  void together(const char* topic, const std::function<void()>& work);
 
   /// Runs `work` on the first rank, while the others give it the shards that it reads.
-  [[gnu::cold]] void on_first(const std::function<void()>& work) {
-    if (leading_) return work();
-    together("waiting for the first rank", [&] {
-      for (std::vector<Index> request; rank != 0 && !(request = exchange(reading, std::vector<Index>{})[0]).empty();)
-        answer(request);
-      if (rank != 0) return;
-      std::exception_ptr thrown;
-      leading_ = true;
-      try {
-        work();
-      } catch (...) {
-        thrown = std::current_exception();
-      }
-      leading_ = false;
-      exchange(reading, std::vector<Index>{});
-      if (thrown) std::rethrow_exception(thrown);
-    });
-  }
+  void on_first(const std::function<void()>& work);
 
-  std::shared_ptr<Shard> add_shard(int owner) {
-    auto shard = std::make_shared<Shard>(Shard{owner, std::ssize(shards_)});
-    shards_.push_back(shard);
-    return shard;
-  }
+  std::shared_ptr<Shard> add_shard(int owner);
 
   /// All ranks read the same, or the first one does within `on_first`.
-  template <class T>
-  std::vector<T> read(const Shard& shard, int array, Index first, Index count) {
-    std::vector<T> values(count);
-    read_bytes({shard.number, array, first * Index{sizeof(T)}, count * Index{sizeof(T)}}, values.data());
-    return values;
-  }
-
-  void read_shard(const Shard& shard, int array, void* to, Index offset, Index bytes) {
-    read_bytes({shard.number, array, offset, bytes}, to);
-  }
+  void read_shard(const Shard& shard, int array, void* to, Index offset, Index bytes);
 
   /// Marks a wait that only the other ranks can end.
   struct Waiting {
     Group* group;
     explicit Waiting(Group* of) : group(of) {
-      if (group != nullptr) ++group->waits, group->active = true;
+      if (group == nullptr) return;
+      ++group->waits;
+      group->active = true;
     }
     Waiting(const Waiting&) = delete;
     Waiting& operator=(const Waiting&) = delete;
@@ -162,36 +134,11 @@ class Group {
 
   virtual std::vector<std::string> all_gather(const std::string& own) = 0;
 
-  [[gnu::noinline]] std::vector<std::string> exchange_bytes(const std::string& topic, std::string_view own) {
-    ++begun;
-    const Waiting waiting(this);
-    std::vector<std::string> all = all_gather(topic + '\0' + std::string(own));
-    for (int other = 0; other < size; ++other) {
-      const std::string theirs = all[other].c_str();
-      require(theirs == topic, "the ranks are out of step: rank ", rank, " is ", topic, ", but rank ", other, " is ",
-              theirs);
-      all[other].erase(0, topic.size() + 1);
-    }
-    return all;
-  }
+  std::vector<std::string> exchange_bytes(const std::string& topic, std::string_view own);
 
-  [[gnu::cold]] void read_bytes(const std::vector<Index>& request, void* to) {
-    for (const std::vector<Index>& other : exchange(reading, request))
-      require(other.empty() || other == request, "the ranks read different sharded tensors at once");
-    const std::string bytes = answer(request);
-    std::memcpy(to, bytes.data(), bytes.size());
-  }
+  void read_bytes(const std::vector<Index>& request, void* to);
 
-  [[gnu::cold]] std::string answer(const std::vector<Index>& request) {
-    const std::shared_ptr<Shard> shard = shards_.at(request[0]).lock();
-    const auto array = shard && shard->owner == rank ? shard->arrays[request[1]].lock() : nullptr;
-    const auto own =
-        array ? Buffer<char>(array, request[2] + request[3]).read(request[2], request[3]) : std::vector<char>{};
-    for (std::string& bytes : exchange_bytes(reading, {own.data(), own.size()})) {
-      if (std::ssize(bytes) == request[3]) return std::move(bytes);
-    }
-    fail("no rank has the sharded tensor that was asked for; all must keep the same models and optimizers");
-  }
+  std::string answer(const std::vector<Index>& request);
 
   std::vector<std::weak_ptr<Shard>> shards_;
   bool leading_ = false;
@@ -199,3 +146,7 @@ class Group {
 
 }  // namespace detail
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/backend/group.ipp>
+#endif

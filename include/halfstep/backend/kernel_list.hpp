@@ -69,7 +69,7 @@ struct Kernels {
   static_assert(detail::is_gpu<D> || !P::tf32_products, "halfstep: only a GPU has tf32.");
   static void instantiate() {
     namespace kernel = detail::kernel;
-    using Backend = typename D::Backend;
+    using Backend = detail::BackendOf<D>;
     kernel::instantiate<Backend>(kernel::All<P>{});
     if constexpr (detail::is_gpu<D>) {
       kernel::instantiate<Backend>(kernel::ForGpus<P>{});

@@ -3,8 +3,6 @@
 #include <halfstep/backend/group.hpp>
 #include <halfstep/tensor/tensor.hpp>
 
-#include <cstdlib>
-
 namespace halfstep {
 
 /// The processes that train one model together; see <halfstep/mpi.hpp>. By default there is only this one. All ranks
@@ -37,20 +35,13 @@ class Replicas {
   }
 
   /// Whether it is true on any rank: for a decision that all must share.
-  bool any(bool own) const {
-    if (!state_) return own;
-    const auto all = state_->exchange("making a decision", std::vector<char>(own ? 1 : 0));
-    return std::any_of(all.begin(), all.end(), [](const auto& vote) { return !vote.empty(); });
-  }
+  bool any(bool own) const;
 
   /// For writing files: only the first rank runs `work`, which may read sharded weights. If it throws, all ranks do.
-  void on_first(const std::function<void()>& work) const { state_ ? state_->on_first(work) : work(); }
+  void on_first(const std::function<void()>& work) const;
 
   /// Ends all ranks at once, for an error that only this one may know of.
-  [[noreturn]] void abort(int status) const {
-    if (state_) state_->abort(status);
-    std::exit(status);
-  }
+  [[noreturn]] void abort(int status) const;
 
  private:
   friend detail::Access;
@@ -60,3 +51,7 @@ class Replicas {
 };
 
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/backend/replicas.ipp>
+#endif

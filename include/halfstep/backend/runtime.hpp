@@ -1,8 +1,6 @@
 #pragma once
 
 #include <halfstep/backend/devices.hpp>
-#include <halfstep/backend/inspector.hpp>
-#include <halfstep/backend/label_mix.hpp>
 #include <halfstep/backend/replicas.hpp>
 #include <halfstep/numeric/random.hpp>
 #include <halfstep/tensor/buffer.hpp>
@@ -22,7 +20,7 @@ struct ContextOptions {
   std::uint64_t seed = 0;
   /// CPU threads; 0 takes as many as affinity and container limits allow.
   int threads = 0;
-  /// Where the library speaks. Without it, it is silent.
+  /// Takes all that the library says. Without it, only warnings are shown, on standard error.
   Log log{};
   /// Never train or record, and keep no master weights.
   bool inference = false;
@@ -52,14 +50,7 @@ struct TrainingFault : Error {
   std::string cause;
   bool certain;  ///< Whether running the batch again could say no more.
 
-  TrainingFault(Fault what, const std::string& where, const std::string& why, bool is_certain)
-      : Error(what == Fault::loss_not_finite
-                  ? where + ": the loss is not finite, so the step was skipped. " + why
-                  : message(where, ": ", most_hopeless_skips,
-                            " steps in a row were skipped, and the loss scale goes no lower. ", why)),
-        kind(what),
-        cause(why),
-        certain(is_certain) {}
+  TrainingFault(Fault what, const std::string& where, const std::string& why, bool is_certain);
 };
 
 /// Where the next random mask comes from.
@@ -76,16 +67,16 @@ struct MemoryAround {
   std::optional<Index> free;  ///< Nothing if the system does not say.
 };
 
+struct Warning {
+  std::string kind, text;
+};
+
 /// The part of a context that is the same on every device. Each back end derives from it and adds `run(kernel)`.
 class Runtime : public Memory {
  public:
-  Runtime(ContextOptions settings, Index page)
-      : Memory(settings.separate_allocations, settings.dry_run, page),
-        options(std::move(settings)),
-        training(!options.inference),
-        recording(!options.inference) {
-    require(options.threads >= 0, "Context: threads must not be negative, but is ", options.threads);
-  }
+  Runtime(ContextOptions settings, Index page);
+
+  ~Runtime() override;
 
   virtual std::string description() const = 0;
   virtual void synchronize() = 0;
@@ -98,30 +89,19 @@ class Runtime : public Memory {
   /// Submits the work so far, and goes on gathering.
   virtual void next_graph() {}
 
-  void raise_fault() final {
-    if (*fault() == Fault::none) return;
-    synchronize();
-    const Fault kind = *fault();
-    *fault() = Fault::none;
-    throw explain_fault(kind);
-  }
+  void raise_fault() final;
 
-  void log(std::string_view line) const {
-    if (options.log && !trace && options.replicas.rank() == 0) options.log(line);
-  }
+  void log(std::string_view line) const;
 
-  /// Only the first of each kind is said.
-  void warn(const std::string& kind, const std::string& text) {
-    for (const auto& earlier : warnings) {
-      if (earlier.first == kind) return;
-    }
-    warnings.emplace_back(kind, text);
-    log("warning: " + text);
-  }
+  /// To the log, or without one to standard error.
+  void show_warning(const std::string& text) const;
 
-  void refuse_while_planning(const char* action) const {
-    require(!trace, "cannot ", action, " while the Trainer plans its memory; test context.planning() in the loss");
-  }
+  /// Shows the first of each kind, and keeps it for the run's results.
+  void warn(const std::string& kind, const std::string& text);
+
+  const Warning* warning_of(const std::string& kind) const;
+
+  void refuse_while_planning(const char* action) const;
 
   /// Null without replicas.
   Group* group() const { return Access::state(options.replicas).get(); }
@@ -129,23 +109,47 @@ class Runtime : public Memory {
   /// What the arena has really taken.
   Index arena_bytes() const { return options.dry_run ? 0 : arena.use().reserved_bytes; }
 
+  bool is_stand_in() const { return all_reduce && all_reduce->stand_in; }
+
+  /// What a later folder keeps for each context, made when first asked for. T has a unique `part_name`, and holds no
+  /// tensor, which would keep the context alive.
+  template <class T>
+  T& part() {
+    return *static_cast<T*>(find_part(T::part_name, [] { return std::shared_ptr<void>(new T()); }));
+  }
+
   const ContextOptions options;
   bool on_gpu = false;
   bool training;
   bool recording;
   bool recomputing = false;
-  /// For the gradients that are made now. Those of one step only take the place of activations that have been freed.
-  Purpose gradient_purpose = Purpose::gradients;
   RandomPosition random;
-  std::uint64_t recorded_ops = 0;
-  std::uint64_t used_versions = 0;  ///< A hash of the parameters that ops have read, and of their versions.
   std::function<TrainingFault(Fault)> explain_fault;
-  Inspector* inspector = nullptr;
-  std::shared_ptr<Team> team;
-  /// Whether this pass counts for nothing, and only keeps a rank without examples in step with the others.
-  bool stand_in = false;
-  LabelMix labels;
-  std::vector<std::pair<std::string, std::string>> warnings;  ///< Of this run, each after its kind.
+  std::shared_ptr<AllReduce> all_reduce;  ///< Null without replicas.
+  std::vector<Warning> warnings;          ///< Of this run.
+
+ private:
+  struct Part {
+    std::string_view name;
+    std::shared_ptr<void> state;
+  };
+
+  void* find_part(std::string_view name, std::shared_ptr<void> (*make)());
+
+  std::vector<Part> parts_;
+};
+
+/// While it lives, a context works without the other ranks.
+class Alone {
+ public:
+  explicit Alone(Runtime& runtime) : runtime_(runtime), all_reduce_(std::move(runtime.all_reduce)) {}
+  Alone(const Alone&) = delete;
+  Alone& operator=(const Alone&) = delete;
+  ~Alone() { runtime_.all_reduce = std::move(all_reduce_); }
+
+ private:
+  Runtime& runtime_;
+  std::shared_ptr<AllReduce> all_reduce_;
 };
 
 /// Sets whether a context recomputes, for as long as it lives.
@@ -172,13 +176,18 @@ void launch(Runtime& runtime, const Kernel& kernel) {
   if constexpr (requires { kernel.m* kernel.n* kernel.k; }) {
     if (runtime.trace && !kernel.a.transposed) {  // A weight's gradient has the same rows for any batch.
       const auto right = static_cast<double>(kernel.batch * kernel.n * kernel.k);
-      runtime.trace->right_operands += right, runtime.trace->multiply_adds += right * static_cast<double>(kernel.m);
+      runtime.trace->right_operands += right;
+      runtime.trace->multiply_adds += right * static_cast<double>(kernel.m);
     }
   }
-  if constexpr (!is_gpu<D>) D::Backend::note_use();
+  if constexpr (!is_gpu<D>) BackendOf<D>::note_use();
   if (Group* group = runtime.group()) group->active.store(true, std::memory_order_relaxed);
-  static_cast<typename D::Backend&>(runtime).run(kernel);
+  static_cast<BackendOf<D>&>(runtime).run(kernel);
 }
 
 }  // namespace detail
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/backend/runtime.ipp>
+#endif

@@ -25,7 +25,7 @@ template <class D, class Work, class Pointer>
 void call_user(Runtime& runtime, [[maybe_unused]] const char* op, Work& work, Pointer pointer) {
   if (runtime.shapes_only()) return;
   if constexpr (is_gpu<D>) {
-    auto& backend = static_cast<typename D::Backend&>(runtime);
+    auto& backend = static_cast<BackendOf<D>&>(runtime);
     backend.lend_stream([&] { call_on_stream(runtime, op, work, pointer, backend.stream()); });
   } else {
     work(pointer);
@@ -53,7 +53,7 @@ void launch_scalar(Runtime& runtime, const Kernel& kernel) {
   if constexpr (is_gpu<D>) {
     launch<D>(runtime, kernel);
   } else {
-    static_cast<typename D::Backend&>(runtime).parallel_for(
+    static_cast<BackendOf<D>&>(runtime).parallel_for(
         kernel.tasks(), [&](Index task, int /*worker*/) { kernel.template run<HostLane<D>>(task); });
   }
 }

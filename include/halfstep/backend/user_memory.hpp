@@ -37,7 +37,7 @@ void check_user_array(Runtime& runtime, const char* what, const T* data, Index s
           alignment, ", but got ", address);
   const char *first = static_cast<const char*>(address), *last = first + size * Index{sizeof(T)} - 1;
   if constexpr (is_gpu<D>) {
-    const auto& backend = static_cast<const typename D::Backend&>(runtime);
+    const auto& backend = static_cast<const BackendOf<D>&>(runtime);
     const int gpu = runtime.options.device_index;
     const std::string start = backend.other_place(first);
     require(start.empty(), what, " needs memory of GPU ", gpu, ", but got ", start, " at ", address);

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <halfstep/backend/devices.hpp>
-#include <halfstep/backend/host_memory.hpp>
-#include <halfstep/backend/host_threads.hpp>
 #include <halfstep/backend/runtime.hpp>
 #include <halfstep/cpu/instruction_set.hpp>
 #include <halfstep/cpu/thread_pool.hpp>
+#include <halfstep/host/limits.hpp>
 
 #include <bit>
 #include <cstdlib>
@@ -117,3 +116,8 @@ class Backend final : public Runtime {
 
 }  // namespace HALFSTEP_ISA
 }  // namespace halfstep::detail::cpu
+
+template <>
+struct halfstep::detail::BackendFor<halfstep::Cpu> {
+  using type = cpu::Backend;
+};

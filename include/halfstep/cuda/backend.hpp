@@ -255,3 +255,8 @@ class Backend final : public Runtime {
 };
 
 }  // namespace halfstep::detail::cuda
+
+template <>
+struct halfstep::detail::BackendFor<halfstep::Cuda> {
+  using type = cuda::Backend;
+};

@@ -18,15 +18,7 @@ class EpochOrder {
 
   /// With `size_of`, each batch takes rows of alike size.
   EpochOrder(Index size, bool shuffle, std::uint64_t seed, Index epoch, Index batch, Index used,
-             std::function<Index(Index row)> size_of = {})
-      : size_(size),
-        batch_(batch),
-        used_(used),
-        shuffle_(shuffle),
-        key_(seeded(seed, "order").fork(static_cast<std::uint64_t>(epoch))),
-        size_of_(std::move(size_of)) {
-    if (shuffle && size <= longest_stored) stored_ = shuffled_order(size, seed, epoch);
-  }
+             std::function<Index(Index row)> size_of = {});
 
   static Index bytes(Index size) { return size <= longest_stored ? size * Index{sizeof(Index)} : 0; }
   Index batches() const { return ceil_div(used_, batch_); }
@@ -37,39 +29,13 @@ class EpochOrder {
   }
 
   /// Those of one batch. Threads may call it at once.
-  std::vector<Index> rows(Index number) const {
-    const Index whole = used_ / batch_;
-    if (!size_of_ || number >= whole) return between(number * batch_, least((number + 1) * batch_, used_));
-    const Index first = number - number % grouped_batches, count = least(grouped_batches, whole - first);
-    std::vector<std::pair<Index, Index>> sized;
-    for (const Index row : between(first * batch_, (first + count) * batch_)) sized.emplace_back(size_of_(row), row);
-    // Not by row among equals, which would bring back the order of the files.
-    std::stable_sort(sized.begin(), sized.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
-    const Index place = shuffled_order(count, key_.value, first)[number - first] * batch_;
-    std::vector<Index> result(batch_);
-    for (Index i = 0; i < batch_; ++i) result[i] = sized[place + i].second;
-    return result;
-  }
+  std::vector<Index> rows(Index number) const;
 
  private:
-  std::vector<Index> between(Index first, Index last) const {
-    std::vector<Index> rows;
-    rows.reserve(last - first);
-    for (Index i = first; i < last; ++i) rows.push_back((*this)[i]);
-    return rows;
-  }
+  std::vector<Index> between(Index first, Index last) const;
 
   /// A Feistel network permutes the next power of four, and is applied until it lands inside the size.
-  Index permuted(Index position) const {
-    const auto half = (std::bit_width(static_cast<std::uint64_t>(size_ - 1)) + 1) / 2;
-    const std::uint64_t mask = (std::uint64_t{1} << half) - 1;
-    auto value = static_cast<std::uint64_t>(position);
-    do {
-      for (std::uint64_t round = 0; round < 8; ++round)
-        value = (value & mask) << half | ((value >> half ^ key_.fork(round).fork(value & mask).value) & mask);
-    } while (value >= static_cast<std::uint64_t>(size_));
-    return static_cast<Index>(value);
-  }
+  Index permuted(Index position) const;
 
   Index size_, batch_, used_;
   bool shuffle_;
@@ -79,3 +45,7 @@ class EpochOrder {
 };
 
 }  // namespace halfstep::detail
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/data/epoch_order.ipp>
+#endif

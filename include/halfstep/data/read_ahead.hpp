@@ -19,30 +19,12 @@ class ReadAhead {
   using Item = std::shared_ptr<void>;  // Without its type, so that each data set does not compile this again.
 
   /// Without threads, `next` makes the item.
-  [[gnu::cold]] ReadAhead(Index count, int threads, std::function<Item(Index)> make)
-      : count_(count), make_(std::move(make)), slots_(threads + 1) {
-    try {
-      for (int i = 0; i < threads; ++i) threads_.emplace_back([this] { serve(); });
-    } catch (...) {
-      stop();
-      throw;
-    }
-  }
+  ReadAhead(Index count, int threads, std::function<Item(Index)> make);
   ReadAhead(const ReadAhead&) = delete;
   ReadAhead& operator=(const ReadAhead&) = delete;
   ~ReadAhead() { stop(); }
 
-  Item next() {
-    if (threads_.empty()) return make_(taken_++);
-    std::unique_lock lock(mutex_);
-    Slot& waiting = slots_[taken_ % slots_.size()];
-    changed_.wait(lock, [&] { return waiting.ready; });
-    const Slot slot = std::exchange(waiting, {});
-    ++taken_;
-    changed_.notify_all();
-    if (slot.error) std::rethrow_exception(slot.error);
-    return slot.item;
-  }
+  Item next();
 
  private:
   struct Slot {
@@ -51,33 +33,9 @@ class ReadAhead {
     bool ready = false;
   };
 
-  void serve() {
-    std::unique_lock lock(mutex_);
-    for (;;) {
-      changed_.wait(lock, [&] { return begun_ >= count_ || begun_ < taken_ + std::ssize(slots_); });
-      if (begun_ >= count_) return;
-      const Index number = begun_++;
-      lock.unlock();
-      Slot slot{nullptr, nullptr, true};
-      try {
-        slot.item = make_(number);
-      } catch (...) {
-        slot.error = std::current_exception();
-      }
-      lock.lock();
-      slots_[number % slots_.size()] = std::move(slot);
-      changed_.notify_all();
-    }
-  }
+  void serve();
 
-  void stop() {
-    {
-      const std::lock_guard lock(mutex_);
-      count_ = 0;
-    }
-    changed_.notify_all();
-    for (std::thread& thread : threads_) thread.join();
-  }
+  void stop();
 
   Index count_, begun_ = 0, taken_ = 0;
   std::function<Item(Index)> make_;
@@ -88,3 +46,7 @@ class ReadAhead {
 };
 
 }  // namespace halfstep::detail
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/data/read_ahead.ipp>
+#endif

@@ -117,8 +117,8 @@ class TensorSource {
     if (!sources[i]) continue;
     ParameterState& state = *parameters[i].state;
     write_values(state, runtime, *sources[i], Repeatable::yes);
-    if (rules.whole_model && sources[i]->is_as_stored()) state.loaded_version = state.version;
-    if (sources[i]->is_adapted()) state.merged_version = state.version;
+    if (rules.whole_model && sources[i]->is_as_stored()) state.provenance.loaded_version = state.version;
+    if (sources[i]->is_adapted()) state.provenance.merged_version = state.version;
   }
   return report;
 }

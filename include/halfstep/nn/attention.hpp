@@ -55,8 +55,8 @@ class MultiHeadAttention {
       if (!layer->bias || detail::Access::state(*layer)) return false;
     }
     const Index width = x.shape()[1];
-    return !detail::runtime_of(x.context()).inspector && detail::are_neighbours(weights(), {width, width}) &&
-           detail::are_neighbours(biases(), {width});
+    return !detail::tape_state(detail::runtime_of(x.context())).inspector &&
+           detail::are_neighbours(weights(), {width, width}) && detail::are_neighbours(biases(), {width});
   }
 
   AttentionOptions options_;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <halfstep/autograd/parameter.hpp>
-#include <halfstep/autograd/team.hpp>
 #include <halfstep/backend/kernels/channel_totals.hpp>
 #include <halfstep/backend/kernels/rank_moments.hpp>
 #include <halfstep/ops/pooling.hpp>
@@ -67,9 +66,9 @@ class Normalization {
     op.check(shape.rank() > 1 && Shape{shape[-1]} == layer.weight.shape(), "'", weight_.state->path,
              "' needs [examples, ..., ", layer.weight.shape().elements(), "], but got the shape ", shape);
     const kernel::ColumnBlocks all{shape.without(-1).elements(), shape[-1]};
-    shared_ = settings.by_batch && op.runtime.team && op.runtime.group()->options.shared_batch_norm;
-    const double own = shared_ && op.runtime.stand_in ? 0 : static_cast<double>(all.rows);
-    const double count = shared_ ? op.runtime.team->total(own) : own;
+    shared_ = settings.by_batch && op.runtime.all_reduce && op.runtime.group()->options.shared_batch_norm;
+    const double own = shared_ && op.runtime.is_stand_in() ? 0 : static_cast<double>(all.rows);
+    const double count = shared_ ? op.runtime.all_reduce->total(own) : own;
     op.check(!settings.by_batch || count > 1, "'", weight_.state->path,
              "' needs more than one value for each channel to train, ", "but got the shape ", shape);
     own_share_ = own / count;
@@ -106,7 +105,7 @@ class Normalization {
     }
     if (!dx) return;
     if (shared_) {
-      back.runtime.team->sum_now(sums.data(), sums.size(), sizeof(A));
+      back.runtime.all_reduce->sum_now(sums.data(), sums.size(), sizeof(A));
       multiply<D>(back.runtime, sums.data(), sums.size(), own_share_);  // The kernel divides by this rank's rows.
     }
     back.launch(kernel::BatchNormBackward<T>{first, first.inner ? first.inner : first.gradient,
@@ -132,7 +131,7 @@ class Normalization {
     if (shared_) {
       const Buffer<double> sums(op.runtime, moments.size(), Purpose::workspace);
       op.launch(kernel::RankMoments<A>{{all.width}, own, moments.data(), sums.data(), true});
-      op.runtime.team->sum_now(sums.data(), sums.size(), sizeof(double));
+      op.runtime.all_reduce->sum_now(sums.data(), sums.size(), sizeof(double));
       op.launch(kernel::RankMoments<A>{{all.width}, count, moments.data(), sums.data(), false});
     }
     last.moments = moments.data();
@@ -142,7 +141,7 @@ class Normalization {
   kernel::NormUpdates<A> updates(const Backward<P, D>& back, const A* sums) const {
     const Index width = blocks_.width;
     kernel::NormUpdates<A> all{.gradients = {giving_of(back, bias_, sums), giving_of(back, weight_, sums + width)}};
-    if (settings_.by_batch && (shared_ || !back.runtime.stand_in)) {
+    if (settings_.by_batch && (shared_ || !back.runtime.is_stand_in())) {
       all.statistics[0] = staging_of(back, mean_, statistics_.data(), settings_.momentum);
       all.statistics[1] = staging_of(back, variance_, statistics_.data() + width, settings_.momentum);
     }

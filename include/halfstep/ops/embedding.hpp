@@ -12,15 +12,16 @@ void add_to_table(const Backward<P, D>& back, const ParameterUse<P>& use, IndexL
   ParameterState& table = *use.state;
   const kernel::Around axes = around(table.shape, 0);
   const bool accumulate = back.reach(use);
-  if (table.dense || table.size() == 0) {
+  if (table.sparse.dense || table.size() == 0) {
     if (!accumulate) table.gradient_buffer<A>().zero();
     return back.launch(ids.scatter(axes, back.gradient.data(), table.gradient_buffer<A>().data()));
   }
-  if (!table.by_rows) table.by_rows = {&row_kernels<P, D>, {.place_of = std::vector<std::int32_t>(axes.length, -1)}};
-  RowGradient& rows = table.by_rows->gradient;
+  if (!table.sparse.table)
+    table.sparse.table = {&row_kernels<P, D>, {.place_of = std::vector<std::int32_t>(axes.length, -1)}};
+  RowGradient& rows = table.sparse.table->gradient;
   if (!accumulate) rows.clear();
   const auto places = Buffer<std::int32_t>::copy_of(
-      back.runtime, rows.admit(back.runtime, ids.host, axes.inner * Index{sizeof(A)}, table.planned_rows));
+      back.runtime, rows.admit(back.runtime, ids.host, axes.inner * Index{sizeof(A)}, table.sparse.planned_rows));
   provide_rows(use.state);
   auto scatter = ids.scatter(axes, back.gradient.data(), static_cast<A*>(rows.values->data()));
   scatter.ids = places.data();

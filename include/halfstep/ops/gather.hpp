@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/autograd/parameter.hpp>
+#include <halfstep/ops/misuse.hpp>
 #include <halfstep/ops/summation.hpp>
 
 #include <memory>
@@ -75,8 +76,8 @@ Activation<P, D> gather(const char* name, const Activation<P, D>& x, const kerne
 
 /// Picks positions along an axis, like NumPy's take: that axis is replaced by the shape of the indices.
 template <class P, class D>
-Activation<P, D> gather(const Activation<P, D>& x, const Indices<D>& indices, int axis = 0) {
-  axis = detail::axis_of(x.shape(), axis, "gather");
+Activation<P, D> gather(const Activation<P, D>& x, const Indices<D>& indices, detail::Axis along = 0) {
+  const int axis = detail::axis_of(x.shape(), along.number, "gather");
   const auto& ids = detail::Access::state(indices).list;
   ids->require_below(x.shape()[axis], "gather");
   return detail::gather("gather", x, detail::around(x.shape(), axis), ids,

@@ -2,6 +2,8 @@
 
 #include <halfstep/autograd/loss.hpp>
 #include <halfstep/backend/kernels/loss.hpp>
+#include <halfstep/ops/label_mix.hpp>
+#include <halfstep/ops/misuse.hpp>
 #include <halfstep/ops/sequence.hpp>
 
 #include <numeric>
@@ -20,6 +22,9 @@ struct CrossEntropyOptions {
 
 namespace detail {
 
+/// Checks cross_entropy's arguments, turns ignored labels into -1, and returns the weight of the others.
+double check_labels(const Shape& shape, std::vector<std::int32_t>& classes, const CrossEntropyOptions& options);
+
 /// Runs a loss kernel now for the value, and again in the backward pass. `kept` owns what the kernel points to.
 template <class P, class D, class Kernel, class Kept>
 Loss<D> make_loss(Op<P, D>& op, const Activation<P, D>& x, Kernel kernel, double weight, Kept kept) {
@@ -34,7 +39,7 @@ Loss<D> make_loss(Op<P, D>& op, const Activation<P, D>& x, Kernel kernel, double
     back.launch(again);
     back.give(0, dx);
   });
-  return Access::make<Loss<D>>(LossState{{{sum, std::move(node), weight}}, weight});
+  return Access::make<Loss<D>>(LossTerm{.sum = sum, .node = std::move(node), .weight = weight});
 }
 
 template <class P, class D, class Range>
@@ -52,41 +57,30 @@ Loss<D> element_loss(const char* name, kernel::Distance distance, const Activati
   if (probabilities && op.recorded() && !op.runtime.trace && size > 0 && x.shape().rank() > 0 && x.shape()[0] == size) {
     std::vector<std::int32_t> classes(size);
     for (Index i = 0; i < size; ++i) classes[i] = values[i] >= A(0.5) ? 1 : 0;
-    op.runtime.labels.add(op.runtime.random.step, classes, 2);
+    op.runtime.template part<LabelMix>().add(op.runtime.random.step, classes, 2);
   }
   const auto device = Buffer<A>::copy_of(op.runtime, values);
   return make_loss(op, x, kernel::ElementLoss<typename P::compute>{{size}, distance, x.tensor().data(), device.data()},
                    static_cast<double>(size), device);
 }
 
+template <class... Arguments>
+using RefusedLoss = Loss<typename DeviceAmong<Arguments...>::type>;
+
 }  // namespace detail
 
 /// Logits are [..., classes], with one integer label for each row.
-template <class P, class D, class Range = std::initializer_list<Index>>
+template <class P, class D, detail::Integers Range = std::initializer_list<Index>>
 Loss<D> cross_entropy(const Activation<P, D>& logits, const Range& labels, const CrossEntropyOptions& options = {}) {
   using A = typename P::accumulator;
   detail::Op<P, D> op("cross_entropy", logits);
   const Shape& shape = logits.shape();
   std::vector<std::int32_t> classes = detail::to_int32(labels, op.name());
-  op.check(shape.rank() > 0 && shape[-1] > 0 && shape.without(-1).elements() == std::ssize(classes),
-           "needs logits [..., classes] with one label a row, but got ", shape, " and ", classes.size(), " labels");
+  const double weight = detail::check_labels(shape, classes, options);
   const Index count = shape[-1];
   const std::vector<double>& weights = options.class_weights;
-  op.check(weights.empty() || std::ssize(weights) == count, weights.size(), " class weights for ", count, " classes");
-  for (const double w : weights) op.check(w >= 0 && detail::math::is_finite(w), "a class weight is ", w);
-  op.check(options.label_smoothing >= 0 && options.label_smoothing <= 1, "label_smoothing must be in [0, 1], but is ",
-           options.label_smoothing);
-  double weight = 0;
-  for (Index row = 0; row < std::ssize(classes); ++row) {
-    std::int32_t& label = classes[row];
-    if (label == options.ignore_label) {
-      label = -1;
-      continue;
-    }
-    op.check(label >= 0 && label < count, "row ", row, " has the label ", label, ", but there are ", count, " classes");
-    weight += weights.empty() ? 1 : weights[label];
-  }
-  if (op.recorded() && !op.runtime.trace) op.runtime.labels.add(op.runtime.random.step, classes, count);
+  if (op.recorded() && !op.runtime.trace)
+    op.runtime.template part<detail::LabelMix>().add(op.runtime.random.step, classes, count);
   const auto device_labels = detail::Buffer<std::int32_t>::copy_of(op.runtime, classes);
   const auto device_weights = detail::Buffer<A>::copy_of(op.runtime, detail::convert_all<A>(weights));
   const double weight_sum =
@@ -99,7 +93,7 @@ Loss<D> cross_entropy(const Activation<P, D>& logits, const Range& labels, const
 
 /// For picking tokens, such as an answer's first and last. Logits are sequences of [tokens, picks], and each sequence
 /// has a position for each pick: [sequences, picks]. The softmax runs over the sequence's own tokens.
-template <class P, class D, class Range = std::initializer_list<Index>>
+template <class P, class D, detail::Integers Range = std::initializer_list<Index>>
 Loss<D> position_cross_entropy(const Activation<P, D>& logits, const Range& positions) {
   const char* name = "position_cross_entropy";
   const detail::SequenceLayout& layout = *detail::require_sequences(logits, name);
@@ -128,13 +122,13 @@ Loss<D> position_cross_entropy(const Activation<P, D>& logits, const Range& posi
 }
 
 /// From logits, with one target in [0, 1] for each.
-template <class P, class D, class Range = std::initializer_list<double>>
+template <class P, class D, detail::Numbers Range = std::initializer_list<double>>
 Loss<D> binary_cross_entropy(const Activation<P, D>& logits, const Range& targets) {
   return detail::element_loss("binary_cross_entropy", detail::kernel::Distance::binary_cross_entropy, logits, targets);
 }
 
 /// The targets are not rounded to the compute type.
-template <class P, class D, class Range = std::initializer_list<double>>
+template <class P, class D, detail::Numbers Range = std::initializer_list<double>>
 Loss<D> mean_squared_error(const Activation<P, D>& x, const Range& targets) {
   return detail::element_loss("mean_squared_error", detail::kernel::Distance::squared_error, x, targets);
 }
@@ -149,4 +143,53 @@ Loss<D> mean_loss(const Activation<P, D>& losses) {
   return detail::make_loss(op, losses, kernel, static_cast<double>(size), nullptr);
 }
 
+// These exist to turn wrong arguments into one readable sentence.
+
+template <class X, class Y>
+requires(!detail::is_activation<X> ||
+         !detail::Integers<Y>) detail::RefusedLoss<X, Y> cross_entropy(const X& /*x*/, const Y& /*y*/,
+                                                                       const CrossEntropyOptions& /*options*/ = {}) {
+  static_assert(detail::is_activation<X> && detail::Integers<Y>,
+                "halfstep: cross_entropy takes the logits, an Activation, and then the labels as integers on the host, "
+                "such as a std::vector<int>.");
+  return detail::refused<detail::RefusedLoss<X, Y>>();
+}
+
+template <class X, class Y>
+requires(!detail::is_activation<X> ||
+         !detail::Integers<Y>) detail::RefusedLoss<X, Y> position_cross_entropy(const X& /*x*/, const Y& /*y*/) {
+  static_assert(detail::is_activation<X> && detail::Integers<Y>,
+                "halfstep: position_cross_entropy takes the logits, an Activation, and then the positions as integers "
+                "on the host, such as a std::vector<int>.");
+  return detail::refused<detail::RefusedLoss<X, Y>>();
+}
+
+template <class X, class Y>
+requires(!detail::is_activation<X> ||
+         !detail::Numbers<Y>) detail::RefusedLoss<X, Y> binary_cross_entropy(const X& /*x*/, const Y& /*y*/) {
+  static_assert(detail::is_activation<X> && detail::Numbers<Y>,
+                "halfstep: binary_cross_entropy takes the logits, an Activation, and then the targets as numbers on "
+                "the host, such as a std::vector<float>.");
+  return detail::refused<detail::RefusedLoss<X, Y>>();
+}
+
+template <class X, class Y>
+requires(!detail::is_activation<X> ||
+         !detail::Numbers<Y>) detail::RefusedLoss<X, Y> mean_squared_error(const X& /*x*/, const Y& /*y*/) {
+  static_assert(detail::is_activation<X> && detail::Numbers<Y>,
+                "halfstep: mean_squared_error takes an Activation, and then the targets as numbers on the host; for "
+                "two activations, write mean_loss((a - b) * (a - b)).");
+  return detail::refused<detail::RefusedLoss<X, Y>>();
+}
+
+template <class X>
+requires(!detail::is_activation<X>) detail::RefusedLoss<X> mean_loss(const X& /*x*/) {
+  static_assert(detail::is_activation<X>, "halfstep: mean_loss takes an Activation that holds each item's loss.");
+  return detail::refused<detail::RefusedLoss<X>>();
+}
+
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/ops/losses.ipp>
+#endif

@@ -64,12 +64,12 @@ Activation<P, D> extreme(const char* name, const Activation<P, D>& x, int axis, 
 }  // namespace detail
 
 template <class P, class D>
-Activation<P, D> sum(const Activation<P, D>& x, int axis, const ReduceOptions& options = {}) {
-  return detail::total("sum", x, axis, options, false);
+Activation<P, D> sum(const Activation<P, D>& x, detail::Axis axis, const ReduceOptions& options = {}) {
+  return detail::total("sum", x, axis.number, options, false);
 }
 template <class P, class D>
-Activation<P, D> mean(const Activation<P, D>& x, int axis, const ReduceOptions& options = {}) {
-  return detail::total("mean", x, axis, options, true);
+Activation<P, D> mean(const Activation<P, D>& x, detail::Axis axis, const ReduceOptions& options = {}) {
+  return detail::total("mean", x, axis.number, options, true);
 }
 
 /// Over all elements.
@@ -84,12 +84,32 @@ Activation<P, D> mean(const Activation<P, D>& x) {
 
 /// Among equals, the first gets the gradient.
 template <class P, class D>
-Activation<P, D> max(const Activation<P, D>& x, int axis, const ReduceOptions& options = {}) {
-  return detail::extreme("max", x, axis, options, 1);
+Activation<P, D> max(const Activation<P, D>& x, detail::Axis axis, const ReduceOptions& options = {}) {
+  return detail::extreme("max", x, axis.number, options, 1);
 }
 template <class P, class D>
-Activation<P, D> min(const Activation<P, D>& x, int axis, const ReduceOptions& options = {}) {
-  return detail::extreme("min", x, axis, options, -1);
+Activation<P, D> min(const Activation<P, D>& x, detail::Axis axis, const ReduceOptions& options = {}) {
+  return detail::extreme("min", x, axis.number, options, -1);
+}
+
+// These exist so that an elementwise maximum or minimum is not taken for a reduction.
+
+template <class P, class D, class Other>
+requires(std::is_floating_point_v<Other> ||
+         detail::is_activation<Other>) Activation<P, D> max(const Activation<P, D>& x, const Other& /*other*/) {
+  static_assert(std::is_void_v<Other>,
+                "halfstep: hs::max(x, axis) reduces along an axis; for the larger of x and 0 write hs::relu(x), and of "
+                "x and y, hs::relu(x - y) + y.");
+  return x;
+}
+
+template <class P, class D, class Other>
+requires(std::is_floating_point_v<Other> ||
+         detail::is_activation<Other>) Activation<P, D> min(const Activation<P, D>& x, const Other& /*other*/) {
+  static_assert(std::is_void_v<Other>,
+                "halfstep: hs::min(x, axis) reduces along an axis; for the smaller of x and 0 write x - hs::relu(x), "
+                "and of x and y, x - hs::relu(x - y).");
+  return x;
 }
 
 }  // namespace halfstep

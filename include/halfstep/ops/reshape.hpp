@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/ops/broadcast.hpp>
+#include <halfstep/ops/misuse.hpp>
 
 #include <utility>
 #include <vector>
@@ -68,11 +69,11 @@ Activation<P, D> broadcast_to(const Activation<P, D>& x, const Shape& full) {
 
 /// Swaps two axes.
 template <class P, class D>
-Activation<P, D> transpose(const Activation<P, D>& x, int a = -2, int b = -1) {
+Activation<P, D> transpose(const Activation<P, D>& x, detail::Axis first = -2, detail::Axis second = -1) {
   detail::Op<P, D> op("transpose", x);
   const Shape from = x.shape();
-  a = detail::axis_of(from, a, op.name());
-  b = detail::axis_of(from, b, op.name());
+  const int a = detail::axis_of(from, first.number, op.name());
+  const int b = detail::axis_of(from, second.number, op.name());
   const Shape to = from.with(a, from[b]).with(b, from[a]);
   const auto out = detail::swap_axes<D>(detail::Access::buffer(x), from, to, a, b);
   return op.result(out, to, a > 0 && b > 0 ? detail::layout_of(x) : nullptr,
@@ -81,10 +82,10 @@ Activation<P, D> transpose(const Activation<P, D>& x, int a = -2, int b = -1) {
 
 /// The positions [start, end) along an axis.
 template <class P, class D>
-Activation<P, D> slice(const Activation<P, D>& x, int axis, Index start, Index end) {
+Activation<P, D> slice(const Activation<P, D>& x, detail::Axis along, Index start, Index end) {
   detail::Op<P, D> op("slice", x);
   const Shape full = x.shape();
-  axis = detail::axis_of(full, axis, op.name());
+  const int axis = detail::axis_of(full, along.number, op.name());
   op.check(0 <= start && start <= end && end <= full[axis], "[", start, ", ", end, ") is not within axis ", axis,
            " of ", full);
   const Shape shape = full.with(axis, end - start);
@@ -98,10 +99,10 @@ Activation<P, D> slice(const Activation<P, D>& x, int axis, Index start, Index e
 }
 
 template <class P, class D>
-Activation<P, D> concatenate(const std::vector<Activation<P, D>>& parts, int axis) {
+Activation<P, D> concatenate(const std::vector<Activation<P, D>>& parts, detail::Axis along) {
   detail::require(!parts.empty(), "concatenate: there is nothing to join");
   detail::Op<P, D> op("concatenate", detail::runtime_of(parts[0].context()));
-  axis = detail::axis_of(parts[0].shape(), axis, op.name());
+  const int axis = detail::axis_of(parts[0].shape(), along.number, op.name());
   Shape full = parts[0].shape().with(axis, 0);
   std::vector<Shape> shapes;
   detail::Layout layout;
@@ -128,8 +129,8 @@ Activation<P, D> concatenate(const std::vector<Activation<P, D>>& parts, int axi
 }
 
 template <class P, class D>
-Activation<P, D> concatenate(std::initializer_list<Activation<P, D>> parts, int axis) {
-  return concatenate(std::vector(parts), axis);
+Activation<P, D> concatenate(std::initializer_list<Activation<P, D>> parts, detail::Axis along) {
+  return concatenate(std::vector(parts), along);
 }
 
 }  // namespace halfstep

@@ -25,7 +25,7 @@ bool are_neighbours(const Three<const Parameter<P, D>*>& parameters, const Shape
   const Index bytes = shape.elements() * Index{sizeof(typename P::compute)};
   for (int i = 0; i < 3; ++i) {
     const auto& state = Access::state(*parameters[i]);
-    if (!state || !state->compute || state->shape != shape || state->by_rows) return false;
+    if (!state || !state->compute || state->shape != shape || state->sparse.table) return false;
     if (i > 0 && !state->compute->follows(*Access::state(*parameters[0])->compute, i * bytes)) return false;
   }
   return true;
@@ -39,16 +39,16 @@ void give_to_neighbours(const Backward<P, D>& back, const Three<ParameterUse<P>>
   const auto all = [&](const auto& test) { return test(0) && test(1) && test(2); };
   const auto state = [&](int i) -> ParameterState& { return *weights[i].state; };
   if (all([&](int i) { return !weights[i].trained; })) return;
-  if (all([&](int i) { return weights[i].trained && !state(i).gradient; })) {
-    const auto whole = std::make_shared<Allocation>(back.runtime, 3 * bytes, back.runtime.gradient_purpose);
-    for (int i = 0; i < 3; ++i) state(i).gradient = std::make_shared<Allocation>(whole, i * bytes);
+  if (all([&](int i) { return weights[i].trained && !state(i).gradient.values; })) {
+    const auto whole = std::make_shared<Allocation>(back.runtime, 3 * bytes, tape_state(back.runtime).gradient_purpose);
+    for (int i = 0; i < 3; ++i) state(i).gradient.values = std::make_shared<Allocation>(whole, i * bytes);
   }
   Three<typename Backward<P, D>::Target> targets{};
   for (int i = 0; i < 3; ++i) {
     if (weights[i].trained) targets[i] = back.target(weights[i]);
   }
   if (all([&](int i) {
-        return weights[i].trained && state(i).gradient->follows(*state(0).gradient, i * bytes) &&
+        return weights[i].trained && state(i).gradient.values->follows(*state(0).gradient.values, i * bytes) &&
                targets[i].accumulate == targets[0].accumulate;
       })) {
     product.c = targets[0].data, product.accumulate = targets[0].accumulate;

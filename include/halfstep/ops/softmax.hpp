@@ -32,13 +32,13 @@ Activation<P, D> softmax(const char* name, const Activation<P, D>& x, int axis, 
 }  // namespace detail
 
 template <class P, class D>
-Activation<P, D> softmax(const Activation<P, D>& x, int axis = -1) {
-  return detail::softmax("softmax", x, axis, false, nullptr);
+Activation<P, D> softmax(const Activation<P, D>& x, detail::Axis axis = -1) {
+  return detail::softmax("softmax", x, axis.number, false, nullptr);
 }
 
 template <class P, class D>
-Activation<P, D> log_softmax(const Activation<P, D>& x, int axis = -1) {
-  return detail::softmax("log_softmax", x, axis, true, nullptr);
+Activation<P, D> log_softmax(const Activation<P, D>& x, detail::Axis axis = -1) {
+  return detail::softmax("log_softmax", x, axis.number, true, nullptr);
 }
 
 /// Softmax over the last axis, among the elements whose mask is not 0. The mask broadcasts.

@@ -25,10 +25,11 @@ class AdamW : public Optimizer {
   explicit AdamW(Model& model, const AdamWOptions& options = {})
       : AdamW(detail::parameters_of<detail::Use::updates>(model), options) {}
   explicit AdamW(const detail::ParameterList& parameters, const AdamWOptions& options = {})
-      : Optimizer({"AdamW",
-                   parameters,
-                   options,
-                   {detail::kernel::UpdateRule::Kind::adam, {options.beta1, options.beta2}, options.epsilon, false}}) {}
+      : Optimizer("AdamW", parameters, detail::CommonOptions::of(options),
+                  {.kind = detail::kernel::UpdateRule::Kind::adam,
+                   .betas = {options.beta1, options.beta2},
+                   .epsilon = options.epsilon,
+                   .nesterov = false}) {}
 };
 
 }  // namespace halfstep

@@ -52,8 +52,9 @@ class CustomOptimizer : public Optimizer {
   /// `name` is for messages and checkpoints.
   template <class Model, OptimizerRule Rule>
   CustomOptimizer(const std::string& name, Model& model, const Rule& rule, const CustomOptimizerOptions& options = {})
-      : Optimizer({name.c_str(), detail::parameters_of<detail::Use::updates>(model), options, detail::no_rule}) {
-    detail::OptimizerState& state = detail::Access::state(static_cast<Optimizer&>(*this));
+      : Optimizer(name, detail::parameters_of<detail::Use::updates>(model), detail::CommonOptions::of(options),
+                  detail::no_rule) {
+    detail::OptimizerState& state = detail::state_of(*this);
     for_each_parameter(model, [&]<class P, class D>(const std::string& /*path*/, Parameter<P, D>& /*parameter*/) {
       if constexpr (!detail::is_running<P>) use<P, D>(state, rule);
     });
@@ -65,11 +66,11 @@ class CustomOptimizer : public Optimizer {
     namespace kernel = detail::kernel;
     constexpr int moments = detail::moments_taken<Rule, typename P::accumulator>;
     static_assert(moments >= 0, "halfstep: this optimizer's rule does not take the model's accumulator type.");
-    state.user_moments = std::max(state.user_moments, moments);
-    state.user_updates[&detail::step_kernels<P, D>] = [rule](detail::Runtime& runtime, const kernel::SlotRange& range,
-                                                             const kernel::StepRecord* record) {
+    const auto update = [rule](detail::Runtime& runtime, const kernel::SlotRange& range,
+                               const kernel::StepRecord* record) {
       detail::launch_scalar<D>(runtime, kernel::UserUpdate<P, Rule, moments>{range, rule, record});
     };
+    state.add_special_update({.policy = &detail::step_kernels<P, D>, .own_rule = update, .own_moments = moments});
   }
 };
 

@@ -30,11 +30,12 @@ class RuleOnDevice final : public UserScaleRule {
     copies_.write(latest_, {&host_, 1});
   }
 
-  void move_scale(const Window& window, kernel::ScalerState* scaler, const kernel::ScaleRule& limits) override {
-    if (window.open) latest_ ^= 1;  // An optimizer that steps later starts from the same copy.
+  void move_scale(const Accumulation& accumulation, kernel::ScalerState* scaler,
+                  const kernel::ScaleRule& limits) override {
+    if (accumulation.open) latest_ ^= 1;  // An optimizer that steps later starts from the same copy.
     Runtime& runtime = runtime_of(copies_);
     launch_scalar<D>(runtime, kernel::UserScale<Rule>{{},
-                                                      window.state.data(),
+                                                      accumulation.state.data(),
                                                       copies_.data() + (latest_ ^ 1),
                                                       copies_.data() + latest_,
                                                       scaler,

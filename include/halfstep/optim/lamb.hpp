@@ -27,17 +27,17 @@ class Lamb : public Optimizer {
   explicit Lamb(Model& model, const LambOptions& options = {})
       : Lamb(detail::parameters_of<detail::Use::lamb>(model), options) {}
   explicit Lamb(const detail::ParameterList& parameters, const LambOptions& options = {})
-      : Optimizer({"Lamb",
-                   parameters,
-                   options,
-                   {detail::kernel::UpdateRule::Kind::adam,
-                    {options.beta1, options.beta2},
-                    options.epsilon,
-                    false,
-                    options.adapt_vectors}}) {
-    auto& adapt_rates = detail::Access::state(static_cast<Optimizer&>(*this)).adapt_rates;
+      : Optimizer("Lamb", parameters, detail::CommonOptions::of(options),
+                  {.kind = detail::kernel::UpdateRule::Kind::adam,
+                   .betas = {options.beta1, options.beta2},
+                   .epsilon = options.epsilon,
+                   .nesterov = false,
+                   .adapts_vectors = options.adapt_vectors}) {
     for (const detail::NamedParameter& parameter : parameters) {
-      if (!parameter.statistic()) adapt_rates[parameter.step_kernels] = parameter.apply_trust_ratios;
+      if (parameter.statistic()) continue;
+      detail::require(parameter.apply_trust_ratios != nullptr, "Lamb: this list of parameters was not made for it");
+      detail::state_of(*this).add_special_update(
+          {.policy = parameter.step_kernels, .adapt_rates = parameter.apply_trust_ratios});
     }
   }
 };

@@ -44,4 +44,15 @@ class DynamicScaler : public Scaler {
 template <class P>
 using LossScaler = std::conditional_t<detail::narrow_range<P>, DynamicScaler, NoScaler>;
 
+namespace detail {
+
+/// The LossScaler of the narrowest policy among some parameters.
+inline Scaler loss_scaler_for(const ParameterList& parameters) {
+  for (const NamedParameter& parameter : parameters) {
+    if (parameter.type().needs_scaling) return DynamicScaler();
+  }
+  return NoScaler();
+}
+
+}  // namespace detail
 }  // namespace halfstep

@@ -9,11 +9,12 @@ class NoOptimizer : public Optimizer {
  public:
   template <detail::NotAnOptimizer Model>
   explicit NoOptimizer(Model& model)
-      : Optimizer({"NoOptimizer", detail::parameters_of<detail::Use::updates>(model), CustomOptimizerOptions{.lr = 0},
-                   detail::no_rule}) {
-    detail::OptimizerState& state = detail::Access::state(static_cast<Optimizer&>(*this));
+      : Optimizer("NoOptimizer", detail::parameters_of<detail::Use::updates>(model),
+                  detail::CommonOptions::of(CustomOptimizerOptions{.lr = 0}), detail::no_rule) {
+    detail::OptimizerState& state = detail::state_of(*this);
     for (const detail::TrainedTensor& tensor : state.tensors()) {
-      if (!tensor.parameter->statistic) state.user_updates[tensor.kernels] = [](const auto&... /*unused*/) {};
+      if (!tensor.parameter->statistic)
+        state.add_special_update({.policy = tensor.kernels, .own_rule = [](const auto&... /*unused*/) {}});
     }
   }
 };

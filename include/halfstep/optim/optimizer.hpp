@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/optim/optimizer_state.hpp>
+#include <halfstep/optim/owned.hpp>
 
 namespace halfstep {
 
@@ -11,33 +12,38 @@ class Optimizer {
   Optimizer& operator=(Optimizer&&) = default;
 
   /// The steps that were not skipped. Waits for the device.
-  Index updates() const { return state_.updates(); }
+  Index updates() const { return state_->updates(); }
 
   /// The policies of its parameters, such as "bf16" or "fp16 and fp32".
-  std::string precision() const { return state_.precision(); }
+  std::string precision() const { return state_->precision(); }
 
   /// Multiplies every group's rate from now on, for a schedule of your own.
-  void set_lr_factor(double factor) {
-    detail::require(factor >= 0 && detail::math::is_finite(factor), "set_lr_factor: the factor is ", factor);
-    state_.rate_factor = factor;
-  }
-  double lr_factor() const { return state_.rate_factor; }
+  void set_lr_factor(double factor);
+  double lr_factor() const { return state_->rate_factor; }
 
   /// For Checkpoints, which restores the model first.
-  void visit_state(const State& state) { state_.visit_state(state); }
+  void visit_state(const State& state) { state_->visit_state(state); }
 
  protected:
-  explicit Optimizer(detail::OptimizerState state) : state_(std::move(state)) {}
+  Optimizer(const std::string& name, const detail::ParameterList& parameters, const detail::CommonOptions& options,
+            const detail::kernel::UpdateRule& rule);
 
  private:
   friend detail::Access;
-  detail::OptimizerState state_;
+  detail::Owned<detail::OptimizerState> state_;
 };
 
 namespace detail {
+
+OptimizerState& state_of(const Optimizer& optimizer);
+
 /// Keeps a constructor that takes any model from standing in for the deleted copy.
 template <class Model>
 concept NotAnOptimizer = !std::is_base_of_v<Optimizer, Model>;
-}  // namespace detail
 
+}  // namespace detail
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/optim/optimizer.ipp>
+#endif

@@ -15,43 +15,13 @@ class RowUpdate {
   RowUpdate(const RowUpdate&) = delete;
   RowUpdate& operator=(const RowUpdate&) = delete;
 
-  ~RowUpdate() {
-    try {
-      if (const auto table = table_.lock(); table && owns(*table)) table->end_backlog();
-    } catch (...) {  // NOLINT(bugprone-empty-catch): a table that keeps its backlog still reads the same.
-    }
-  }
+  ~RowUpdate();
 
   /// Brings the rows that are about to be updated up to date.
-  void prepare(const Moments& moments, const kernel::UpdateRule& rule, const RowRequest& rows) const {
-    ParameterState& table = *table_.lock();
-    Runtime& runtime = table.runtime();
-    TableRows& state = *table.by_rows;
-    if (!owns(table)) begin(moments, rule);
-    Backlog& backlog = *state.backlog;
-    if (backlog.steps == Backlog::capacity) {
-      state.kernels->catch_up(runtime, table, {table.shape[0]});
-      backlog.done.zero();
-      backlog.rounding = backlog.rounding.fork("again");
-      backlog.steps = 0;
-    }
-    ++backlog.steps;
-    state.kernels->catch_up(runtime, table, rows);
-  }
+  void prepare(const Moments& moments, const kernel::UpdateRule& rule, const RowRequest& rows) const;
 
   /// Gives the table an empty backlog.
-  void begin(const Moments& moments, const kernel::UpdateRule& rule) const {
-    ParameterState& table = *table_.lock();
-    Runtime& runtime = table.runtime();
-    table.end_backlog();
-    table.by_rows->backlog = {
-        this,
-        moments,
-        rule,
-        seeded(runtime.options.seed, "catching up").fork(table.path).fork(runtime.random.step),
-        {runtime, Backlog::capacity * table.by_rows->kernels->log_entry_bytes, Purpose::optimizer_state},
-        Buffer<std::int32_t>::zeros(runtime, table.shape[0] + 1, Purpose::optimizer_state)};
-  }
+  void begin(const Moments& moments, const kernel::UpdateRule& rule) const;
 
   bool owns(const ParameterState& table) const { return table.backlog() && table.backlog()->owner == this; }
 
@@ -60,3 +30,7 @@ class RowUpdate {
 };
 
 }  // namespace halfstep::detail
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/optim/row_update.ipp>
+#endif

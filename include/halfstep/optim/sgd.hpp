@@ -24,10 +24,11 @@ class Sgd : public Optimizer {
   explicit Sgd(Model& model, const SgdOptions& options = {})
       : Sgd(detail::parameters_of<detail::Use::updates>(model), options) {}
   explicit Sgd(const detail::ParameterList& parameters, const SgdOptions& options = {})
-      : Optimizer({"Sgd",
-                   parameters,
-                   options,
-                   {detail::kernel::UpdateRule::Kind::sgd, {options.momentum, 0}, 1, options.nesterov}}) {}
+      : Optimizer("Sgd", parameters, detail::CommonOptions::of(options),
+                  {.kind = detail::kernel::UpdateRule::Kind::sgd,
+                   .betas = {options.momentum, 0},
+                   .epsilon = 1,
+                   .nesterov = options.nesterov}) {}
 };
 
 }  // namespace halfstep

@@ -21,14 +21,7 @@ class RecordBook {
  public:
   static constexpr Index lines = 256;
 
-  RecordPlace next(Runtime& runtime) {
-    if (!last_.page || (last_.line + 1 == lines && last_.page.allocation().use_count() > 1)) {
-      last_ = {{runtime, lines, Purpose::optimizer_state}};
-    } else {
-      last_.line = last_.page.allocation().use_count() == 1 ? 0 : last_.line + 1;
-    }
-    return last_;
-  }
+  RecordPlace next(Runtime& runtime);
 
  private:
   RecordPlace last_;
@@ -57,13 +50,7 @@ class StepResult {
   StepResult(detail::RecordPlace place, double base_rate)
       : device_(std::move(place.page)), line_(place.line), base_rate_(base_rate) {}
 
-  const detail::kernel::StepRecord& record() const {
-    if (!host_) {
-      host_ = device_.read(line_, 1)[0];
-      device_ = {};  // A log of results then holds no device memory.
-    }
-    return *host_;
-  }
+  const detail::kernel::StepRecord& record() const;
 
   mutable detail::Buffer<detail::kernel::StepRecord> device_;
   Index line_;
@@ -72,3 +59,7 @@ class StepResult {
 };
 
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/optim/step_result.ipp>
+#endif

@@ -1,99 +1,18 @@
 #pragma once
 
-#include <halfstep/backend/kernels/catch_up.hpp>
 #include <halfstep/optim/trained_tensor.hpp>
 #include <halfstep/tensor/state.hpp>
 
 // What an optimizer keeps of one tensor in a checkpoint.
 namespace halfstep::detail {
 
-inline LazyTensor lazy_shard(Runtime& runtime, const std::shared_ptr<Shard>& shard, int array, const Shape& shape,
-                             Index element_bytes) {
-  return {
-      {shape.begin(), shape.end()}, element_bytes, [=, group = runtime.group()](Index first, std::span<double> piece) {
-        with_float_of(element_bytes, [&]<class T>(T /*type*/) {
-          const std::vector<double> values =
-              convert_all<double>(group->read<T>(*shard, array, first, std::ssize(piece)));
-          std::copy(values.begin(), values.end(), piece.begin());
-        });
-      }};
-}
-
-inline void visit_moments(const State& state, TrainedTensor& tensor) {
-  const ParameterState& parameter = *tensor.parameter;
-  const Index bytes = tensor.parameter->type->master_bytes;
-  for (int i = 0; i < 2; ++i) {
-    const std::string name = message("moment", i + 1, ".", tensor.path);
-    Buffer<std::byte>& moment = tensor.moments[i];
-    if (tensor.shard) tensor.shard->arrays[1 + i] = moment.allocation();
-    const LazyTensor stored =
-        StateOf{state}.tensor(name, tensor.shard && i < tensor.moments_made
-                                        ? lazy_shard(parameter.runtime(), tensor.shard, 1 + i, parameter.shape, bytes)
-                                        : lazy_copy(moment.allocation(), parameter.shape, bytes));
-    if (!state.restoring()) continue;
-    moment = {};
-    if (i == 0) tensor.moments_made = 0;
-    if (!stored.read) continue;
-    ++tensor.moments_made;
-    require_shape(stored, parameter.shape, name);
-    moment = {parameter.runtime(), parameter.size() * bytes, Purpose::optimizer_state};
-    with_float_of(bytes, [&]<class T>(T /*type*/) {
-      const Buffer<T> typed(moment.allocation(), parameter.size());
-      for_each_piece_of<T>(stored, [&](Index first, std::span<const T> piece) { typed.write(first, piece); });
-    });
-  }
-}
-
-template <class A>
-void visit_log(const State& state, const Backlog& backlog, Index length) {
-  const Buffer<kernel::LoggedUpdate<A>> log(backlog.log.allocation(), Backlog::capacity);
-  std::vector<kernel::LoggedUpdate<A>> entries = log.read(0, state.restoring() ? 0 : length);
-  std::vector<double> numbers;
-  for (const auto& entry : entries) numbers.insert(numbers.end(), {entry.kept, entry.step, entry.unbias, entry.decay});
-  state("log", numbers);
-  if (!state.restoring()) return;
-  require(std::ssize(numbers) == 4 * length, "the checkpoint's log of a table has the wrong length");
-  for (const double* n = numbers.data(); std::ssize(entries) < length; n += 4)
-    entries.push_back({n[0], static_cast<A>(n[1]), static_cast<A>(n[2]), static_cast<A>(n[3])});
-  log.write(0, entries);
-}
+void visit_moments(const State& state, TrainedTensor& tensor);
 
 /// The updates that a table's rows have yet to get. Making them now would round otherwise than an unbroken run does.
-inline void visit_backlog(const State& all, TrainedTensor& tensor, const kernel::UpdateRule& rule) {
-  ParameterState& table = *tensor.parameter;
-  const State state = all.part("backlog." + tensor.path);
-  std::optional<Index> steps;
-  if (!state.restoring() && tensor.row_update && tensor.row_update->owns(table)) steps = table.backlog()->steps;
-  if (state.restoring() || steps) state("steps", steps);
-  if (!steps) return;
-  if (state.restoring()) {
-    require(table.by_rows && tensor.moments[0] && tensor.moments[1], "the checkpoint's state of '", tensor.path,
-            "' is incomplete");
-    tensor.row_update = std::make_shared<RowUpdate>(tensor.parameter);
-    tensor.row_update->begin(tensor.moments, rule);
-  }
-  Backlog& backlog = *table.by_rows->backlog;
-  backlog.steps = *steps;
-  std::string key = std::to_string(backlog.rounding.value);
-  state("rounding", key);
-  backlog.rounding.value = std::strtoull(key.c_str(), nullptr, 10);
-
-  std::vector<std::int32_t> done = backlog.done.read();
-  const auto copy = [done](Index first, std::span<double> piece) {
-    std::copy_n(done.begin() + first, piece.size(), piece.begin());
-  };
-  if (const LazyTensor stored = StateOf{state}.tensor("done", {{backlog.done.size()}, sizeof(float), copy});
-      state.restoring()) {
-    require_shape(stored, {backlog.done.size()}, tensor.path);
-    for_each_piece_of<std::int32_t>(
-        stored, [&](Index first, auto piece) { std::copy(piece.begin(), piece.end(), done.begin() + first); });
-    const auto [low, high] = std::minmax_element(done.begin(), done.end());
-    require(*low >= 0 && *high == done.back() && *high <= *steps && *steps <= Backlog::capacity,
-            "the checkpoint's log of '", tensor.path, "' is out of range");
-    backlog.done.write(0, done);
-  }
-  (tensor.parameter->type->master_bytes == sizeof(double) ? visit_log<double> : visit_log<float>)(state, backlog,
-                                                                                                  done.back());
-}
+void visit_backlog(const State& all, TrainedTensor& tensor, const kernel::UpdateRule& rule);
 
 }  // namespace halfstep::detail
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/optim/tensor_state.ipp>
+#endif

@@ -11,9 +11,11 @@ namespace halfstep::detail {
 
 /// A parameter as an optimizer holds it.
 struct TrainedTensor {
-  std::shared_ptr<RowUpdate> row_update;  ///< First, so that it finds the parameter gone if nothing else holds that.
+  /// First, so that it finds the parameter gone if nothing else holds that.
+  std::shared_ptr<RowUpdate> row_update{};
   std::string path;
   std::shared_ptr<ParameterState> parameter;
+  std::shared_ptr<void> claim;  ///< What StepHistory::optimizers refers to.
   const StepKernels* kernels;
   double rate, weight_decay;
   Moments moments{};     ///< Allocated by the first gradient.

@@ -6,7 +6,7 @@
 namespace halfstep::detail {
 
 /// Every rank has the whole model and a share of each batch.
-class DataParallel final : public Team {
+class DataParallel final : public Reducer {
  public:
   DataParallel(Runtime& runtime, const std::function<std::unique_ptr<Link>(Runtime&)>& connect)
       : channel_(runtime, connect) {}
@@ -48,45 +48,52 @@ class DataParallel final : public Team {
     ParameterState& p = *tensor.parameter;
     if (!tensor.shard) return;
     const bool own = tensor.shard->owner == channel_.group.rank;
-    if (!p.dense) p.make_dense();  // Reading a row that is behind would need its moments.
+    if (!p.sparse.dense) p.make_dense();  // Reading a row that is behind would need its moments.
     if (!own) tensor.moments = {};
     require(!p.shard || p.shard->owner == tensor.shard->owner, "two optimizers shard '", p.path, "' differently");
     if (p.shard || p.frozen || p.master == p.compute) return;
-    p.shard = tensor.shard, p.source = nullptr, p.shard->arrays[0] = p.master;
+    p.shard = tensor.shard;
+    p.provenance.source = nullptr;
+    p.shard->arrays[0] = p.master;
     if (!own) p.master = nullptr;
   }
 
   void overlap(OptimizerState& optimizer, const Tape& tape, Pass& pass) override {
-    begin(optimizer, pass.window, tape);
+    begin(optimizer, pass.accumulation, tape);
     // A rank that skips a layer would put its buckets elsewhere among BatchNorm's sums, which wait for them anyway.
     if (!sums_in_passes_) pass.after_node = [this, &pass](std::uint64_t order) { sum_->after_node(pass, order); };
   }
 
-  void sum_gradients(OptimizerState& optimizer, const std::shared_ptr<Window>& window) override {
-    if (std::count(window->summed_for.begin(), window->summed_for.end(), &optimizer) > 0) return;
-    if (window->reference == 0) window->start_from(total(0));
-    if (!sum_) begin(optimizer, window, {});
+  void sum_gradients(OptimizerState& optimizer, const std::shared_ptr<Accumulation>& accumulation) override {
+    if (std::count(accumulation->summed_for.begin(), accumulation->summed_for.end(), &optimizer) > 0) return;
+    if (accumulation->reference == 0) accumulation->start_from(total(0));
+    if (!sum_) begin(optimizer, accumulation, {});
     sum_->finish();
     sum_.reset();
-    window->summed_for.push_back(&optimizer);
+    accumulation->summed_for.push_back(&optimizer);
   }
 
-  void abandon() override { sum_.reset(), channel_.abandon(); }
+  void abandon() override {
+    sum_.reset();
+    channel_.abandon();
+  }
+
+  void set_in_graph(bool in_graph) override { channel_.in_graph = in_graph; }
 
   void publish(OptimizerState& optimizer) override {
     for (const TrainedTensor& tensor : optimizer.tensors()) {
       const ParameterState& p = *tensor.parameter;
-      if (tensor.shard && p.has_gradient)
+      if (tensor.shard && p.gradient.present)
         channel_.add(p.compute, p.size(), tensor.parameter->type->compute_bytes, tensor.shard->owner);
     }
     channel_.finish();
   }
 
  private:
-  void begin(OptimizerState& optimizer, const std::shared_ptr<Window>& window, const Tape& tape) {
+  void begin(OptimizerState& optimizer, const std::shared_ptr<Accumulation>& accumulation, const Tape& tape) {
     if (!channel_.runtime.shapes_only() && !std::exchange(optimizer.compared_with_ranks, true)) compare(optimizer);
     shard(optimizer);
-    sum_.emplace(channel_, optimizer.tensors(), window, tape);
+    sum_.emplace(channel_, optimizer.tensors(), accumulation, tape);
   }
 
   /// Nothing would bring ranks together that start apart. The first weights of each tensor stand for the rest.

@@ -12,8 +12,9 @@ class GradientSum {
  public:
   /// The ranks agree on the dense gradients that there will be once `tape` has run. Those go first, in buckets, from
   /// the model's last tensor to its first.
-  GradientSum(Channel& channel, std::vector<TrainedTensor>& tensors, std::shared_ptr<Window> window, const Tape& tape)
-      : channel_(channel), tensors_(tensors), window_(std::move(window)) {
+  GradientSum(Channel& channel, std::vector<TrainedTensor>& tensors, std::shared_ptr<Accumulation> accumulation,
+              const Tape& tape)
+      : channel_(channel), tensors_(tensors), accumulation_(std::move(accumulation)) {
     std::map<const ParameterState*, std::uint64_t> last_node;
     for (const auto& [order, node] : tape) {
       for (const ParameterState* parameter : node->trains) last_node[parameter] = order;
@@ -21,9 +22,9 @@ class GradientSum {
     std::vector<char> coming;
     for (const TrainedTensor& tensor : tensors_) {
       ParameterState& p = *tensor.parameter;
-      if (p.frozen || (p.window && p.window != window_)) p.clear_gradient();
+      if (p.frozen || (p.gradient.accumulation && p.gradient.accumulation != accumulation_)) p.clear_gradient();
       const bool has_or_gets = is_unsummed(p) || (!p.frozen && last_node.contains(&p));
-      coming.push_back(has_or_gets && p.dense && !p.statistic ? 1 : 0);
+      coming.push_back(has_or_gets && p.sparse.dense && !p.statistic ? 1 : 0);
     }
     const auto all = channel_.exchange("summing gradients", coming);
     for (Index i = std::ssize(tensors_) - 1; i >= 0; --i) {
@@ -48,7 +49,7 @@ class GradientSum {
   }
 
   void finish() {
-    after_node({channel_.runtime, window_}, 0);
+    after_node({channel_.runtime, accumulation_}, 0);
     send_bucket();
     sum_the_rest();
     channel_.finish();
@@ -66,11 +67,13 @@ class GradientSum {
     RowUnion rows{};
   };
 
-  bool is_unsummed(const ParameterState& p) const { return p.has_gradient && p.window == window_ && !p.summed; }
+  bool is_unsummed(const ParameterState& p) const {
+    return p.gradient.present && p.gradient.accumulation == accumulation_ && !p.gradient.summed;
+  }
 
   void mark_summed(const std::shared_ptr<ParameterState>& p) const {
-    if (!p->has_gradient) window_->reached.push_back(p);
-    p->has_gradient = p->summed = true, p->window = window_, p->origin = window_.get();
+    note_gradient(p, accumulation_);
+    p->gradient.summed = true;
   }
 
   void send_bucket() {
@@ -83,31 +86,32 @@ class GradientSum {
     ParameterState& p = *tensor.parameter;
     Runtime& runtime = channel_.runtime;
     const Index size = p.size(), bytes = tensor.parameter->type->accumulator_bytes;
-    if (!p.gradient) p.gradient = std::make_shared<Allocation>(runtime, size * bytes, runtime.gradient_purpose);
-    if (!p.has_gradient) Buffer<std::byte>(p.gradient, size * bytes).zero();
+    if (!p.gradient.values)
+      p.gradient.values = std::make_shared<Allocation>(runtime, size * bytes, tape_state(runtime).gradient_purpose);
+    if (!p.gradient.present) Buffer<std::byte>(p.gradient.values, size * bytes).zero();
     mark_summed(tensor.parameter);
-    if (!narrow) return channel_.add(p.gradient, size, bytes);
+    if (!narrow) return channel_.add(p.gradient.values, size, bytes);
     const Buffer<bfloat16> wire(runtime, size, Purpose::workspace);
-    const Link::Array wide{p.gradient->data(), size, bytes};
+    const Link::Array wide{p.gradient.values->data(), size, bytes};
     channel_.narrow(wide, wire.data());
     channel_.add(wire.allocation(), size, sizeof(bfloat16));
     channel_.afterwards([&channel = channel_, wire, wide] { channel.widen(wire.data(), wide); });
   }
 
-  /// The window's weight and a hash of its terms' shares, then for each tensor that is left: its number, whether it has
-  /// a gradient, and for a table that goes by rows, its uses, its room, and the count and numbers of its rows.
+  /// The accumulation's weight and a hash of its terms' shares, then for each tensor that is left: its number, whether
+  /// it has a gradient, and for a table that goes by rows, its uses, its room, and the count and numbers of its rows.
   std::vector<Index> describe_the_rest() const {
-    std::vector<Index> words{bit_cast<Index>(window_->weight), 0};
-    for (const double share : window_->term_shares)
+    std::vector<Index> words{bit_cast<Index>(accumulation_->weight), 0};
+    for (const double share : accumulation_->term_shares)
       words[1] =
           bit_cast<Index>(RandomKey{bit_cast<std::uint64_t>(words[1])}.fork(bit_cast<std::uint64_t>(share)).value);
     for (Index i = 0; i < std::ssize(tensors_); ++i) {
       const ParameterState& p = *tensors_[i].parameter;
       const bool has = is_unsummed(p);
-      if (!has && (!p.by_rows || p.summed)) continue;
-      const RowGradient none, &own = p.by_rows && has ? p.by_rows->gradient : none;
-      words.insert(words.end(),
-                   {i, has ? 1 : 0, own.uses, p.by_rows ? p.by_rows->gradient.capacity : -1, std::ssize(own.rows)});
+      if (!has && (!p.sparse.table || p.gradient.summed)) continue;
+      const RowGradient none, &own = p.sparse.table && has ? p.sparse.table->gradient : none;
+      words.insert(words.end(), {i, has ? 1 : 0, own.uses, p.sparse.table ? p.sparse.table->gradient.capacity : -1,
+                                 std::ssize(own.rows)});
       words.insert(words.end(), own.rows.begin(), own.rows.end());
     }
     return words;
@@ -120,20 +124,22 @@ class GradientSum {
     for (const std::vector<Index>& words : channel_.exchange("summing tables", describe_the_rest())) {
       weight += bit_cast<double>(words[0]);
       if (shares == 0) shares = words[1];
-      window_->approximate |= words[1] != 0 && words[1] != shares;
+      accumulation_->approximate |= words[1] != 0 && words[1] != shares;
       for (auto word = words.begin() + 2; word != words.end(); word += 5 + word[4]) {
         Late& entry = late[word[0]];
-        entry.holders += static_cast<int>(word[1]), entry.by_rows += word[3] >= 0 ? 1 : 0;
-        entry.rows.uses += word[2], entry.rows.capacity = most(entry.rows.capacity, word[3]);
+        entry.holders += static_cast<int>(word[1]);
+        entry.by_rows += word[3] >= 0 ? 1 : 0;
+        entry.rows.uses += word[2];
+        entry.rows.capacity = most(entry.rows.capacity, word[3]);
         for (Index i = 0; i < word[4]; ++i) entry.rows.rows.push_back(static_cast<std::int32_t>(word[5 + i]));
       }
     }
     for (auto& [number, entry] : late) {
       if (entry.holders > 0) sum_late(tensors_[number], entry);
     }
-    if (!window_->summed_for.empty()) return;
-    window_->weight = weight;
-    channel_.add({&window_->state.data()->loss_sum, 1, sizeof(double)});
+    if (!accumulation_->summed_for.empty()) return;
+    accumulation_->weight = weight;
+    channel_.add({&accumulation_->state.data()->loss_sum, 1, sizeof(double)});
   }
 
   void sum_late(const TrainedTensor& tensor, Late& entry) {
@@ -149,13 +155,14 @@ class GradientSum {
     sum_dense(tensor, false);
     if (!p.statistic) return;
     channel_.afterwards([&runtime = channel_.runtime, &tensor, holders = entry.holders] {
-      tensor.kernels->multiply(runtime, tensor.parameter->gradient->data(), tensor.parameter->size(), 1.0 / holders);
+      tensor.kernels->multiply(runtime, tensor.parameter->gradient.values->data(), tensor.parameter->size(),
+                               1.0 / holders);
     });
   }
 
   Channel& channel_;
   std::vector<TrainedTensor>& tensors_;
-  std::shared_ptr<Window> window_;
+  std::shared_ptr<Accumulation> accumulation_;
   std::vector<Early> early_;
   std::size_t final_ = 0, sent_ = 0;
   Index final_bytes_ = 0;

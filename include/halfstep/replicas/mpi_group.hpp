@@ -82,9 +82,10 @@ class World final : public Group {
 
   void give_up() override { session_.failed = true; }
 
-  std::shared_ptr<Team> team_for(Runtime& runtime, bool gpu) override {
-    require(!gpu || gpu_link, "replicas on GPUs need NCCL: pass them through with_nccl, from <halfstep/nccl.hpp>");
-    if (gpu) return std::make_shared<DataParallel>(runtime, gpu_link);
+  std::shared_ptr<AllReduce> all_reduce_for(Runtime& runtime) override {
+    require(!runtime.on_gpu || gpu_link,
+            "replicas on GPUs need NCCL: pass them through with_nccl, from <halfstep/nccl.hpp>");
+    if (runtime.on_gpu) return std::make_shared<DataParallel>(runtime, gpu_link);
     return std::make_shared<DataParallel>(runtime,
                                           [this](Runtime& /*runtime*/) { return std::make_unique<HostLink>(*this); });
   }

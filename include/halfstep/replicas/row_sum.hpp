@@ -16,8 +16,8 @@ struct RowUnion {
 inline void sum_rows(Channel& channel, const TrainedTensor& tensor, RowUnion all) {
   const std::shared_ptr<ParameterState>& table = tensor.parameter;
   Runtime& runtime = channel.runtime;
-  RowGradient& gradient = table->by_rows->gradient;
-  if (!table->has_gradient) gradient.clear();
+  RowGradient& gradient = table->sparse.table->gradient;
+  if (!table->gradient.present) gradient.clear();
   std::sort(all.rows.begin(), all.rows.end());
   all.rows.erase(std::unique(all.rows.begin(), all.rows.end()), all.rows.end());
   std::vector<std::int32_t> places;
@@ -30,12 +30,12 @@ inline void sum_rows(Channel& channel, const TrainedTensor& tensor, RowUnion all
   const Buffer<std::int32_t> on_device(runtime, room);
   on_device.write(0, places);
   const Buffer<std::byte> sums(runtime, room * table->width() * bytes, Purpose::workspace);
-  table->by_rows->kernels->gather_gradient(*table, on_device.data(), std::ssize(places), sums.data());
+  table->sparse.table->kernels->gather_gradient(*table, on_device.data(), std::ssize(places), sums.data());
   channel.add(sums.allocation(), count, bytes);
 
   gradient.clear();
   gradient.uses = all.uses - std::ssize(all.rows);
-  gradient.admit(runtime, all.rows, table->width() * bytes, most(all.capacity, table->planned_rows));
+  gradient.admit(runtime, all.rows, table->width() * bytes, most(all.capacity, table->sparse.planned_rows));
   provide_rows(table);
   channel.afterwards([&runtime, sums, to = gradient.values, size = count * bytes] {
     if (size > 0 && !runtime.shapes_only()) runtime.copy(to->data(), sums.data(), size);

@@ -57,60 +57,18 @@ class Arena {
     return {std::shared_ptr<void>(), &place};
   }
 
-  Block allocate(Index bytes, Purpose purpose) {
-    if (bytes == 0) return {};
-    Block block;
-    if (separate_ || purpose >= Purpose::weights) {
-      block.own = reserve(bytes);
-      block.data = block.own.get();
-      block.bytes = bytes;
-    } else {
-      block = carve(round_up(bytes, alignment));
-    }
-    block.purpose = purpose;
-    held_[purpose] += block.bytes;
-    use_.bytes += block.bytes;
-    if (use_.bytes > use_.peak_bytes) use_.peak_bytes = use_.bytes, at_peak_ = held_;
-    return block;
-  }
+  Block allocate(Index bytes, Purpose purpose);
 
-  void release(const Block& block) {
-    held_[block.purpose] -= block.bytes;
-    use_.bytes -= block.bytes;
-    if (block.own) use_.reserved_bytes -= granted(block.bytes);
-    if (block.own || block.bytes == 0) return;
-    auto freed = free_.emplace(Place{block.chunk, block.offset}, block.bytes).first;
-    absorb_next(freed);
-    if (freed != free_.begin()) absorb_next(--freed);
-  }
+  void release(const Block& block);
 
   /// Gives the chunks that hold nothing back to the system.
-  [[gnu::cold]] void trim() {
-    for (Index i = 0; i < std::ssize(chunks_); ++i) {
-      const auto whole = free_.find({i, 0});
-      if (whole == free_.end() || whole->second != chunks_[i].bytes) continue;
-      free_.erase(whole);
-      use_.reserved_bytes -= granted(chunks_[i].bytes);
-      chunks_[i] = {};
-    }
-    while (!chunks_.empty() && chunks_.back().bytes == 0) chunks_.pop_back();
-  }
+  void trim();
 
   /// Takes at once what a trace needed. Should more be needed after all, the arena grows by no more than that.
-  void reserve_planned(Index bytes) {
-    if (bytes > 0) add_chunk(bytes);
-    planned_ = true;
-  }
+  void reserve_planned(Index bytes);
 
   /// A copy that takes no memory, and whose last chunk has no end.
-  [[gnu::cold]] Arena for_tracing() const {
-    Arena copy = *this;
-    copy.reserve_ = nowhere;
-    copy.use_.peak_bytes = use_.bytes, copy.at_peak_ = held_, copy.most_reserved_ = use_.reserved_bytes;
-    copy.chunks_.push_back({nowhere(0), Index{1} << 60});
-    copy.free_[{std::ssize(chunks_), 0}] = copy.chunks_.back().bytes;
-    return copy;
-  }
+  Arena for_tracing() const;
 
   const MemoryUse& use() const { return use_; }
   const BytesByPurpose& at_peak() const { return at_peak_; }
@@ -121,7 +79,8 @@ class Arena {
   Index granted(Index bytes) const { return bytes > page_ / 2 ? round_up(bytes, page_) : bytes; }
 
  private:
-  using Place = std::pair<Index, Index>;   // A chunk, and an offset in it.
+  using Place = std::pair<Index, Index>;  // A chunk, and an offset in it.
+  using Gap = std::map<Place, Index>::iterator;
   static constexpr Index alignment = 256;  // What cuBLASLt asks of a workspace.
   static constexpr Index smallest_chunk = Index{4} << 20;
 
@@ -130,42 +89,13 @@ class Arena {
     Index bytes = 0, reach = 0;
   };
 
-  std::shared_ptr<void> reserve(Index bytes) {
-    auto memory = reserve_(bytes);
-    use_.reserved_bytes += granted(bytes);
-    most_reserved_ = std::max(most_reserved_, use_.reserved_bytes);
-    ++use_.system_allocations;
-    return memory;
-  }
+  std::shared_ptr<void> reserve(Index bytes);
 
-  auto add_chunk(Index bytes) -> std::map<Place, Index>::iterator {
-    bytes = round_up(bytes, alignment);
-    chunks_.push_back({reserve(bytes), bytes});
-    return free_.emplace(Place{std::ssize(chunks_) - 1, 0}, bytes).first;
-  }
+  Gap add_chunk(Index bytes);
 
-  Block carve(Index bytes) {
-    auto gap = free_.begin();
-    while (gap != free_.end() && gap->second < bytes) ++gap;
-    if (gap == free_.end()) {
-      // Growing by a quarter keeps chunks few without reserving much more than a step needs.
-      Index so_far = 0;
-      for (const Chunk& chunk : chunks_) so_far += chunk.bytes;
-      gap = add_chunk(round_up(std::max(bytes, planned_ ? 0 : so_far / 4), smallest_chunk));
-    }
-    const auto [chunk, offset] = gap->first;
-    if (gap->second > bytes) free_[{chunk, offset + bytes}] = gap->second - bytes;
-    free_.erase(gap);
-    chunks_[chunk].reach = std::max(chunks_[chunk].reach, offset + bytes);
-    return {static_cast<char*>(chunks_[chunk].memory.get()) + offset, chunk, offset, bytes};
-  }
+  Block carve(Index bytes);
 
-  void absorb_next(std::map<Place, Index>::iterator gap) {
-    const auto next = std::next(gap);
-    if (next == free_.end() || next->first != Place{gap->first.first, gap->first.second + gap->second}) return;
-    gap->second += next->second;
-    free_.erase(next);
-  }
+  void absorb_next(Gap gap);
 
   Reserve reserve_;
   bool separate_, planned_ = false;
@@ -178,3 +108,7 @@ class Arena {
 
 }  // namespace detail
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/tensor/arena.ipp>
+#endif

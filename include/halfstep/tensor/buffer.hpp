@@ -16,7 +16,14 @@ class Buffer {
   Buffer() = default;
   Buffer(std::shared_ptr<Allocation> allocation, Index size) : allocation_(std::move(allocation)), size_(size) {}
   [[gnu::noinline]] Buffer(Memory& memory, Index size, Purpose purpose = Purpose::activations)
-      : Buffer(std::make_shared<Allocation>(memory, size * Index{sizeof(T)}, purpose), size) {}
+      : Buffer(allocate(memory, size * Index{sizeof(T)}, purpose), size) {}
+
+  // Out of line, since every op's backward step copies and drops several, and inlining that slows builds.
+  [[gnu::noinline]] Buffer(const Buffer&) = default;
+  [[gnu::noinline]] Buffer& operator=(const Buffer&) = default;
+  Buffer(Buffer&&) noexcept = default;
+  [[gnu::noinline]] Buffer& operator=(Buffer&&) noexcept = default;
+  [[gnu::noinline]] ~Buffer() = default;
 
   static Buffer zeros(Memory& memory, Index size, Purpose purpose = Purpose::activations) {
     Buffer buffer(memory, size, purpose);
@@ -41,7 +48,7 @@ class Buffer {
     if (first < size_ && !memory().shapes_only()) memory().zero(data() + first, (size_ - first) * Index{sizeof(T)});
   }
 
-  void write(Index first, std::span<const T> values) const {
+  [[gnu::noinline]] void write(Index first, std::span<const T> values) const {
     if (values.empty()) return;
     if (const Trace* trace = memory().trace; trace && values.size_bytes() >= 1 << 20) trace->on_large_upload();
     if (memory().shapes_only()) return;

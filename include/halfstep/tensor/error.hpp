@@ -1,7 +1,9 @@
 #pragma once
 
+#include <halfstep/numeric/config.hpp>
+
 #include <initializer_list>
-#include <sstream>
+#include <ostream>
 #include <stdexcept>
 #include <string>
 
@@ -27,15 +29,9 @@ struct Printable {
       : value(&object), print([](std::ostream& out, const void* at) { out << *static_cast<const T*>(at); }) {}
 };
 
-[[gnu::noinline]] inline std::string join_parts(std::initializer_list<Printable> parts) {
-  std::ostringstream text;
-  for (const Printable& part : parts) part.print(text, part.value);
-  return text.str();
-}
+std::string join_parts(std::initializer_list<Printable> parts);
 
-[[noreturn, gnu::cold, gnu::noinline]] inline void throw_parts(std::initializer_list<Printable> parts) {
-  throw Error(join_parts(parts));
-}
+[[noreturn]] void throw_parts(std::initializer_list<Printable> parts);
 
 template <class... Parts>
 std::string message(const Parts&... parts) {
@@ -54,3 +50,7 @@ void require(bool condition, const Parts&... parts) {
 
 }  // namespace detail
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/tensor/error.ipp>
+#endif

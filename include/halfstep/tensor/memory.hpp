@@ -40,15 +40,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
   /// Throws if a kernel that has finished reported a fault.
   virtual void raise_fault() = 0;
 
-  [[gnu::noinline]] void read(void* to, const void* from, Index bytes) {
-    if (trace) {
-      trace->read_values = true;
-      return;
-    }
-    require(!dry_run_, "the tensors of a dry run have no values to read");
-    if (bytes > 0) download(to, from, bytes);
-    raise_fault();
-  }
+  void read(void* to, const void* from, Index bytes);
 
   /// Tensors have sizes but no values, so nothing is to be copied or computed.
   bool shapes_only() const { return dry_run_ || trace != nullptr; }
@@ -67,10 +59,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
 /// Bytes on a device, which keep their context alive.
 class Allocation {
  public:
-  [[gnu::noinline]] Allocation(Memory& memory, Index bytes, Purpose purpose)
-      : memory_(memory.shared_from_this()),
-        trace_(memory.trace ? memory.trace->number : 0),
-        block_((memory.trace ? memory.trace->arena : memory.arena).allocate(bytes, purpose)) {}
+  Allocation(Memory& memory, Index bytes, Purpose purpose);
   /// The part of another that starts at `offset`.
   Allocation(std::shared_ptr<Allocation> whole, Index offset)
       : memory_(whole->memory_),
@@ -83,20 +72,10 @@ class Allocation {
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
 
-  [[gnu::noinline]] ~Allocation() {
-    if (trace_ == 0) memory_->arena.release(block_);
-    if (memory_->trace && exists()) memory_->trace->arena.release(block_);
-  }
+  ~Allocation();
 
-  [[gnu::noinline]] void* data() const {
-    require(exists(),
-            "this tensor has no values, because it was made while the Trainer planned its memory; make it before "
-            "fit(), or do not keep it while context.planning()");
-    return block_.data;
-  }
-  void read(void* to, Index offset, Index bytes) const {
-    memory_->read(to, static_cast<const char*>(data()) + offset, bytes);
-  }
+  void* data() const;
+  void read(void* to, Index offset, Index bytes) const;
   Memory& memory() const { return *memory_; }
   Purpose purpose() const { return (whole_ ? whole_->block_ : block_).purpose; }
 
@@ -117,8 +96,10 @@ class Allocation {
   std::shared_ptr<Allocation> whole_;
 };
 
-inline std::shared_ptr<Allocation> allocate(Memory& memory, Index bytes, Purpose purpose) {
-  return std::make_shared<Allocation>(memory, bytes, purpose);
-}
+std::shared_ptr<Allocation> allocate(Memory& memory, Index bytes, Purpose purpose);
 
 }  // namespace halfstep::detail
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/tensor/memory.ipp>
+#endif

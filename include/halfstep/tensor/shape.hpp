@@ -20,9 +20,7 @@ class Shape {
   static constexpr int max_rank = 6;
 
   Shape() = default;
-  Shape(std::initializer_list<Index> sizes) {
-    for (const Index size : sizes) push_back(size);
-  }
+  Shape(std::initializer_list<Index> sizes);
 
   int rank() const { return rank_; }
   Index elements() const { return elements(0, rank_); }
@@ -32,41 +30,15 @@ class Shape {
   bool operator==(const Shape&) const = default;
 
   /// The product of the sizes of axes [first, last).
-  [[gnu::noinline]] Index elements(int first, int last) const {
-    detail::require(first >= 0 && last <= rank_, "the shape ", *this, " has no axes from ", first, " to ", last);
-    Index product = 1;
-    for (int axis = first; axis < last; ++axis) {
-      // The margin keeps sizes in bytes from overflowing too.
-      if (__builtin_mul_overflow(product, sizes_[axis], &product) || product > Index{1} << 56) {
-        detail::fail("the shape ", *this, " has too many elements");
-      }
-    }
-    return product;
-  }
+  Index elements(int first, int last) const;
 
-  [[gnu::noinline]] void push_back(Index size) {
-    detail::require(rank_ < max_rank, "a shape has at most ", max_rank, " axes");
-    detail::require(size >= 0, "a shape cannot have the negative size ", size);
-    sizes_[rank_++] = size;
-  }
+  void push_back(Index size);
 
   /// This shape with one axis resized.
-  Shape with(int axis, Index size) const {
-    axis = detail::axis_of(*this, axis, "Shape");
-    Shape result;
-    for (int i = 0; i < rank_; ++i) result.push_back(i == axis ? size : sizes_[i]);
-    return result;
-  }
+  Shape with(int axis, Index size) const;
 
   /// This shape with one axis removed.
-  Shape without(int axis) const {
-    axis = detail::axis_of(*this, axis, "Shape");
-    Shape result;
-    for (int i = 0; i < rank_; ++i) {
-      if (i != axis) result.push_back(sizes_[i]);
-    }
-    return result;
-  }
+  Shape without(int axis) const;
 
   friend std::ostream& operator<<(std::ostream& out, const Shape& shape) {
     out << '[';
@@ -86,3 +58,7 @@ inline int detail::axis_of(const Shape& shape, int axis, const char* op) {
 }
 
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/tensor/shape.ipp>
+#endif

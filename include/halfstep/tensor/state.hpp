@@ -101,22 +101,10 @@ struct StateOf {
   }
 
   /// Saves a tensor unless it has no reader, or returns the stored one, if any.
-  LazyTensor tensor(const std::string& name, LazyTensor own = {}) const {
-    if (state.restoring_ || own.read)
-      state.exchange(state.state_->tensors, name, own = state.restoring_ ? LazyTensor{} : own);
-    return state.restoring_ ? own : LazyTensor{};
-  }
+  LazyTensor tensor(const std::string& name, LazyTensor own = {}) const;
 };
 
-inline LazyTensor lazy_copy(const std::shared_ptr<Allocation>& array, const Shape& shape, Index element_bytes) {
-  if (!array) return {};
-  return {{shape.begin(), shape.end()}, element_bytes, [=](Index first, std::span<double> piece) {
-            with_float_of(element_bytes, [&]<class T>(T /*type*/) {
-              const std::vector<T> values = Buffer<T>(array, shape.elements()).read(first, std::ssize(piece));
-              for (std::size_t i = 0; i < piece.size(); ++i) piece[i] = convert<double>(values[i]);
-            });
-          }};
-}
+LazyTensor lazy_copy(const std::shared_ptr<Allocation>& array, const Shape& shape, Index element_bytes);
 
 /// Calls take(first, values) for each piece in turn.
 template <class T, class Take>
@@ -126,18 +114,20 @@ void for_each_piece_of(const LazyTensor& tensor, const Take& take) {
   std::vector<double> piece;
   std::vector<T> values;
   for (Index first = 0; first < size; first += std::ssize(piece)) {
-    piece.resize(least(Index{1} << 15, size - first)), values.resize(piece.size());
+    piece.resize(least(Index{1} << 15, size - first));
+    values.resize(piece.size());
     tensor.read(first, piece);
     for (std::size_t i = 0; i < piece.size(); ++i) values[i] = convert<T>(piece[i]);
     take(first, std::span<const T>(values));
   }
 }
 
-inline void require_shape(const LazyTensor& tensor, const Shape& shape, const std::string& name) {
-  require(tensor.read && std::equal(shape.begin(), shape.end(), tensor.shape.begin(), tensor.shape.end()),
-          "the checkpoint has no tensor of the shape ", shape, " for '", name, "'");
-}
+void require_shape(const LazyTensor& tensor, const Shape& shape, const std::string& name);
 
 }  // namespace detail
 
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/tensor/state.ipp>
+#endif

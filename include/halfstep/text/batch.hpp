@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/backend/host_threads.hpp>
+#include <halfstep/host/limits.hpp>
 #include <halfstep/text/encoder.hpp>
 
 #include <algorithm>

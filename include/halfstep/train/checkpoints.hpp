@@ -1,13 +1,15 @@
 #pragma once
 
 #include <halfstep/autograd/parameter_list.hpp>
-#include <halfstep/io/checkpoint_folder.hpp>
-#include <halfstep/io/strings.hpp>
+#include <halfstep/backend/any_context.hpp>
+#include <halfstep/optim/optimizer.hpp>
 #include <halfstep/train/callbacks.hpp>
 #include <halfstep/train/goal.hpp>
-#include <halfstep/train/parameter_checkpoint.hpp>
+#include <halfstep/train/stopwatch.hpp>
 
-#include <chrono>
+#include <filesystem>
+#include <map>
+#include <memory>
 
 namespace halfstep {
 
@@ -27,77 +29,48 @@ struct CheckpointOptions {
 
 namespace detail {
 
-/// A line for each name whose text differs.
-inline std::vector<std::string> differences(std::map<std::string, std::string> then,
-                                            std::map<std::string, std::string> now) {
-  for (const auto& entry : then) now.try_emplace(entry.first, "absent");
-  std::vector<std::string> lines;
-  for (const auto& [name, text] : now) {
-    if (const std::string& before = then.try_emplace(name, "absent").first->second; before != text)
-      lines.push_back(message(name, " was ", before, ", and is now ", text));
-  }
-  return lines;
-}
-
-/// The library may have gained a setting since, and a callback may have come or gone.
-inline std::vector<std::string> conflicts(std::map<std::string, std::string> then,
-                                          std::map<std::string, std::string> now) {
-  std::erase_if(then,
-                [&](const auto& entry) { return entry.first.starts_with("callbacks.") && !now.contains(entry.first); });
-  for (const char* part : {"trainer.", "optimizer.", "scaler.", "callbacks.", "parts.", "context."})
-    std::erase_if(now, [&](const auto& entry) { return entry.first.starts_with(part) && !then.contains(entry.first); });
-  return differences(std::move(then), std::move(now));
-}
+class CheckpointFolder;
 
 }  // namespace detail
 
 /// Saves all that a run needs to go on bit for bit. As a Trainer's callback, it resumes from the newest sound
-/// checkpoint, and saves at intervals and when the run is stopped. The model must outlive it.
-class Checkpoints : public detail::RunKeeper {
+/// checkpoint, and saves at intervals and when the run is stopped. Make it once the model has all its layers.
+class Checkpoints : public detail::RunKeeper, public detail::WeightKeeper {
  public:
   template <class Model>
   Checkpoints(Model& model, const std::filesystem::path& folder, const CheckpointOptions& options = {})
       : Checkpoints(detail::parameters_of<detail::Use::checkpoints>(model), folder, options) {}
   Checkpoints(const detail::ParameterList& parameters, const std::filesystem::path& folder,
-              const CheckpointOptions& options = {})
-      : folder_(folder), options_(options) {
-    detail::require(options.every >= 0 && options.every_seconds > 0 && options.keep > 0,
-                    "Checkpoints: `every` must not be negative, and every_seconds and keep must be positive");
-    detail::require(options.resume || folder_.steps().empty(), folder.string(),
-                    " holds checkpoints; resume from them, or remove it");
-    for (const auto& parameter : parameters) {
-      if (parameter.initialized() && parameter.state->runtime().options.replicas.rank() == 0) folder_.reserve();
-    }
-    if (options.best) record_.emplace("Checkpoints", *options.best, 0);
-    visit_model_ = [parameters](const State& state) {
-      for (const auto& parameter : parameters) detail::visit_parameter(state, parameter);
-      auto precisions = detail::precisions_of(parameters);
-      std::sort(precisions.begin(), precisions.end());
-      detail::StateOf{state}.circumstance("precision", detail::joined({precisions.begin(), precisions.end()}, " and "));
-    };
-  }
+              const CheckpointOptions& options = {});
+
+  Checkpoints(Checkpoints&&) = default;
+  Checkpoints& operator=(Checkpoints&&) = default;
 
   /// For a loop of your own, between steps. The parts are the optimizer, the scaler and anything else with visit_state.
-  template <class D, class... Parts>
-  void save(const Context<D>& context, Index step, Parts&... parts) {
+  template <class... Parts>
+  void save(const detail::AnyContext& context, Index step, Parts&... parts) {
     keep(step, detail::runtime_of(context), visitor_of(parts...));
   }
 
   /// Takes the same parts, and returns the step, or nothing if there is no checkpoint.
-  template <class D, class... Parts>
-  std::optional<Index> restore(const Context<D>& context, Parts&... parts) {
+  template <class... Parts>
+  std::optional<Index> restore(const detail::AnyContext& context, Parts&... parts) {
     return resume(detail::runtime_of(context), visitor_of(parts...)) ? std::optional(step_) : std::nullopt;
   }
 
-  void on_evaluation(const Progress& progress) {
-    improved_ = record_ && record_->improved_by(record_->value_in(progress));
-  }
+  void on_evaluation(const Progress& progress);
 
  private:
-  using Clock = std::chrono::steady_clock;
+  void require_whole(const Optimizer& optimizer) const {
+    detail::state_of(optimizer).require_kept(kept_parameters, keeper_name);
+  }
 
   template <class... Parts>
-  static detail::VisitState visitor_of(Parts&... parts) {
+  detail::VisitState visitor_of(Parts&... parts) const {
+    [[maybe_unused]] const auto check = [this]<class Part>([[maybe_unused]] const Part& part) {
+      if constexpr (std::is_base_of_v<Optimizer, Part>) require_whole(part);
+    };
+    (check(parts), ...);
     return [&](const State& state) {
       state.setting("parts", sizeof...(parts));
       [[maybe_unused]] int number = 0;
@@ -105,116 +78,32 @@ class Checkpoints : public detail::RunKeeper {
     };
   }
 
-  bool is_due(const Progress& progress, bool last) override {
-    const bool by_time = std::chrono::duration<double>(Clock::now() - last_saved_).count() >= options_.every_seconds;
-    // A short run that nobody asked to save leaves nothing behind.
-    return progress.stopped || improved_ ||
-           (options_.every > 0 ? last || progress.steps % options_.every == 0
-            : last             ? step_ > 0
-                               : by_time);
-  }
+  bool is_due(const Progress& progress, bool last) override;
 
-  [[gnu::cold]] void keep(Index step, detail::Runtime& runtime, const detail::VisitState& run) override {
-    runtime.refuse_while_planning("save a checkpoint");
-    if (std::exchange(improved_, false)) best_step_ = step;
-    const detail::StateContents contents = contents_of(runtime, run);
-    runtime.options.replicas.on_first([&] {
-      const std::vector<Index> earlier = folder_.steps();
-      if (!earlier.empty() && earlier[0] > step)
-        detail::fail(folder_.path_of(earlier[0]).string(), " is later than step ", step, ", so it is another run's");
-      folder_.add(step, contents);
-      for (std::size_t i = options_.keep - 1; i < earlier.size(); ++i) {
-        if (earlier[i] != best_step_) folder_.remove(earlier[i]);
-      }
-    });
-    step_ = step, last_saved_ = Clock::now();
-  }
+  void keep(Index step, detail::Runtime& runtime, const detail::VisitState& run) override;
 
-  [[gnu::cold]] bool resume(detail::Runtime& runtime, const detail::VisitState& run) override {
-    last_saved_ = Clock::now(), improved_ = false;
-    const Replicas& replicas = runtime.options.replicas;
-    std::vector<std::string> faults;
-    // The damaged ones, then the newest that is sound.
-    const std::vector<Index> steps =
-        replicas.gather([&] { return replicas.rank() == 0 ? find_sound(faults) : std::vector<Index>{}; });
-    if (steps.empty()) return false;
-    const std::filesystem::path path = folder_.path_of(steps.back());
-    detail::require(replicas.rank() == 0 || std::filesystem::exists(path), "rank ", replicas.rank(), " cannot see ",
-                    path.string(), "; to resume, every rank needs that folder");
-    detail::StateContents stored = detail::read_checkpoint(path);
-    const detail::StateContents own = contents_of(runtime, run);
-    refuse_other_settings(path, detail::conflicts(stored.settings, own.settings));
-    for (std::size_t i = 0; i < faults.size(); ++i) {
-      runtime.warn("damaged" + std::to_string(i),
-                   detail::message("the checkpoint of step ", steps[i], " is damaged: ", faults[i], ". It is now ",
-                                   folder_.set_aside(steps[i]).string(), "."));
-    }
-    visit(detail::Access::make<State>(stored, true), runtime, run);
-    step_ = steps.back();
-    runtime.log(detail::message("Resuming after step ", step_, ", from ", path.string()));
-    for (const std::string& change : detail::differences(stored.circumstances, own.circumstances))
-      runtime.log("Changed since the checkpoint: " + change);
-    return true;
-  }
+  void write(Index step, detail::Runtime& runtime, const detail::VisitState& run);
 
-  std::vector<Index> find_sound(std::vector<std::string>& faults) {
-    folder_.reserve();
-    std::vector<Index> steps;
-    for (const Index step : folder_.steps()) {
-      detail::require_permission(folder_.path_of(steps.emplace_back(step)));
-      try {
-        detail::verify_checkpoint(folder_.path_of(step));
-        return steps;
-      } catch (const Error& error) {
-        faults.emplace_back(error.what());
-      }
-    }
-    detail::require(faults.empty(), "every checkpoint is damaged: ", detail::joined(faults, "; "));
-    return steps;
-  }
+  bool resume(detail::Runtime& runtime, const detail::VisitState& run) override;
 
-  static void refuse_other_settings(const std::filesystem::path& path, std::vector<std::string> lines) {
-    constexpr std::size_t shown = 8;
-    if (lines.empty()) return;
-    // One change, such as of the rate, may show in every tensor.
-    std::stable_partition(lines.begin(), lines.end(), [](const std::string& line) {
-      return !line.starts_with("model.") && line.find(".tensors.") == std::string::npos;
-    });
-    if (const std::size_t all = lines.size(); all > shown)
-      lines.resize(shown), lines.push_back(detail::message("and ", all - shown, " more"));
-    detail::fail("cannot resume from ", path.string(), ", because this run differs:\n  ",
-                 detail::joined(lines, "\n  "));
-  }
+  std::vector<Index> find_sound(std::vector<std::string>& faults);
 
-  detail::StateContents contents_of(detail::Runtime& runtime, const detail::VisitState& run) {
-    detail::StateContents contents;
-    visit(detail::Access::make<State>(contents, false), runtime, run);
-    return contents;
-  }
+  static void refuse_other_settings(const std::filesystem::path& path, std::vector<std::string> lines);
 
-  void visit(const State& state, detail::Runtime& runtime, const detail::VisitState& run) {
-    for (const auto& [name, text] : options_.settings) state.setting(name, text);
-    state.setting("context.seed", runtime.options.seed);
-    const std::string device = runtime.description();
-    detail::StateOf{state}.circumstance("device",
-                                        device.starts_with("cpu") ? device.substr(0, device.rfind(',')) : device);
-    if (const int ranks = runtime.options.replicas.size(); ranks > 1)
-      detail::StateOf{state}.circumstance("ranks", ranks);
-    state("context.step", runtime.random.step);
-    if (state.restoring()) runtime.random = {runtime.random.step};
-    state("best.step", best_step_);
-    if (record_) state("best.value." + options_.best->metric, record_->best);
-    visit_model_(state);
-    run(state);
-  }
+  detail::StateContents contents_of(detail::Runtime& runtime, const detail::VisitState& run);
 
-  detail::CheckpointFolder folder_;
+  void visit(const State& state, detail::Runtime& runtime, const detail::VisitState& run);
+
+  std::shared_ptr<detail::CheckpointFolder> folder_;
   CheckpointOptions options_;
-  detail::VisitState visit_model_;
   std::optional<detail::Record> record_;
   Index step_ = 0, best_step_ = -1;
-  bool improved_ = false;
-  Clock::time_point last_saved_ = Clock::now();
+  bool improved_ = false, has_tried_ = false;
+  detail::Stopwatch since_attempt_;
 };
 
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_FILES
+#include <halfstep/train/checkpoints.ipp>
+#endif

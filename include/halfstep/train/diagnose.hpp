@@ -1,54 +1,14 @@
 #pragma once
 
-#include <halfstep/optim/loss_scaler.hpp>
-#include <halfstep/train/inspection.hpp>
+#include <halfstep/optim/scaler_state.hpp>
 
 namespace halfstep {
 namespace detail {
 
 /// Runs `backward(scaler)` at a loss scale and leaves no trace: no gradient, and no random number used up.
-[[gnu::cold]] inline void rehearse(Runtime& runtime, double scale, const std::function<void(Scaler&)>& backward) {
-  struct Undo {
-    Runtime& runtime;
-    RandomPosition random;
-    LabelMix labels;
-    StaticScaler scaler;
-    ~Undo() { scaler.discard(), runtime.random = random, runtime.labels = std::move(labels); }
-  } undo{runtime, runtime.random, runtime.labels, StaticScaler(scale)};
-  const Alone alone(runtime);
-  backward(undo.scaler);
-}
+void rehearse(Runtime& runtime, double scale, const std::function<void(ScalerState&)>& backward);
 
-[[gnu::cold]] inline std::string explain_first_bad_value(Runtime& runtime, double scale,
-                                                         const std::function<void(Scaler&)>& backward) {
-  const auto find = [&](double at) {
-    const Inspection inspection(runtime);
-    rehearse(runtime, at, backward);
-    return inspection.first_bad;
-  };
-  const auto found = find(scale);
-  if (!found) return "";
-  const Format& format = *found->format;
-  const bool outgrown = !found->nan && format.max_exponent < NumberTraits<float>::max_exponent;
-  const std::string start = message("The first bad value, ", found->nan ? "NaN" : "an infinity", ", ");
-  if (found->input) {
-    return start + "is in an input of the forward pass, where loss scaling cannot help: " +
-           (outgrown ? message("check the data, and scale it to below ", format.largest(), " for ", format.name, ".")
-                     : "check the data.");
-  }
-  if (!found->backward) {
-    return start + "arose in the forward pass, in " + found->where + ", where loss scaling cannot help. " +
-           (outgrown
-                ? message("Its values outgrow ", format.name, ", which ends at ", format.largest(),
-                          ": use bf16, keep that layer in fp32, or if they grew in training, lower the learning rate.")
-                : "Check what it is given, such as a zero to divide by, and lower the learning rate.");
-  }
-  const double lower = std::max(0x1p-100, std::min(scale, 0x1p16) / 0x1p16);
-  return start + "arose in the backward pass, in " + found->where +
-         (find(lower) ? ", and loss scaling cannot help. Look there for a slope without bound, such as sqrt's at 0."
-                      : message(". Loss scaling can help: the batch overflows at a scale of ", scale, ", but not at ",
-                                lower, ". Use a DynamicScaler whose min_scale is that low, or bf16."));
-}
+std::string explain_first_bad_value(Runtime& runtime, double scale, const std::function<void(ScalerState&)>& backward);
 
 }  // namespace detail
 
@@ -57,7 +17,11 @@ namespace detail {
 template <class D, class MakeLoss>
 std::string diagnose(const Context<D>& context, double scale, const MakeLoss& loss) {
   return detail::explain_first_bad_value(detail::runtime_of(context), scale,
-                                         [&](Scaler& scaler) { scaler.backward(loss()); });
+                                         [&](detail::ScalerState& scaler) { scaler.backward(loss()); });
 }
 
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/train/diagnose.ipp>
+#endif

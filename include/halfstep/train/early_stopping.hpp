@@ -17,47 +17,23 @@ struct EarlyStoppingOptions {
 
 /// A callback that ends a run when a metric stops improving. When `fit` returns, early or not, the model has its best
 /// weights and statistics, of which the host holds a copy. After an exception, call `restore`.
-class EarlyStopping {
+class EarlyStopping : public detail::WeightKeeper {
  public:
   template <class Model>
   EarlyStopping(Model& model, Goal goal, const EarlyStoppingOptions& options = {})
       : EarlyStopping(detail::parameters_of<detail::Use::values>(model), std::move(goal), options) {}
-  EarlyStopping(const detail::ParameterList& parameters, Goal goal, const EarlyStoppingOptions& options = {})
-      : record_("EarlyStopping", std::move(goal), options.min_change), patience_(options.patience) {
-    detail::require(patience_ > 0, "EarlyStopping: the patience must be positive, but is ", patience_);
-    for (const auto& parameter : parameters)
-      copies_.push_back({parameter.path, parameter.state, parameter.type().accumulator_bytes});
-  }
+  EarlyStopping(const detail::ParameterList& parameters, Goal goal, const EarlyStoppingOptions& options = {});
 
-  void on_evaluation(const Progress& progress) {
-    if (observe(record_.value_in(progress))) best_epoch_ = progress.epoch, best_metrics_ = progress.metrics;
-  }
+  void on_evaluation(const Progress& progress);
 
   /// The run's result then has the metrics of the weights that it leaves. A further run has all its patience.
-  void on_end(Progress& progress) {
-    restore();
-    record_.stale = 0;
-    if (best_epoch_ > 0) progress.metrics = best_metrics_;
-  }
+  void on_end(Progress& progress);
 
   /// For a loop of your own. Returns whether the value is a new best, in which case the weights are kept.
-  bool observe(double value) {
-    if (!record_.improved_by(value)) return false;
-    for (Copy& copy : copies_) {
-      if (!copy.values || copy.version != copy.parameter->version) copy.take();  // Frozen weights are copied once.
-    }
-    return true;
-  }
+  bool observe(double value);
 
   /// What its copy has yet to take, for the memory plan.
-  Index host_bytes() const {
-    Index bytes = 0;
-    for (const Copy& copy : copies_) {
-      const detail::ParameterState& state = *copy.parameter;
-      if (!copy.values && (state.master || !state.has_source())) bytes += state.size() * copy.value_bytes;
-    }
-    return bytes;
-  }
+  Index host_bytes() const;
 
   bool finished() const { return record_.stale >= patience_; }
   std::optional<double> best() const { return record_.best; }
@@ -65,36 +41,12 @@ class EarlyStopping {
   Index best_epoch() const { return best_epoch_; }
 
   /// Does nothing before the first best value. An optimizer's moments stay as they are.
-  void restore() const {
-    for (const Copy& copy : copies_) {
-      if (copy.values && copy.version != copy.parameter->version) detail::write_doubles(*copy.parameter, copy.values);
-    }
-  }
+  void restore() const;
 
   static constexpr std::string_view state_name = "early_stopping";
 
   /// A checkpoint has the best weights too, where they are not the present ones.
-  void visit_state(const State& state) {
-    record_.visit_state(state);
-    state("best_epoch", best_epoch_);
-    detail::visit_metrics(state.part("metrics"), best_metrics_);
-    for (Copy& copy : copies_) {
-      const Shape& shape = copy.parameter->shape;
-      const auto stored = detail::StateOf{state}.tensor(
-          "best." + copy.path, {{shape.begin(), shape.end()},
-                                copy.value_bytes,
-                                copy.version != copy.parameter->version ? copy.values : nullptr});
-      if (!state.restoring()) continue;
-      copy.values = nullptr, copy.version = 0;
-      if (stored.read) {
-        detail::require_shape(stored, shape, copy.path);
-        // Now, since that checkpoint may be gone before the weights are needed.
-        copy.values = copy.value_bytes == sizeof(double) ? read<double>(stored, shape) : read<float>(stored, shape);
-      } else if (record_.best) {
-        copy.take();
-      }
-    }
-  }
+  void visit_state(const State& state);
 
  private:
   using Values = std::function<void(Index first, std::span<double> piece)>;
@@ -106,20 +58,14 @@ class EarlyStopping {
     Values values{};
     std::uint64_t version = 0;
 
-    void take() { values = nullptr, values = copy_of(*parameter), version = parameter->version; }
+    void take() {
+      values = nullptr;  // So that two copies are never held.
+      values = copy_of(*parameter);
+      version = parameter->version;
+    }
   };
 
-  static Values copy_of(const detail::ParameterState& state) {
-    if (!state.master && state.has_source()) {
-      return [source = state.source](Index first, std::span<double> piece) {
-        std::vector<float> values(piece.size());
-        source(first, values);
-        std::copy(values.begin(), values.end(), piece.begin());
-      };
-    }
-    return state.type->accumulator_bytes == 8 ? held(detail::read_values<double>(state))
-                                              : held(detail::read_values<float>(state));
-  }
+  static Values copy_of(const detail::ParameterState& state);
 
   template <class T>
   static Values read(const detail::LazyTensor& stored, const Shape& shape) {
@@ -144,3 +90,7 @@ class EarlyStopping {
 };
 
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/train/early_stopping.ipp>
+#endif

@@ -24,34 +24,14 @@ namespace detail {
 /// A metric's best value, and how long ago that was.
 class Record {
  public:
-  Record(const char* owner, Goal goal, double min_change)
-      : owner_(owner), goal_(std::move(goal)), min_change_(min_change) {
-    require(min_change >= 0, owner, ": min_change must not be negative, but is ", min_change);
-  }
+  Record(const char* owner, Goal goal, double min_change);
 
-  double value_in(const Progress& progress) const {
-    std::string names = "'train_loss'";
-    for (const auto& [name, value] : progress.metrics) {
-      if (name == goal_.metric) return value;
-      names += ", '" + name + "'";
-    }
-    require(goal_.metric == "train_loss", owner_, ": there is no metric '", goal_.metric, "', only ", names);
-    return progress.epoch_loss;
-  }
+  double value_in(const Progress& progress) const;
 
   /// Whether the value is a new best. One that is not finite never is.
-  bool improved_by(double value) {
-    const bool better =
-        math::is_finite(value) && (!best || (goal_.higher_is_better ? value - *best : *best - value) > min_change_);
-    stale = better ? 0 : stale + 1;
-    if (better) best = value;
-    return better;
-  }
+  bool improved_by(double value);
 
-  void visit_state(const State& state) {
-    state.setting("kind", owner_), state.setting("metric", goal_.metric);
-    state("best", best), state("stale", stale);
-  }
+  void visit_state(const State& state);
 
   std::optional<double> best;
   Index stale = 0;
@@ -64,3 +44,7 @@ class Record {
 
 }  // namespace detail
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/train/goal.ipp>
+#endif

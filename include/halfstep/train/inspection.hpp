@@ -16,23 +16,7 @@ struct Survey {
 
   bool finite() const { return !has_nan && !has_infinity; }
 
-  static Survey of(const Format& format, const std::shared_ptr<Allocation>& values, Index size) {
-    Survey survey;
-    const Index piece = 1 << 16, samples = least(size, most_samples);
-    for (Index first = 0; values && first < size; first += piece) {
-      const std::vector<float> part = format.read(values, first, least(piece, size - first));
-      for (const float value : part) {
-        if (math::is_finite(value)) {
-          survey.largest = std::max<double>(survey.largest, std::abs(value));
-        } else {
-          (std::isnan(value) ? survey.has_nan : survey.has_infinity) = true;
-        }
-      }
-      for (Index at = 0; (at = std::ssize(survey.sample) * size / samples - first) < std::ssize(part);)
-        survey.sample.push_back(part[at]);
-    }
-    return survey;
-  }
+  static Survey of(const Format& format, const std::shared_ptr<Allocation>& values, Index size);
 };
 
 /// Surveys each op's result and gradient for as long as it lives, and finds the first that is not finite.
@@ -59,44 +43,25 @@ class Inspection final : public Inspector {
     const Format* format;
   };
 
-  explicit Inspection(Runtime& runtime) : runtime_(runtime), before_(std::exchange(runtime.inspector, this)) {}
+  explicit Inspection(Runtime& runtime)
+      : runtime_(runtime), before_(std::exchange(tape_state(runtime).inspector, this)) {}
   Inspection(const Inspection&) = delete;
   Inspection& operator=(const Inspection&) = delete;
-  ~Inspection() override { runtime_.inspector = before_; }
+  ~Inspection() override { tape_state(runtime_).inspector = before_; }
 
   std::vector<Site> sites;
   std::optional<Finding> first_bad;
 
  private:
-  void uses(const std::string& parameter) override {
-    if (!std::exchange(has_weights_, true)) layer_ = parameter.substr(0, parameter.rfind('.'));
-  }
+  void uses(const std::string& parameter) override;
 
-  int produced(const char* op, const Format& format, const std::shared_ptr<Allocation>& values, Index size) override {
-    const Site& site = sites.emplace_back(
-        Site{layer_, op, std::exchange(has_weights_, false), &format, size, Survey::of(format, values, size)});
-    if (!first_bad && !site.values.finite())
-      first_bad = {site.name(), false, op == nullptr, site.values.has_nan, &format};
-    return static_cast<int>(sites.size()) - 1;
-  }
+  int produced(const char* op, const Format& format, const std::shared_ptr<Allocation>& values, Index size) override;
 
-  void before_backward(const Node& node) override {
-    if (node.site >= 0) sites[node.site].gradient = check_gradient(node);
-    running_ = node.site >= 0 ? sites[node.site].name() : node.op;
-  }
+  void before_backward(const Node& node) override;
 
-  void after_backward(const Node& node) override {
-    for (const auto& input : node.inputs) {
-      if (input && input->site >= 0 && !first_bad) check_gradient(*input);
-    }
-  }
+  void after_backward(const Node& node) override;
 
-  Survey check_gradient(const Node& node) {
-    const Site& site = sites[node.site];
-    Survey survey = Survey::of(*site.format, node.gradient, site.size);
-    if (!first_bad && !survey.finite()) first_bad = {running_, true, false, survey.has_nan, site.format};
-    return survey;
-  }
+  Survey check_gradient(const Node& node);
 
   Runtime& runtime_;
   Inspector* before_;
@@ -105,3 +70,7 @@ class Inspection final : public Inspector {
 };
 
 }  // namespace halfstep::detail
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/train/inspection.ipp>
+#endif

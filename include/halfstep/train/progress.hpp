@@ -58,4 +58,15 @@ class StopToken {
   std::shared_ptr<std::atomic<bool>> requested_ = std::make_shared<std::atomic<bool>>(false);
 };
 
+namespace detail {
+
+/// How far a call of `fit` got.
+struct RunOutcome {
+  Progress progress{};
+  bool started = false;  ///< Every on_start has returned.
+  /// Every on_end has returned. An exception after that says only that a checkpoint or a log could not be written.
+  bool ended = false;
+};
+
+}  // namespace detail
 }  // namespace halfstep

@@ -1,15 +1,12 @@
 #pragma once
 
-#include <halfstep/optim/loss_scaler.hpp>
+#include <halfstep/optim/scaler_state.hpp>
+#include <halfstep/train/feed.hpp>
 
-#include <algorithm>
-#include <functional>
 #include <span>
+#include <vector>
 
 namespace halfstep::detail {
-
-template <class D>
-using RowsLoss = std::function<Loss<D>(std::span<const Index> rows)>;
 
 /// Some rows of a batch that go through the model together.
 struct MicroBatch {
@@ -17,69 +14,30 @@ struct MicroBatch {
   bool stand_in;
 };
 
-/// A rank's passes over a batch. Every rank has equally many, and where it has run out of rows, the batch's first
-/// stands in.
-inline std::vector<MicroBatch> micro_batches(Index rows, Index part, const Replicas& replicas = {}) {
-  const auto [first, count] = replicas.share(rows);
-  std::vector<MicroBatch> all;
-  for (Index at = 0; at < ceil_div(rows, replicas.size()); at += part)
-    all.push_back(at < count ? MicroBatch{first + at, least(part, count - at), false} : MicroBatch{0, 1, true});
-  return all;
-}
+/// The rows of one update, and this rank's passes over them.
+struct StepBatch {
+  std::vector<Index> rows;
+  std::vector<MicroBatch> micro_batches;
 
-/// Calls backward(loss, is_last) for each pass.
-template <class D, class Backward>
-void each_micro_batch(const Context<D>& context, Scaler& scaler, const RowsLoss<D>& loss, std::span<const Index> rows,
-                      const std::vector<MicroBatch>& passes, const Backward& backward) {
-  struct Restore {
-    Runtime& runtime;
-    ~Restore() { runtime.gradient_purpose = Purpose::gradients, runtime.stand_in = false; }
-  } const restore{runtime_of(context)};
-  // Under accumulation, gradients and activations are held together anyway.
-  if (is_gpu<D> && passes.size() == 1) restore.runtime.gradient_purpose = Purpose::step_gradients;
-  try {
-    for (const MicroBatch& pass : passes) {
-      if (&pass != passes.data()) restore.runtime.next_graph();  // Their combinations would be too many to keep.
-      context.begin_micro_batch(pass.first);
-      restore.runtime.stand_in = pass.stand_in;
-      backward(loss(rows.subspan(pass.first, pass.count)), &pass == &passes.back());
-    }
-  } catch (...) {
-    scaler.discard();
-    throw;
+  std::span<const Index> rows_of(const MicroBatch& part) const {
+    return std::span(rows).subspan(part.first, part.count);
   }
-}
+};
 
-template <class D>
-void backward_in_parts(const Context<D>& context, Scaler& scaler, const RowsLoss<D>& loss, std::span<const Index> rows,
-                       const std::vector<MicroBatch>& passes) {
-  each_micro_batch(context, scaler, loss, rows, passes,
-                   [&](const Loss<D>& part, bool /*last*/) { scaler.backward(part); });
-}
+/// Every rank gets equally many micro-batches, and where it has run out of rows, the batch's first stands in.
+StepBatch split_batch(std::vector<Index> rows, Index micro_batch, const Replicas& replicas = {});
 
 /// One update. The Trainer runs it, and its planner traces it.
-template <class D>
-StepResult train_step(const Context<D>& context, Optimizer& optimizer, Scaler& scaler, const RowsLoss<D>& loss,
-                      std::span<const Index> rows, const std::vector<MicroBatch>& passes) {
-  std::optional<StepResult> result;
-  each_micro_batch(context, scaler, loss, rows, passes, [&](const Loss<D>& part, bool last) {
-    last ? static_cast<void>(result = scaler.step(part, optimizer)) : scaler.backward(part);
-  });
-  return *result;
-}
+StepResult train_step(const StepBatch& batch, const RowsLoss& forward, OptimizerState& optimizer, ScalerState& scaler);
 
-/// step(), with its work submitted to the device in one piece.
-template <class Step>
-StepResult as_graph(Runtime& runtime, const Step& step) {
-  runtime.begin_graph();
-  try {
-    StepResult result = step();
-    runtime.end_graph();
-    return result;
-  } catch (...) {
-    runtime.end_graph();  // The host's state is already that of the work so far.
-    throw;
-  }
-}
+/// The forward and backward passes alone, for trying a batch.
+void forward_and_backward(Runtime& runtime, const StepBatch& batch, const RowsLoss& forward, ScalerState& scaler);
+
+/// step(), with its work submitted to the device in as few pieces as can be.
+StepResult as_graph(Runtime& runtime, const std::function<StepResult()>& step);
 
 }  // namespace halfstep::detail
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/train/train_step.ipp>
+#endif

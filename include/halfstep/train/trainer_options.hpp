@@ -2,7 +2,6 @@
 
 #include <halfstep/train/progress.hpp>
 
-#include <algorithm>
 #include <functional>
 #include <optional>
 
@@ -52,13 +51,10 @@ inline Index examples_per_epoch(const TrainerOptions& options, Index examples) {
 }  // namespace detail
 
 /// The steps that a run over so many examples takes: the length for its schedule.
-inline Index total_steps(const TrainerOptions& options, Index examples) {
-  detail::require(
-      options.epochs > 0 && options.batch > 0 && options.micro_batch >= 0 && options.max_steps >= 0,
-      "Trainer: epochs and batch must be positive, and micro_batch and max_steps not negative, but they are ",
-      options.epochs, ", ", options.batch, ", ", options.micro_batch, " and ", options.max_steps);
-  const Index steps = options.epochs * detail::ceil_div(detail::examples_per_epoch(options, examples), options.batch);
-  return options.max_steps > 0 ? std::min(steps, options.max_steps) : steps;
-}
+Index total_steps(const TrainerOptions& options, Index examples);
 
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_CORE
+#include <halfstep/train/trainer_options.ipp>
+#endif

@@ -2,30 +2,10 @@
 
 #include <halfstep/backend/kernels/lanes.hpp>
 #include <halfstep/backend/runtime.hpp>
+#include <halfstep/numeric/ramp.hpp>
 
 // The decisions of a training step. They are made on the device, so that the host need not wait for them.
-namespace halfstep {
-
-enum class Decay { none, linear, cosine };
-
-/// Multiplies the learning rate: a linear warm-up, then a decay that reaches 0 after `total_steps`.
-/// It counts updates, so a skipped step does not advance it.
-struct Schedule {
-  Index warmup_steps = 0;
-  Index total_steps = 0;
-  Decay decay = Decay::none;
-
-  /// The factor for the update that follows `done` others.
-  HALFSTEP_HOST_DEVICE double operator()(Index done) const {
-    if (done < warmup_steps) return static_cast<double>(done + 1) / static_cast<double>(warmup_steps);
-    if (decay == Decay::none) return 1;
-    if (done >= total_steps) return 0;
-    const double progress = static_cast<double>(done - warmup_steps) / static_cast<double>(total_steps - warmup_steps);
-    return decay == Decay::linear ? 1 - progress : 0.5 + 0.5 * std::cos(progress * 3.14159265358979323846);
-  }
-};
-
-namespace detail::kernel {
+namespace halfstep::detail::kernel {
 
 struct ScaleRule {
   double growth, backoff, lowest, highest;
@@ -39,7 +19,7 @@ struct ScalerState {
 };
 
 /// The backward passes between two steps.
-struct WindowState {
+struct AccumulationState {
   ScalerState at_start;
   double loss_sum;
   bool overflow;
@@ -74,10 +54,10 @@ struct SingleTask {
   Index task_size() const { return 1; }
 };
 
-/// Adds one loss to a window, which it first opens if `scaler` is given.
+/// Adds one loss to an accumulation, which it first opens if `scaler` is given.
 struct AddLoss : SingleTask {
   const ScalerState* scaler;
-  WindowState* window;
+  AccumulationState* accumulation;
   const double* loss;
   double factor;
 
@@ -85,15 +65,15 @@ struct AddLoss : SingleTask {
   template <class L>
   HALFSTEP_HOST_DEVICE void run(Index /*task*/) const {
     if (!L::leader()) return;
-    if (scaler) *window = {*scaler, 0, false};
-    if (loss) window->loss_sum += *loss * factor;
+    if (scaler) *accumulation = {*scaler, 0, false};
+    if (loss) accumulation->loss_sum += *loss * factor;
   }
 };
 
 /// Notes an optimizer's gradient norm, and whether it is finite.
 struct CheckNorm : SingleTask {
   const double* squares;
-  WindowState* window;
+  AccumulationState* accumulation;
   StepRecord* record;
 
   HALFSTEP_ANY_LANES
@@ -101,22 +81,22 @@ struct CheckNorm : SingleTask {
   HALFSTEP_HOST_DEVICE void run(Index /*task*/) const {
     if (!L::leader()) return;
     const double norm = sqrt(*squares);
-    *record = {norm, 1, 0, window->at_start.scale, 0, 0, !math::is_finite(norm)};
-    if (!math::is_finite(norm)) window->overflow = true;
+    *record = {norm, 1, 0, accumulation->at_start.scale, 0, 0, !math::is_finite(norm)};
+    if (!math::is_finite(norm)) accumulation->overflow = true;
   }
 };
 
 /// Decides between update and skip for one optimizer, and moves the scale. The new scale is derived from the
-/// window's start, so any number of optimizers move it once.
+/// accumulation's start, so any number of optimizers move it once.
 struct Decide : SingleTask {
-  const WindowState* window;
-  double window_weight;
+  const AccumulationState* accumulation;
+  double total_weight;
   ScalerState* scaler;
   ScaleRule rule;
   Slot* slots;
   Index slot_count;
   Index* updates;
-  Schedule schedule;
+  Ramp schedule;
   double rate_factor, max_norm, betas[2];
   StepRecord* record;
   volatile Fault* fault;
@@ -124,14 +104,14 @@ struct Decide : SingleTask {
   HALFSTEP_ANY_LANES
   template <class L>
   HALFSTEP_HOST_DEVICE void run(Index /*task*/) const {
-    const bool bad_loss = !math::is_finite(window->loss_sum), skip = bad_loss || window->overflow;
+    const bool bad_loss = !math::is_finite(accumulation->loss_sum), skip = bad_loss || accumulation->overflow;
     L::each(skip ? 0 : slot_count, [&](Index i) {
       const auto count = static_cast<double>(++*slots[i].updates);
       for (int moment = 0; moment < 2; ++moment) slots[i].corrections[moment] = 1 - std::pow(betas[moment], count);
     });
     if (!L::leader()) return;
     record->skipped = skip;
-    record->loss = window_weight > 0 ? window->loss_sum / window_weight : 0;
+    record->loss = total_weight > 0 ? accumulation->loss_sum / total_weight : 0;
     record->rate_factor = rate_factor * schedule(*updates);
     record->clip = max_norm > 0 && record->norm > max_norm ? max_norm / record->norm : 1;
     record->updates = *updates += skip ? 0 : 1;
@@ -143,7 +123,7 @@ struct Decide : SingleTask {
   }
 
   HALFSTEP_HOST_DEVICE void move_scale(bool overflow) const {
-    ScalerState next = window->at_start;
+    ScalerState next = accumulation->at_start;
     if (overflow) {
       next.hopeless_skips = next.scale <= rule.lowest ? next.hopeless_skips + 1 : 0;
       next.scale = larger(next.scale * rule.backoff, rule.lowest);
@@ -160,5 +140,4 @@ struct Decide : SingleTask {
   }
 };
 
-}  // namespace detail::kernel
-}  // namespace halfstep
+}  // namespace halfstep::detail::kernel

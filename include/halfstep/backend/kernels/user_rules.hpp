@@ -65,10 +65,10 @@ struct UserUpdate : SlotRange {
   }
 };
 
-/// Follows Decide. Like it, it starts from the window's start, so any number of optimizers move the scale once.
+/// Follows Decide. Like it, it starts from the accumulation's start, so any number of optimizers move the scale once.
 template <class Rule>
 struct UserScale : SingleTask {
-  const WindowState* window;
+  const AccumulationState* accumulation;
   const Rule* before;
   Rule* after;
   ScalerState* scaler;
@@ -83,11 +83,11 @@ struct UserScale : SingleTask {
 
   HALFSTEP_HOST_DEVICE void move() const {
     memcpy(static_cast<void*>(after), before, sizeof(Rule));
-    if (!math::is_finite(window->loss_sum)) return;
-    const ScalerState start = window->at_start;
-    const double wanted = (*after)(start.scale, window->overflow);
+    if (!math::is_finite(accumulation->loss_sum)) return;
+    const ScalerState start = accumulation->at_start;
+    const double wanted = (*after)(start.scale, accumulation->overflow);
     const double scale = wanted > highest ? highest : wanted >= lowest ? wanted : lowest;
-    *scaler = {scale, 0, window->overflow && scale >= start.scale ? start.hopeless_skips + 1 : 0};
+    *scaler = {scale, 0, accumulation->overflow && scale >= start.scale ? start.hopeless_skips + 1 : 0};
     if (scaler->hopeless_skips >= TrainingFault::most_hopeless_skips) *fault = Fault::gradients_not_finite;
   }
 };

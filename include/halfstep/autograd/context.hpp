@@ -1,7 +1,8 @@
 #pragma once
 
+#include <halfstep/autograd/tape.hpp>
+#include <halfstep/backend/any_context.hpp>
 #include <halfstep/backend/kernels/elementwise.hpp>
-#include <halfstep/backend/runtime.hpp>
 #include <halfstep/backend/user_code.hpp>
 #include <halfstep/backend/user_memory.hpp>
 #include <halfstep/tensor/tensor.hpp>
@@ -20,44 +21,20 @@ namespace detail {
 template <class D>
 struct Initialization;
 
-template <class T>
-concept Complete = requires {
-  sizeof(T);
-};
-
 }  // namespace detail
 
-/// Restores a context's mode when it goes out of scope.
-class [[nodiscard]] ModeScope {
- public:
-  ModeScope(const ModeScope&) = delete;
-  ModeScope& operator=(const ModeScope&) = delete;
-  ~ModeScope() {
-    runtime_->training = training_;
-    runtime_->recording = recording_;
-  }
-
- private:
-  friend detail::Access;
-  ModeScope(std::shared_ptr<detail::Runtime> runtime, bool training, bool recording)
-      : runtime_(std::move(runtime)),
-        training_(std::exchange(runtime_->training, training)),
-        recording_(std::exchange(runtime_->recording, recording)) {}
-
-  std::shared_ptr<detail::Runtime> runtime_;
-  bool training_, recording_;
-};
-
 /// Owns a device's memory, threads or stream, seed and mode. Copies are the same context, for one thread at a time.
+/// The members that do not depend on the device are in backend/any_context.hpp.
 template <class D = Cpu>
-class Context {
-  static_assert(detail::Complete<typename D::Backend>,
-                "halfstep: this device's back end is not included; for CUDA, include <halfstep/cuda.cuh>.");
+class Context : public detail::AnyContext {
+  static_assert(
+      requires { typename detail::BackendOf<D>; },
+      "halfstep: this device's back end is not included; for CUDA, include <halfstep/cuda.cuh>.");
 
  public:
-  explicit Context(const ContextOptions& options = {}) : state_(std::make_shared<typename D::Backend>(options)) {
+  explicit Context(const ContextOptions& options = {}) : AnyContext(std::make_shared<detail::BackendOf<D>>(options)) {
     state_->on_gpu = detail::is_gpu<D>;
-    if (detail::Group* group = state_->group()) state_->team = group->team_for(*state_, detail::is_gpu<D>);
+    if (detail::Group* group = state_->group()) state_->all_reduce = group->all_reduce_for(*state_);
   }
 
   /// Gives first values, from the seed and its path, to each parameter of the model that has none yet.
@@ -127,58 +104,14 @@ class Context {
                   "precision, and convert that with hs::cast<P>(x).");
     const detail::Buffer<T>& buffer = detail::Access::buffer(values);
     detail::require(&buffer.memory() == state_.get(), "input: the tensor belongs to another context");
-    if (state_->inspector)
-      state_->inspector->produced(nullptr, detail::format_of<T>, buffer.allocation(), buffer.size());
+    if (detail::Inspector* inspector = detail::tape_state(*state_).inspector)
+      inspector->produced(nullptr, detail::format_of<T>, buffer.allocation(), buffer.size());
     return detail::Access::make<Activation<P, D>>(values);
   }
 
-  /// Until the result is destroyed, dropout is off and nothing is recorded.
-  ModeScope evaluation() const { return detail::Access::make<ModeScope>(state_, false, false); }
-  /// Until the result is destroyed, nothing is recorded.
-  ModeScope no_grad() const { return detail::Access::make<ModeScope>(state_, state_->training, false); }
-
-  /// Turns dropout on or off, and leaves recording as it is.
-  void set_training(bool training) const { state_->training = training; }
-  bool training() const { return state_->training; }
-
-  /// Whether `recompute_if_needed` recomputes. The Trainer turns this on when a batch would not fit otherwise.
-  void set_recomputing(bool on) const { state_->recomputing = on; }
-  bool recomputing() const { return state_->recomputing; }
-
-  /// Whether the Trainer is calling the model only to learn its shapes. Values then read as 0.
-  bool planning() const { return state_->trace != nullptr; }
-
-  /// Announces a forward pass over the part of this step's batch that starts at `first_example`. Each example then
-  /// gets the same dropout masks however the batch is cut up.
-  void begin_micro_batch(Index first_example) const { state_->random = {state_->random.step, 0, first_example}; }
-
-  /// Waits for the device, and throws if a step has failed.
-  void synchronize() const {
-    state_->synchronize();
-    state_->raise_fault();
-  }
-
-  /// The device, instruction set and threads in use, in one line.
-  std::string description() const { return state_->description(); }
-  MemoryUse memory() const { return state_->arena.use(); }
-  const ContextOptions& options() const { return state_->options; }
-  const Replicas& replicas() const { return state_->options.replicas; }
-  void log(std::string_view line) const { state_->log(line); }
-
  private:
   friend detail::Access;
-  explicit Context(detail::Runtime& runtime)
-      : state_(std::static_pointer_cast<detail::Runtime>(runtime.shared_from_this())) {}
-
-  std::shared_ptr<detail::Runtime> state_;
+  explicit Context(detail::Runtime& runtime) : AnyContext(runtime) {}
 };
 
-namespace detail {
-
-template <class D>
-Runtime& runtime_of(const Context<D>& context) {
-  return *Access::state(context);
-}
-
-}  // namespace detail
 }  // namespace halfstep
