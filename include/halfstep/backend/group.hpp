@@ -30,18 +30,6 @@ namespace detail {
 
 class Runtime;
 
-/// Sums over the ranks within a context's passes. Only programs with replicas compile what is behind it.
-class AllReduce {
- public:
-  virtual ~AllReduce() = default;
-  virtual double total(double own) = 0;
-  /// The same for floats or doubles on the device.
-  virtual void sum_now(void* values, Index count, Index element_bytes) = 0;
-
-  /// Whether this pass counts for nothing, and only keeps a rank without examples in step with the others.
-  bool stand_in = false;
-};
-
 /// Collectives on one context's memory. All ranks start the same ones in the same order, and get the same bits.
 class Link {
  public:
@@ -54,13 +42,32 @@ class Link {
   virtual ~Link() = default;
   /// After the work that has been launched so far. The arrays are not to be touched until `finish`.
   virtual void start(std::span<const Array> arrays) = 0;
-  /// Convert gradients of float or double to the bfloat16 that travels, and back. They are the link's, so that only
-  /// programs with replicas hold them.
+
+  // The kernels that only replicas need are the link's, so that no other program holds them.
+
+  /// Convert gradients of float or double to the bfloat16 that travels, and back.
   virtual void narrow(const Array& from, bfloat16* to) = 0;
   virtual void widen(const bfloat16* from, const Array& to) = 0;
+  /// See kernel::RankMoments.
+  virtual void convert_moments(const Array& moments, double count, double* sums, bool to_sums) = 0;
+
   virtual void progress() {}
   /// Work that is launched later sees the results.
   virtual void finish() = 0;
+};
+
+/// Sums over the ranks within a context's passes. Only programs with replicas compile what is behind it.
+class AllReduce {
+ public:
+  virtual ~AllReduce() = default;
+  virtual double total(double own) = 0;
+  /// The same for floats or doubles on the device.
+  virtual void sum_now(void* values, Index count, Index element_bytes) = 0;
+  /// Turns the means and squared deviations of this rank's `own` values into those of `all` ranks' values.
+  virtual void pool_moments(const Link::Array& moments, double own, double all) = 0;
+
+  /// Whether this pass counts for nothing, and only keeps a rank without examples in step with the others.
+  bool stand_in = false;
 };
 
 /// The rank that keeps a tensor's master weights and its two moments, and there, where they are.

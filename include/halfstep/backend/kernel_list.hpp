@@ -37,7 +37,7 @@ using All =
          Gather<A>, Scatter<T, T>, Scatter<T, A>, Sum<T, A>, Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>,
          MeanPool<T>, Convert<T, T>, Convert<T, A>, Convert<A, T>, Convert<A, A>, Convert<T, float>, Convert<float, T>,
          CrossEntropy<T>, ElementLoss<T>, AddLoss, CheckNorm, Decide, GradientSquares<A>, Update<P>, CatchUp<P>,
-         LogUpdate<A>, ChangeSquares<P>, ApplyTrust, CheckStaged<A>, Commit<A>, RankMoments<A>, LookUpPixels<T>>;
+         LogUpdate<A>, ChangeSquares<P>, ApplyTrust, CheckStaged<A>, Commit<A>, LookUpPixels<T>>;
 
 /// Those of the CPU alone.
 template <class P, class T = typename P::compute, class A = typename P::accumulator>
@@ -51,9 +51,9 @@ template <class T>
 using ForGpusThatSumInFloat = List<ColumnSums<T>, LayerNormBackwardWithSums<T>, FinishSums>;
 using ForTf32 = List<InTf32<Attention<float>>, InTf32<AttentionBackward<float>>>;
 
-/// For sending gradients between GPUs as bfloat16.
-using ForNccl =
-    List<Convert<float, bfloat16>, Convert<bfloat16, float>, Convert<double, bfloat16>, Convert<bfloat16, double>>;
+/// For replicas on GPUs, whatever their policy.
+using ForNccl = List<Convert<float, bfloat16>, Convert<bfloat16, float>, Convert<double, bfloat16>,
+                     Convert<bfloat16, double>, RankMoments<float>, RankMoments<double>>;
 
 template <class Backend, class... Kernels>
 void instantiate(List<Kernels...> /*kernels*/) {

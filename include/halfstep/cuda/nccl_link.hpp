@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/backend/kernels/elementwise.hpp>
+#include <halfstep/backend/kernels/rank_moments.hpp>
 #include <halfstep/cuda/backend.hpp>
 
 #include <nccl.h>
@@ -49,6 +50,11 @@ class NcclLink final : public Link {
 
   /// The rest of the step runs eagerly. After the gradients that is only the optimizer's few launches, and a BatchNorm
   /// that all ranks share would cut a step into more kinds of graph than are kept.
+  void convert_moments(const Array& moments, double count, double* sums, bool to_sums) override {
+    kernel::with_rank_moments(moments.data, moments.count, moments.element_bytes, count, sums, to_sums,
+                              [&](const auto& body) { launch<Cuda>(runtime_, body); });
+  }
+
   void finish() override {
     const DeviceScope scope(device_);
     backend_.end_graph();

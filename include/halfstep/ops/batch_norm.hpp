@@ -2,7 +2,6 @@
 
 #include <halfstep/autograd/parameter.hpp>
 #include <halfstep/backend/kernels/channel_totals.hpp>
-#include <halfstep/backend/kernels/rank_moments.hpp>
 #include <halfstep/ops/pooling.hpp>
 
 namespace halfstep::detail {
@@ -128,12 +127,7 @@ class Normalization {
       }
     }
     const Buffer<A> moments = moments_of(op, all, input_.data());
-    if (shared_) {
-      const Buffer<double> sums(op.runtime, moments.size(), Purpose::workspace);
-      op.launch(kernel::RankMoments<A>{{all.width}, own, moments.data(), sums.data(), true});
-      op.runtime.all_reduce->sum_now(sums.data(), sums.size(), sizeof(double));
-      op.launch(kernel::RankMoments<A>{{all.width}, count, moments.data(), sums.data(), false});
-    }
+    if (shared_) op.runtime.all_reduce->pool_moments({moments.data(), moments.size(), sizeof(A)}, own, count);
     last.moments = moments.data();
     op.launch(last);
   }

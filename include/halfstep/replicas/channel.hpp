@@ -43,6 +43,10 @@ class Channel {
     if (!runtime.shapes_only()) link().widen(from, to);
   }
 
+  void convert_moments(const Link::Array& moments, double count, double* sums, bool to_sums) {
+    if (!runtime.shapes_only()) link().convert_moments(moments, count, sums, to_sums);
+  }
+
   void progress() const {
     if (link_ && !runtime.shapes_only()) link_->progress();
   }

@@ -23,6 +23,13 @@ class DataParallel final : public Reducer {
     channel_.finish();
   }
 
+  void pool_moments(const Link::Array& moments, double own, double all) override {
+    const Buffer<double> sums(channel_.runtime, moments.count, Purpose::workspace);
+    channel_.convert_moments(moments, own, sums.data(), true);
+    sum_now(sums.data(), sums.size(), sizeof(double));
+    channel_.convert_moments(moments, all, sums.data(), false);
+  }
+
   /// The largest tensors first, each to the rank that has least so far.
   void shard(OptimizerState& optimizer) override {
     if (!channel_.group.options.shard) return;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <halfstep/backend/group.hpp>
+#include <halfstep/backend/kernels/rank_moments.hpp>
+#include <halfstep/backend/user_code.hpp>
 #include <halfstep/numeric/precision.hpp>
 #include <halfstep/replicas/mpi_calls.hpp>
 
@@ -34,6 +36,14 @@ class HostLink final : public Link {
   void widen(const bfloat16* from, const Array& to) override {
     if (to.element_bytes == sizeof(double)) return convert_array(from, static_cast<double*>(to.data), to.count);
     convert_array(from, static_cast<float*>(to.data), to.count);
+  }
+
+  void convert_moments(const Array& moments, double count, double* sums, bool to_sums) override {
+    kernel::with_rank_moments(moments.data, moments.count, moments.element_bytes, count, sums, to_sums,
+                              [](const auto& body) {
+                                for (Index task = 0; task < body.tasks(); ++task)
+                                  body.template run<HostLane<HostLink>>(task);
+                              });
   }
 
   /// Each stage takes the pieces in order, on a communicator of its own, since the ranks get on at different times.

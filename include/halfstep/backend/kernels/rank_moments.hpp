@@ -30,4 +30,15 @@ struct RankMoments : Flat {
   }
 };
 
+/// Calls run(kernel) with the one for `size` moments of float or double.
+template <class Run>
+void with_rank_moments(void* moments, Index size, Index element_bytes, double count, double* sums, bool to_sums,
+                       const Run& run) {
+  if (element_bytes == sizeof(double)) {
+    run(RankMoments<double>{{size / 2}, count, static_cast<double*>(moments), sums, to_sums});
+  } else {
+    run(RankMoments<float>{{size / 2}, count, static_cast<float*>(moments), sums, to_sums});
+  }
+}
+
 }  // namespace halfstep::detail::kernel
