@@ -1,4 +1,5 @@
 // Our side of compare_tokenizers.py: answers each line of JSON on standard input with one on standard output.
+#include <halfstep/io/json.hpp>
 #include <halfstep/text/tokenizer.hpp>
 
 #include <chrono>

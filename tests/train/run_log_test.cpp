@@ -1,3 +1,5 @@
+#include <halfstep/io/data_file.hpp>
+#include <halfstep/io/json.hpp>
 #include <halfstep/io/tfrecord.hpp>
 #include <halfstep/train/run_log.hpp>
 #include <support/files.hpp>

@@ -1,5 +1,7 @@
 // Mistakes in a user's program, and failures around a run. None may give a model that is a little worse, or lose one.
 #include <halfstep/files.hpp>
+#include <halfstep/models/bert/bert.hpp>
+#include <halfstep/train/coupling.hpp>
 #include <support/device.hpp>
 
 #include <csignal>
@@ -203,6 +205,34 @@ TEST_CASE("short of memory, the Trainer splits only a loss that is a sum over ex
                 return cross_entropy(x, labels(rows)) + cross_entropy(x, some);
               }),
               "proportions that differ");
+}
+
+TEST_CASE("the library's text models are sums over examples") {
+  for (const Architecture architecture : {Architecture::bert, Architecture::xlnet}) {
+    const Context<> context(quiet);
+    BertClassifier<Bf16> model({.architecture = architecture,
+                                .vocabulary = 50,
+                                .width = 16,
+                                .layers = 2,
+                                .heads = 2,
+                                .feed_forward = 32,
+                                .positions = 16,
+                                .labels = {"a", "b"}});
+    context.initialize(model);
+    const auto loss = [&](const Rows& rows) {
+      TokenBatch<>::Sequences ids;
+      Rows labels;
+      for (const Index row : rows) {
+        ids.emplace_back(3 + row, static_cast<int>(row));
+        labels.push_back(row % 2);
+      }
+      return cross_entropy(model(TokenBatch(context, ids)), labels, {.class_weights = {1, 3}});
+    };
+    const Numbers data{8};
+    const detail::Feed feed = detail::feed_of(data, loss);
+    CHECK(detail::coupling_in_shapes(detail::runtime_of(context), feed).empty());
+    CHECK(detail::coupling_in_values(context, feed, NumberTraits<bfloat16>::digits).empty());
+  }
 }
 
 TEST_CASE("without a log, warnings go to standard error, and nothing else does") {

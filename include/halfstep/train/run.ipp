@@ -16,7 +16,7 @@ HALFSTEP_CORE_INLINE void Run::train(Index planned_bytes) {
     if (replicas().size() == 1) report();  // The ranks see a fault at different times.
     throw replay_fault(runtime_, fault, latest, setup_.feed.of_rows(epoch()), progress_);
   } catch (const ReadFailure& failure) {
-    if (position_ == 0) {  // A resumed run is to begin this epoch again.
+    if (position_ == 0 && output_.can_rescue(progress_.steps)) {  // A resumed run is to begin this epoch again.
       --progress_.epoch;
       --setup_.epochs_begun;
     }
