@@ -48,13 +48,13 @@ class NcclLink final : public Link {
     run_convert(from, static_cast<float*>(to.data), to.count);
   }
 
-  /// The rest of the step runs eagerly. After the gradients that is only the optimizer's few launches, and a BatchNorm
-  /// that all ranks share would cut a step into more kinds of graph than are kept.
   void convert_moments(const Array& moments, double count, double* sums, bool to_sums) override {
     kernel::with_rank_moments(moments.data, moments.count, moments.element_bytes, count, sums, to_sums,
-                              [&](const auto& body) { launch<Cuda>(runtime_, body); });
+                              [&](const auto& body) { launch<Cuda>(backend_, body); });
   }
 
+  /// The rest of the step runs eagerly. After the gradients that is only the optimizer's few launches, and a BatchNorm
+  /// that all ranks share would cut a step into more kinds of graph than are kept.
   void finish() override {
     const DeviceScope scope(device_);
     backend_.end_graph();

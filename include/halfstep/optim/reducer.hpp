@@ -20,8 +20,6 @@ class Reducer : public AllReduce {
   virtual void abandon() = 0;
   /// Sends out the weights that only their owners have updated.
   virtual void publish(OptimizerState& optimizer) = 0;
-  /// Whether the step is being gathered into graphs, each of which must then end before a collective.
-  virtual void set_in_graph(bool in_graph) = 0;
 };
 
 /// Null without replicas.

@@ -32,8 +32,11 @@ class Channel {
   void afterwards(std::function<void()> work) { afterwards_.push_back(std::move(work)); }
 
   void start() {
-    if (runtime.shapes_only()) unsent_.clear();
-    if (!unsent_.empty()) between_graphs([&] { send(); });
+    const std::vector<Link::Array> arrays = std::exchange(unsent_, {});
+    if (arrays.empty() || runtime.shapes_only()) return;
+    ++group.begun;
+    in_flight_ = true;
+    link().start(arrays);
   }
 
   void narrow(const Link::Array& from, bfloat16* to) {
@@ -52,14 +55,11 @@ class Channel {
   }
 
   void finish() {
-    if (runtime.shapes_only()) unsent_.clear();
-    if (!unsent_.empty() || (in_flight_ && !runtime.shapes_only())) {
-      between_graphs([&] {
-        if (!unsent_.empty()) send();
-        const Group::Waiting waiting(&group);
-        link_->finish();
-        in_flight_ = false;
-      });
+    start();
+    if (in_flight_ && !runtime.shapes_only()) {
+      const Group::Waiting waiting(&group);
+      link_->finish();
+      in_flight_ = false;
     }
     for (const auto& work : std::exchange(afterwards_, {})) work();
     held_.clear();
@@ -75,23 +75,8 @@ class Channel {
 
   Runtime& runtime;
   Group& group;
-  bool in_graph = false;  ///< Whether the device is gathering the step's work into graphs.
 
  private:
-  void send() {
-    ++group.begun;
-    in_flight_ = true;
-    link().start(std::exchange(unsent_, {}));
-  }
-
-  /// No collective is captured. A graph may be submitted late or in pieces, while the other ranks' devices wait for it.
-  template <class Work>
-  void between_graphs(const Work& work) {
-    if (in_graph) runtime.end_graph();
-    work();
-    if (in_graph) runtime.begin_graph();
-  }
-
   Link& link() {
     if (!link_) link_ = connect_(runtime);
     return *link_;

@@ -85,8 +85,6 @@ class DataParallel final : public Reducer {
     channel_.abandon();
   }
 
-  void set_in_graph(bool in_graph) override { channel_.in_graph = in_graph; }
-
   void publish(OptimizerState& optimizer) override {
     for (const TrainedTensor& tensor : optimizer.tensors()) {
       const ParameterState& p = *tensor.parameter;

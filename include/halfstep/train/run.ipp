@@ -66,11 +66,7 @@ HALFSTEP_CORE_INLINE void Run::step(BatchReader& reader) {
   steps_.add(
       {.result = in_graphs_ ? as_graph(runtime_, update) : update(), .rows = batch.rows, .random_step = random_step});
   ++progress_.steps;
-  // The first step also makes the optimizer's state, so its graph would serve no other. Sharing BatchNorm's statistics
-  // would cut a step into more graphs than are worth keeping.
-  const bool shares_statistics =
-      runtime_.group() != nullptr && runtime_.group()->options.shared_batch_norm && setup_.optimizer.has_statistics();
-  in_graphs_ = options_.graphs && !shares_statistics;
+  in_graphs_ = options_.graphs;  // The first step also makes the optimizer's state, so its graph would serve no other.
   if (planned_bytes_ > 0 && runtime_.arena.use().reserved_bytes > planned_bytes_) {
     planned_bytes_ = 0;
     runtime_.show_warning(message("by step ", progress_.steps, ", tensors have taken more memory than was planned."));

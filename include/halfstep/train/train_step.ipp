@@ -81,19 +81,13 @@ HALFSTEP_CORE_INLINE StepBatch split_batch(std::vector<Index> rows, Index micro_
 }
 
 HALFSTEP_CORE_INLINE StepResult as_graph(Runtime& runtime, const std::function<StepResult()>& step) {
-  Reducer* const reducer = reducer_of(runtime);
-  const auto end = [&] {
-    if (reducer != nullptr) reducer->set_in_graph(false);
-    runtime.end_graph();
-  };
   runtime.begin_graph();
-  if (reducer != nullptr) reducer->set_in_graph(true);
   try {
     StepResult result = step();
-    end();
+    runtime.end_graph();
     return result;
   } catch (...) {
-    end();  // The host's state is already that of the work so far.
+    runtime.end_graph();  // The host's state is already that of the work so far.
     throw;
   }
 }
