@@ -17,12 +17,17 @@ install_packages() {
     exit 2
   fi
   echo "Installing with ${as_root[*]:+sudo }apt-get: $*" >&2
+  # Scripts that run side by side take turns, since apt-get refuses a second caller.
+  local lock
+  exec {lock}< "${BASH_SOURCE[0]}"
+  flock "$lock"
   # One unreachable source fails the update, but the packages may well come from another.
   "${as_root[@]}" apt-get update -qq >&2 || true
   if ! "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" > /dev/null; then
     echo "error: apt-get could not install: $*" >&2
     exit 2
   fi
+  flock --unlock "$lock"
 }
 
 install_dependencies() {
@@ -44,7 +49,7 @@ install_dependencies() {
 configure() {
   local folder=$1 first_time=()
   shift
-  [[ -e $folder/CMakeCache.txt ]] || first_time=(-G Ninja)
+  [[ -e $folder/CMakeCache.txt ]] || first_time=(-G Ninja -DHALFSTEP_FEW_UNITS=ON)
   cmake -S "$root" -B "$folder" --log-level=NOTICE "${first_time[@]}" "$@" >&2
 }
 

@@ -6,7 +6,10 @@ source "$(dirname "$0")/../packaging/setup.sh"
 
 install_dependencies
 has_command mpicxx || install_packages libopenmpi-dev openmpi-bin
-configure "$root/build" -DHALFSTEP_CUDA=AUTO -DHALFSTEP_MPI=AUTO "$@"
+options=(-DHALFSTEP_CUDA=AUTO -DHALFSTEP_MPI=AUTO)
+# Without a GPU, one architecture is enough to compile or simulate, and 9.0's code holds all of 8.0's.
+[[ -n ${CUDAARCHS:-} ]] || nvidia-smi -L > /dev/null 2>&1 || options+=(-DCMAKE_CUDA_ARCHITECTURES=90 --no-warn-unused-cli)
+configure "$root/build" "${options[@]}" "$@"
 build "$root/build"
 ctest --test-dir "$root/build" --parallel "$(nproc)" --output-on-failure --no-tests=error
 # CTest lists the programs that skipped, but not single cases.

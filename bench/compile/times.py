@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the compiler at -O2 on the two programs beside this file, and prints a Markdown table of CPU time and peak memory.
+"""Times the compiler at -O2 on the two programs beside this file, and prints a table of CPU time and peak memory.
 
 Each is built from the headers alone, and as it is when the kernels and the plain layer have been compiled once.
 """
@@ -52,7 +52,10 @@ def main() -> None:
             best = [min(costs) for costs in zip(*turns, strict=True)]
             cells = [f"{cost.seconds:.1f} s, {cost.mib} MiB" for cost in best]
             if options.baseline:
-                cells[1:] = [f"{cell} ({cost.seconds / best[0].seconds:.2f})" for cell, cost in zip(cells[1:], best[1:], strict=True)]
+                cells[1:] = [
+                    f"{cell} ({cost.seconds / best[0].seconds:.2f})"
+                    for cell, cost in zip(cells[1:], best[1:], strict=True)
+                ]
             print(f"| `{program}.cpp` | {compiler} |", " | ".join(cells), "|", flush=True)
 
 

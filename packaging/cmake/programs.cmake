@@ -1,5 +1,6 @@
 # The settings and the compiled kernels that our own examples, tests and benchmarks share.
 option(HALFSTEP_NATIVE "Build our programs for this machine's instruction set" ON)
+option(HALFSTEP_FEW_UNITS "Compile our programs in a few large units: faster from scratch, slower after an edit" OFF)
 option(HALFSTEP_WERROR "Treat warnings in our programs as errors" OFF)
 
 if(NOT HALFSTEP_TASKS OR NOT HALFSTEP_DLPACK)
@@ -30,6 +31,13 @@ target_link_libraries(halfstep_light_settings INTERFACE halfstep_settings)
 target_compile_options(halfstep_light_settings INTERFACE $<$<CONFIG:Release>:${HALFSTEP_PROGRAM_OPTIMIZATION}>)
 set(_halfstep_plain_settings halfstep_light_settings)
 
+# Each unit parses the same headers and instantiates the same JSON code. The first of the two is all that classify_text needs.
+if(HALFSTEP_FEW_UNITS)
+  set(_halfstep_plain_units "^(files|text|tasks/|tasks/texts)$" for_texts "^(vision|tasks/.+)$" for_others)
+else()
+  set(_halfstep_plain_units "^tasks/(.+)$" "tasks_\\1")
+endif()
+
 halfstep_add_kernels(halfstep_cpu_kernels cpu fp32 fp16 bf16 pure-bf16)
 target_link_libraries(halfstep_cpu_kernels PUBLIC halfstep_settings)
 if(TARGET halfstep::cuda)
@@ -54,5 +62,6 @@ function(halfstep_add_program target)
   add_executable(${target} ${arg_UNPARSED_ARGUMENTS})
   target_link_libraries(${target} PRIVATE halfstep_cpu_kernels)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${HALFSTEP_PROGRAM_OPTIMIZATION}>)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${HALFSTEP_FEW_UNITS})
   _halfstep_link_plain_layer(${target} ${arg_COMPONENTS})
 endfunction()

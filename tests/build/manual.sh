@@ -23,7 +23,7 @@ for block in "$work"/*.inc; do
     status=1
   fi
 done
-"$@" -std=c++20 -fsyntax-only -DHALFSTEP_SEPARATE_KERNELS -Iinclude -I"$work" tests/build/manual.cpp
+"$@" -std=c++20 -fsyntax-only -DHALFSTEP_SEPARATE_{KERNELS,CORE,FILES,TEXT,VISION,TASKS} -Iinclude -I"$work" tests/build/manual.cpp
 
 while IFS=: read -r page link; do
   target=${link%%#*}
