@@ -29,6 +29,7 @@ struct Band {
   __device__ void add_own_products(const Own& own, Scores& s) const {
     auto& products = by_own_row();
     __syncthreads();
+#pragma unroll 1  // Unrolled, it would take more registers than there are.
     for (int t = 0; t < tiles; ++t) {
       Scores part;
       E::products(own, E::stage(rows.from(t * tile_rows)), part);
@@ -46,6 +47,7 @@ struct Band {
     __syncthreads();
     each_score<E>([&](int r, int e) { spread[E::row(r)][E::column(e)] = weights[r][e]; });
     __syncthreads();
+#pragma unroll 1
     for (int t = 0; t < tiles; ++t) {
       Scores part;
       each_score<E>([&](int r, int e) {
@@ -121,22 +123,19 @@ struct QueryTerms : RelativeShare<E, T> {
   using Arguments = RelativeArguments<T>;
   using Scores = typename Band<E, T>::Scores;
   const kernel::RelativeGradients<T>& gradients;
-  decltype(E::hold({})) held;
   typename E::Sums query_gradient;
   Wide<T> across_gradient[E::rows] = {};
 
   __device__ QueryTerms(const Share<E, T>& part, const Arguments& arguments)
-      : RelativeShare<E, T>{part, arguments.terms},
-        gradients(arguments.gradients),
-        held(E::hold(this->distance_queries(part.top))),
-        query_gradient{part.feature} {}
+      : RelativeShare<E, T>{part, arguments.terms}, gradients(arguments.gradients), query_gradient{part.feature} {}
 
   __device__ Band<E, T> band(Index first) const {
     return {this->table(), first - this->share.top + this->queries - 1, E::own_rows - 1};
   }
 
   __device__ void add_scores(Index first, Scores& s) const {
-    band(first).add_own_products(held, s);
+    // There are no registers to hold these queries from tile to tile.
+    band(first).add_own_products(E::hold(this->distance_queries(this->share.top)), s);
     each_score<E>(
         [&](int r, int e) { s[r][e] += this->segment_score(this->share.top + E::row(r), first + E::column(e)); });
   }

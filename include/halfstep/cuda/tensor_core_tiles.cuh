@@ -5,6 +5,13 @@
 
 namespace halfstep::detail::cuda {
 
+/// Code for GPUs before 9.0 needs a few more registers for the same kernel.
+#if __CUDA_ARCH__ >= 900
+inline constexpr bool takes_more_registers = false;
+#else
+inline constexpr bool takes_more_registers = true;
+#endif
+
 /// The engine of general_tiles.cuh for 16-bit types, and for floats as tf32. A warp has 16 rows, which stay in its
 /// registers; four neighbouring lanes share a row. All memory is moved in pieces of 16 bytes.
 template <class T, int Size>
@@ -14,9 +21,11 @@ struct TensorCoreTiles {
   using Word = std::uint32_t;
   static constexpr int rows = 2, entries = 8, own_rows = 16 * block_warps, span = Size;
   static constexpr int piece_size = sizeof(uint4) / sizeof(T), pieces = Size / piece_size;
-  /// How many blocks of each kernel should fit the registers of a multiprocessor.
-  static constexpr int forward_blocks = pieces > 8 ? 2 : pieces > 4 ? 4 : 5, query_blocks = pieces > 8 ? 2 : sizeof(T) == 4 ? 3 : 4,
-                       key_blocks = pieces > 8 ? 1 : 3;
+  /// How many blocks of each kernel should fit the registers of a multiprocessor, with no spill up to heads of 64.
+  static constexpr int fewer = pieces == 8 && takes_more_registers ? 1 : 0;
+  static constexpr int forward_blocks = pieces > 8 ? 2 : pieces == 8 ? 4 - fewer : 5;
+  static constexpr int query_blocks = pieces > 8 ? 2 : sizeof(T) == 4 ? 3 : 4 - fewer;
+  static constexpr int key_blocks = pieces > 8 ? 1 : 3 - fewer;
   // A piece of padding spreads eight rows over all banks.
   using Row = uint4[pieces + 1];
   using Tile = const Row*;
