@@ -18,8 +18,9 @@ target_link_libraries(bench_memory PRIVATE CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:
 
 if(TARGET halfstep::cuda)
   foreach(program kernels steps)
-    halfstep_add_program(bench_gpu_${program} gpu/${program}.cpp COMPONENTS vision)
-    set_target_properties(bench_gpu_${program} PROPERTIES OUTPUT_NAME gpu_${program})
+    halfstep_add_program(bench_gpu_${program} gpu/${program}.cpp COMPONENTS ${${program}_needs})
+    set_target_properties(bench_gpu_${program} PROPERTIES OUTPUT_NAME gpu_${program}
+      EXCLUDE_FROM_ALL OFF)  # A test rehearses the kit that holds them.
     target_link_libraries(bench_gpu_${program} PRIVATE halfstep_cuda_kernels CLI11::CLI11 benchmark::benchmark)
   endforeach()
 endif()

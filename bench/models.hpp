@@ -25,6 +25,11 @@ inline halfstep::BertConfig config_of(const std::string& model, halfstep::Index 
   } else {
     halfstep::detail::require(family == "bert", "there is no model '", model, "'");
   }
+  if (model.ends_with("-tiny")) {  // For rehearsals.
+    config.vocabulary = 30522;
+    config.layers = config.heads = 1;
+    config.width = config.feed_forward = 64;
+  }
   return config;
 }
 

@@ -150,6 +150,7 @@ target_link_libraries(cuda_tests PRIVATE test_cuda_kernels)
 set_tests_properties(cuda.graph PROPERTIES ENVIRONMENT CUDASIM_DEVICES=2)
 add_script_test(cuda.loss_curve cuda programs/cuda_loss_curve.sh $<TARGET_FILE:classify_text> ${HALFSTEP_TEST_LAUNCHER})
 add_script_test(cuda.counters cuda programs/cuda_counters.sh $<TARGET_FILE:cuda_tests> ${HALFSTEP_TEST_LAUNCHER})
+add_script_test(cuda.kit cuda programs/cuda_kit.sh ${PROJECT_BINARY_DIR} ${HALFSTEP_TEST_LAUNCHER})
 add_script_test(cuda.answers cuda programs/cuda_answers.sh $<TARGET_FILE:answer_questions> ${HALFSTEP_TEST_LAUNCHER})
 
 if(TARGET halfstep::nccl)

@@ -40,6 +40,7 @@ def image_batches(steps: int, shape: str) -> list[dict[str, Any]]:
 def make_model(name: str) -> Any:
     large = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "intermediate_size": 4096}
     xlm_r = {"vocab_size": 250002, "max_position_embeddings": 514, "type_vocab_size": 1}
+    tiny = {"hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 64}
     config = {
         "bert-base": transformers.BertConfig(),
         "bert-large": transformers.BertConfig(**large),
@@ -48,6 +49,8 @@ def make_model(name: str) -> Any:
         "xlnet-base": transformers.XLNetConfig(d_model=768, n_layer=12, n_head=12, d_inner=3072),
         "xlm-r-base": transformers.XLMRobertaConfig(**xlm_r),
         "xlm-r-large": transformers.XLMRobertaConfig(**xlm_r, **large),
+        "bert-tiny": transformers.BertConfig(**tiny),
+        "xlm-r-tiny": transformers.XLMRobertaConfig(**xlm_r | tiny | {"vocab_size": 30522}),
     }[name]
     return transformers.AutoModelForSequenceClassification.from_config(config)
 
@@ -66,14 +69,18 @@ def text_batches(steps: int, grouped: bool) -> list[dict[str, Any]]:
     return [{"input_ids": ids, "attention_mask": ids != 0} for ids in padded]
 
 
-def full_batches(steps: int, shape: str) -> list[dict[str, Any]]:
-    # Nothing is padded, yet compiled models get a mask, which would cost them their fused attention.
+def drop_attention_masks() -> None:
+    """Where nothing is padded, compiled models still get a mask, which would cost them their fused attention."""
     fused = torch.nn.functional.scaled_dot_product_attention
 
     def without_mask(query: Any, key: Any, value: Any, **options: Any) -> Any:
         return fused(query, key, value, **options | {"attn_mask": None})
 
     torch.nn.functional.scaled_dot_product_attention = without_mask
+
+
+def full_batches(steps: int, shape: str) -> list[dict[str, Any]]:
+    drop_attention_masks()
     return [{"input_ids": torch.randint(1, 30522, tuple(map(int, shape.split("x"))))} for _ in range(steps)]
 
 

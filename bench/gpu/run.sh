@@ -1,12 +1,11 @@
 #!/usr/bin/env bash
-# usage: bench/gpu/run.sh DATA [FLAGS]. Builds for this machine's GPU in build-gpu/, then runs run.py with the arguments.
-# Needs nvcc, compute-sanitizer, and torch and transformers in $PYTHON.
+# usage: bench/gpu/run.sh DATA [STAGE...]
+# Packs the kit for this machine's GPU and runs it here. The results are left in build-gpu/results.
 set -euo pipefail
-# shellcheck source=packaging/setup.sh
-source "$(dirname "$0")/../../packaging/setup.sh"
+here=$(cd "$(dirname "$0")" && pwd)
+build=$here/../../build-gpu
+data=${1:?usage: bench/gpu/run.sh DATA [STAGE...]}
 
 capability=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader --id=0)
-install_dependencies
-configure "$root/build-gpu" -DHALFSTEP_CUDA=ON "-DCMAKE_CUDA_ARCHITECTURES=${capability/./}"
-build "$root/build-gpu" cuda_tests bench_gpu_kernels bench_gpu_steps
-exec "${PYTHON:-python3}" "$root/bench/gpu/run.py" --build "$root/build-gpu" "$@"
+CUDAARCHS=${capability/./} "$here/pack.sh" "$data" "$build/kit"
+exec "$build/kit/run.sh" "$build/results" "${@:2}"

@@ -1,16 +1,12 @@
-// Trains one model with random weights on the GPU through the Trainer, and prints its speed and memory as a line of
-// JSON. A step is forward, backward, clipping and AdamW, with dropout on, from a batch on the host. run.py runs it.
+// Trains one model with random weights on the GPU through the Trainer, with graphs and without, and prints its speed
+// and memory as a line of JSON for each. A step is forward, backward, clipping and AdamW, with dropout on, from a batch
+// on the host. The kit runs it.
 #include <CLI/CLI.hpp>
 #include <halfstep/cuda.hpp>
-#include <halfstep/halfstep.hpp>
-#include <halfstep/models/bert/bert.hpp>
-#include <halfstep/models/conv_net/pretrained_images.hpp>
+#include <halfstep/text.hpp>
+#include <halfstep/vision.hpp>
 #include <nlohmann/json.hpp>
 
-#include <fcntl.h>
-#include <sys/file.h>
-
-#include <fstream>
 #include <iostream>
 
 #include "../models.hpp"
@@ -24,15 +20,15 @@ using Sequences = hs::TokenBatch<hs::Cuda>::Sequences;
 using Context = hs::Context<hs::Cuda>;
 
 struct Flags {
-  std::string model = "bert-base", precision = "bf16", texts, queue;
+  std::string model = "bert-base", precision = "bf16", texts, tokenizer;
   Index batch = 32, length = 128, steps = 20;
-  bool eager = false;
 };
 
 constexpr Index outside_mib = 32;  // cuBLASLt's workspace, which PyTorch counts among its tensors.
 constexpr Index rounds = 4;        // The first is not timed.
 
-/// Token ids from a file, or random ones. Either way the batches of a round all differ.
+/// Real texts, which gpu_peer.py takes in the same order, or random tokens. Either way the batches of a round all
+/// differ.
 template <class P>
 struct TextTask {
   hs::BertClassifier<P, hs::Cuda> model;
@@ -40,8 +36,12 @@ struct TextTask {
 
   explicit TextTask(const Flags& flags) : model(bench::config_of(flags.model, flags.length)) {
     if (!flags.texts.empty()) {
-      all = nlohmann::json::parse(std::ifstream(flags.texts)).get<Sequences>();
-      all.resize(std::min<std::size_t>(all.size(), flags.batch * flags.steps));
+      constexpr Index stride = 7919, longest = 64;
+      const auto tokenizer = hs::Tokenizer::load(flags.tokenizer);
+      const std::vector<std::string> texts = hs::Table::read(flags.texts).column("text");
+      if (texts.empty()) throw hs::Error(flags.texts + " has no rows");
+      for (Index i = 0; i < flags.batch * flags.steps; ++i)
+        all.push_back(tokenizer.encode(texts[i * stride % std::ssize(texts)], {.max_length = longest}).ids);
       return;
     }
     const auto vocabulary = static_cast<double>(model.config().vocabulary);
@@ -63,12 +63,12 @@ struct TextTask {
 template <class P>
 struct ImageTask {
   hs::ImageClassifier<P, hs::Cuda> model;
-  hs::HostTensor<typename P::compute> images;
+  hs::HostTensor<std::uint8_t> images;
 
   explicit ImageTask(const Flags& flags)
       : model(config_of(flags)), images{{flags.batch, flags.length, flags.length, 3}} {
     for (Index i = 0, size = images.shape.elements(); i < size; ++i)
-      images.values.push_back(hs::detail::convert<typename P::compute>(4 * hs::detail::RandomKey{}.uniform(i) - 2));
+      images.values.push_back(static_cast<std::uint8_t>(256 * hs::detail::RandomKey{}.uniform(i)));
   }
 
   static hs::ImageConfig config_of(const Flags& flags) {
@@ -79,7 +79,10 @@ struct ImageTask {
   }
 
   static Index size_of(Index /*row*/) { return 1; }
-  auto logits(const Context& context, std::span<const Index> /*rows*/) const { return model(context.input<P>(images)); }
+  auto logits(const Context& context, std::span<const Index> /*rows*/) const {
+    const hs::ImagePreprocessing& input = model.config().preprocessing;
+    return model(hs::normalize_pixels<P>(context, images, input.mean, input.deviation));
+  }
 };
 
 template <class Task>
@@ -109,7 +112,7 @@ double used_mib() {
 }
 
 template <class P, class Task>
-nlohmann::json measure(const Flags& flags) {
+void measure(const Flags& flags) {
   const Context context({.seed = 1});
   Task task(flags);
   hs::for_each_parameter(task.model, [](const std::string& path, auto& parameter) {
@@ -119,22 +122,15 @@ nlohmann::json measure(const Flags& flags) {
   });
   context.initialize(task.model);
   context.synchronize();
-  if (!flags.queue.empty()) {
-    std::cout << "ready" << std::endl;
-    flock(open(flags.queue.c_str(), O_RDONLY), LOCK_EX);  // Until the process ends.
-  }
 
   const double others_mib = used_mib() - static_cast<double>(context.memory().reserved_bytes) / (1 << 20);
   const auto start = std::chrono::steady_clock::now();
   hs::AdamW optimizer(task.model, {.lr = 2e-5, .clip_norm = 1});
   hs::StaticScaler scaler(std::is_same_v<typename P::compute, hs::half> ? 256 : 1);
-  const auto fit = [&](Index steps) {
+  const auto fit = [&](Index steps, bool graphs) {
     Stopwatch watch;
-    const hs::TrainerOptions options{.max_steps = steps,
-                                     .batch = flags.batch,
-                                     .shuffle = false,
-                                     .report_every = flags.steps,
-                                     .graphs = !flags.eager};
+    const hs::TrainerOptions options{
+        .max_steps = steps, .batch = flags.batch, .shuffle = false, .report_every = flags.steps, .graphs = graphs};
     const auto loss = [&](std::vector<Index> rows) {
       const auto logits = task.logits(context, rows);
       for (Index& row : rows) row %= 2;
@@ -144,24 +140,28 @@ nlohmann::json measure(const Flags& flags) {
         .fit(RowNumbers<Task>{task, rounds * flags.steps * flags.batch}, loss, watch);
     return watch.seconds;
   };
-  fit(1);
+  fit(1, false);
   const std::chrono::duration<double> first = std::chrono::steady_clock::now() - start;
-  std::vector<double> seconds = fit(rounds * flags.steps);
-  std::sort(seconds.begin() + 1, seconds.end());
   const auto per_step = [&](double round) { return 1000 * round / static_cast<double>(flags.steps); };
-  return {{"device", context.description()},
-          {"first_step_s", first.count()},
-          {"first_round_ms", per_step(seconds[0])},
-          {"step_ms", per_step(seconds[rounds / 2])},
-          {"peak_mib", (context.memory().peak_bytes >> 20) + outside_mib},
-          {"reserved_mib", context.memory().reserved_bytes >> 20},
-          {"device_mib", used_mib() - others_mib}};
+  for (const bool graphs : {true, false}) {
+    std::vector<double> seconds = fit(rounds * flags.steps, graphs);
+    std::sort(seconds.begin() + 1, seconds.end());
+    const nlohmann::json result{{"setting", graphs ? "graphs" : "no-graphs"},
+                                {"first_step_s", first.count()},
+                                {"first_round_ms", per_step(seconds[0])},
+                                {"step_ms", per_step(seconds[rounds / 2])},
+                                {"peak_mib", (context.memory().peak_bytes >> 20) + outside_mib},
+                                {"reserved_mib", context.memory().reserved_bytes >> 20},
+                                {"device_mib", used_mib() - others_mib}};
+    std::cout << result << std::endl;
+  }
 }
 
 template <class P>
-nlohmann::json measure(const Flags& flags) {
+void measure(const Flags& flags) {
   const bool images = flags.model.starts_with("efficientnet") || flags.model.starts_with("resnet");
-  return images ? measure<P, ImageTask<P>>(flags) : measure<P, TextTask<P>>(flags);
+  if (images) return measure<P, ImageTask<P>>(flags);
+  measure<P, TextTask<P>>(flags);
 }
 
 }  // namespace
@@ -170,19 +170,15 @@ int main(int argc, char** argv) try {
   Flags flags;
   CLI::App app("Times whole training steps on the GPU");
   app.add_option("model", flags.model);
-  app.add_option("--precision", flags.precision)->check(CLI::IsMember({"tf32", "fp16", "bf16"}));
+  app.add_option("--precision", flags.precision)->check(CLI::IsMember({"fp16", "bf16"}));
   app.add_option("--batch", flags.batch)->check(CLI::PositiveNumber);
   app.add_option("--length", flags.length, "Tokens in a sequence, or an image's side")->check(CLI::PositiveNumber);
-  app.add_option("--texts", flags.texts, "A JSON list of lists of token ids")->check(CLI::ExistingFile);
+  auto* tokenizer = app.add_option("--tokenizer", flags.tokenizer, "Its folder")->check(CLI::ExistingDirectory);
+  app.add_option("--texts", flags.texts, "A table with the column 'text'")->check(CLI::ExistingFile)->needs(tokenizer);
   app.add_option("--steps", flags.steps, "In each of four rounds")->check(CLI::PositiveNumber);
-  app.add_option("--queue", flags.queue, "Say 'ready' once loaded, then wait for this file's lock")
-      ->check(CLI::ExistingFile);
-  app.add_flag("--eager", flags.eager, "Without graphs");
   CLI11_PARSE(app, argc, argv);
-  std::cout << (flags.precision == "tf32"   ? measure<hs::Precision<hs::tf32>>(flags)
-                : flags.precision == "fp16" ? measure<hs::Precision<hs::half>>(flags)
-                                            : measure<hs::Precision<hs::bfloat16>>(flags))
-            << '\n';
+  if (flags.precision == "fp16") measure<hs::Precision<hs::half>>(flags);
+  if (flags.precision == "bf16") measure<hs::Precision<hs::bfloat16>>(flags);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';
