@@ -31,11 +31,12 @@ class Inspector {
   virtual ~Inspector() = default;
 
   /// The next op reads this parameter.
-  virtual void uses(const std::string& parameter) = 0;
+  [[gnu::cold]] virtual void uses(const std::string& parameter) = 0;
   /// Returns the number by which the op's node is known. An input's `op` is null.
-  virtual int produced(const char* op, const Format& format, const std::shared_ptr<Allocation>& values, Index size) = 0;
-  virtual void before_backward(const Node& node) = 0;
-  virtual void after_backward(const Node& node) = 0;
+  [[gnu::cold]] virtual int produced(const char* op, const Format& format, const std::shared_ptr<Allocation>& values,
+                                     Index size) = 0;
+  [[gnu::cold]] virtual void before_backward(const Node& node) = 0;
+  [[gnu::cold]] virtual void after_backward(const Node& node) = 0;
 };
 
 }  // namespace halfstep::detail

@@ -97,7 +97,7 @@ class Backward : public Launcher<P, D> {
   };
 
   [[gnu::noinline]] Backward(Node& node, const Pass& pass, Index size)
-      : Launcher<P, D>{pass.runtime}, gradient(std::move(node.gradient), size), node_(node), pass_(pass) {}
+      : Launcher<P, D>{pass.runtime}, gradient(std::exchange(node.gradient, nullptr), size), node_(node), pass_(pass) {}
 
   /// The same step, for giving a gradient to an input of another policy.
   template <class Q>

@@ -46,7 +46,7 @@ NodeBuilder::use_rows(const std::shared_ptr<ParameterState>& state) {
           "' is on another GPU");
   require(!owner.shapes_only() || runtime_.shapes_only(), name_, ": the parameter '", state->path,
           "' belongs to a dry run, or to a context that is planning");
-  if (trained && runtime_.trace) preserve(*runtime_.trace, state);
+  if (trained && runtime_.trace) tape_.preserve(*runtime_.trace, state);
   recorded_ |= trained;
   if (trained && runtime_.all_reduce) trains_.push_back(state.get());
   if (tape_.inspector) tape_.inspector->uses(state->path);

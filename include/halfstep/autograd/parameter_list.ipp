@@ -8,15 +8,15 @@
 
 namespace halfstep::detail {
 
-HALFSTEP_CORE_INLINE NamedParameter& add_parameter(ParameterList& list, const std::string& path,
-                                                   const std::shared_ptr<ParameterState>& state,
-                                                   const ParameterType& type) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE NamedParameter& add_parameter(ParameterList& list, const std::string& path,
+                                                                 const std::shared_ptr<ParameterState>& state,
+                                                                 const ParameterType& type) {
   require(state != nullptr, "the parameter '", path, "' has been moved from");
   if (state->type == nullptr) state->type = &type;
   return list.emplace_back(NamedParameter{.path = path, .state = state});
 }
 
-HALFSTEP_CORE_INLINE ParameterList merge_tied(ParameterList all) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE ParameterList merge_tied(ParameterList all) {
   ParameterList list;
   std::map<const ParameterState*, std::size_t> places;
   std::set<std::string> names;
@@ -31,7 +31,7 @@ HALFSTEP_CORE_INLINE ParameterList merge_tied(ParameterList all) {
   return list;
 }
 
-HALFSTEP_CORE_INLINE void initialize(Runtime& runtime, const ParameterList& parameters) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE void initialize(Runtime& runtime, const ParameterList& parameters) {
   for (const NamedParameter& parameter : parameters) {
     ParameterState& state = *parameter.state;
     state.path = parameter.path;
@@ -44,14 +44,14 @@ HALFSTEP_CORE_INLINE void initialize(Runtime& runtime, const ParameterList& para
   runtime.synchronize();
 }
 
-HALFSTEP_CORE_INLINE std::vector<std::string> paths_of(const ParameterList& parameters) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE std::vector<std::string> paths_of(const ParameterList& parameters) {
   std::vector<std::string> paths;
   paths.reserve(parameters.size());
   for (const NamedParameter& parameter : parameters) paths.push_back(parameter.path);
   return paths;
 }
 
-HALFSTEP_CORE_INLINE std::vector<std::string> precisions_of(const ParameterList& parameters) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE std::vector<std::string> precisions_of(const ParameterList& parameters) {
   std::vector<std::string> names;
   for (const NamedParameter& parameter : parameters) {
     const std::string name = parameter.type().precision();
@@ -60,7 +60,7 @@ HALFSTEP_CORE_INLINE std::vector<std::string> precisions_of(const ParameterList&
   return names;
 }
 
-HALFSTEP_CORE_INLINE ParameterCount count_parameters(const ParameterList& parameters) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE ParameterCount count_parameters(const ParameterList& parameters) {
   ParameterCount count;
   for (const NamedParameter& parameter : parameters) {
     if (parameter.statistic()) continue;
@@ -70,8 +70,8 @@ HALFSTEP_CORE_INLINE ParameterCount count_parameters(const ParameterList& parame
   return count;
 }
 
-HALFSTEP_CORE_INLINE void copy_parameters(const ParameterList& from, const ParameterList& to, Runtime& runtime,
-                                          const char* op) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE void copy_parameters(const ParameterList& from, const ParameterList& to,
+                                                        Runtime& runtime, const char* op) {
   for (const NamedParameter& copy : to) {
     const auto original = std::find_if(from.begin(), from.end(), [&](const NamedParameter& candidate) {
       return candidate.path == copy.path && candidate.shape() == copy.shape();
@@ -85,7 +85,8 @@ HALFSTEP_CORE_INLINE void copy_parameters(const ParameterList& from, const Param
   }
 }
 
-HALFSTEP_CORE_INLINE void freeze_parameters(const ParameterList& parameters, const std::vector<std::string>& patterns) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE void freeze_parameters(const ParameterList& parameters,
+                                                          const std::vector<std::string>& patterns) {
   const std::vector<std::string> paths = paths_of(parameters);
   for (const std::string& pattern : patterns) require_match(pattern, paths, "freeze");
   for (const NamedParameter& parameter : parameters) {

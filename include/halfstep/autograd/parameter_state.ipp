@@ -45,7 +45,7 @@ HALFSTEP_CORE_INLINE void ParameterState::end_backlog() {
   sparse.table->backlog.reset();
 }
 
-HALFSTEP_CORE_INLINE void ParameterState::make_dense() {
+[[gnu::cold]] HALFSTEP_CORE_INLINE void ParameterState::make_dense() {
   end_backlog();
   if (sparse.table && gradient.present) {
     const auto places = Buffer<std::int32_t>::copy_of(runtime(), sparse.table->gradient.place_of);
@@ -56,11 +56,13 @@ HALFSTEP_CORE_INLINE void ParameterState::make_dense() {
   sparse.dense = true;
 }
 
-[[gnu::noinline]] HALFSTEP_CORE_INLINE std::shared_ptr<ParameterState> make_parameter(const Shape& shape,
-                                                                                      Initializer initializer,
-                                                                                      bool statistic) {
-  return std::make_shared<ParameterState>(
-      ParameterState{.shape = shape, .initializer = std::move(initializer), .statistic = statistic});
+[[gnu::cold, gnu::noinline]] HALFSTEP_CORE_INLINE std::shared_ptr<ParameterState> make_parameter(
+    const Shape& shape, Initializer initializer, bool statistic) {
+  auto state = std::make_shared<ParameterState>();
+  state->shape = shape;
+  state->initializer = std::move(initializer);
+  state->statistic = statistic;
+  return state;
 }
 
 HALFSTEP_CORE_INLINE void note_gradient(const std::shared_ptr<ParameterState>& state,

@@ -144,8 +144,8 @@ HALFSTEP_CORE_INLINE void read_master_bytes(const ParameterState& state,
   }
 }
 
-HALFSTEP_CORE_INLINE void write_values(ParameterState& state, Runtime& runtime, const PieceFunction& source,
-                                       Repeatable again) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE void write_values(ParameterState& state, Runtime& runtime,
+                                                     const PieceFunction& source, Repeatable again) {
   runtime.refuse_while_planning("change a parameter");
   const ParameterType& type = *state.type;
   require(type.on_gpu == runtime.on_gpu, "the parameter '", state.path, "' is on another device than the context");
@@ -222,7 +222,7 @@ HALFSTEP_CORE_INLINE void initialize_values(ParameterState& state, Runtime& runt
   write_values(state, runtime, source, state.initializer.is_pure() ? Repeatable::yes : Repeatable::no);
 }
 
-HALFSTEP_CORE_INLINE void set_frozen(ParameterState& state, bool frozen) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE void set_frozen(ParameterState& state, bool frozen) {
   if (state.compute && frozen != state.frozen) state.runtime().refuse_while_planning("freeze or thaw a parameter");
   if (frozen) {
     state.clear_gradient();
@@ -236,7 +236,7 @@ HALFSTEP_CORE_INLINE void set_frozen(ParameterState& state, bool frozen) {
   state.frozen = frozen;
 }
 
-HALFSTEP_CORE_INLINE bool weights_are_finite(const ParameterState& state) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE bool weights_are_finite(const ParameterState& state) {
   if (state.type->master_is_compute) return all_finite(state.compute.get(), state.size(), state.type->compute_bytes);
   for (Index first = 0; state.compute && first < state.size(); first += piece_size) {
     std::vector<float> piece(least(piece_size, state.size() - first));

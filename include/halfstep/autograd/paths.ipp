@@ -5,13 +5,13 @@
 
 namespace halfstep::detail {
 
-HALFSTEP_CORE_INLINE std::string join_path(const std::string& parent, std::string_view name) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE std::string join_path(const std::string& parent, std::string_view name) {
   std::string path = parent;
   if (!parent.empty() && !name.empty()) path += '.';
   return path.append(name);
 }
 
-HALFSTEP_CORE_INLINE bool glob_matches(std::string_view pattern, std::string_view text) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE bool glob_matches(std::string_view pattern, std::string_view text) {
   std::size_t p = 0, t = 0, star = std::string_view::npos, resume = 0;
   while (t < text.size()) {
     if (p < pattern.size() && pattern[p] == '*') {
@@ -30,12 +30,12 @@ HALFSTEP_CORE_INLINE bool glob_matches(std::string_view pattern, std::string_vie
   return pattern.find_first_not_of('*', p) == std::string_view::npos;
 }
 
-HALFSTEP_CORE_INLINE bool selects(const std::string& pattern, const std::string& path) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE bool selects(const std::string& pattern, const std::string& path) {
   return glob_matches(pattern, path) || glob_matches(pattern + ".*", path);
 }
 
-HALFSTEP_CORE_INLINE void require_match(const std::string& pattern, const std::vector<std::string>& paths,
-                                        const char* op, const char* kind) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE void require_match(const std::string& pattern, const std::vector<std::string>& paths,
+                                                      const char* op, const char* kind) {
   for (const std::string& path : paths) {
     if (selects(pattern, path)) return;
   }

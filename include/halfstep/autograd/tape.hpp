@@ -24,6 +24,8 @@ struct TapeState {
   /// For the gradients that are made now. Those of one step only take the place of activations that have been freed.
   Purpose gradient_purpose = Purpose::gradients;
   Inspector* inspector = nullptr;
+  /// Called before a trace changes a parameter. The planner sets it, so that other programs do not compile it.
+  void (*preserve)(Trace&, const std::shared_ptr<ParameterState>&) = nullptr;
   bool has_model = false;  ///< Whether any parameter has been given values here.
 };
 

@@ -7,8 +7,8 @@
 
 namespace halfstep::detail {
 
-HALFSTEP_CORE_INLINE TrainingFault::TrainingFault(Fault what, const std::string& where, const std::string& why,
-                                                  bool is_certain)
+[[gnu::cold]] HALFSTEP_CORE_INLINE TrainingFault::TrainingFault(Fault what, const std::string& where,
+                                                                const std::string& why, bool is_certain)
     : Error(what == Fault::loss_not_finite
                 ? where + ": the loss is not finite, so the step was skipped. " + why
                 : message(where, ": ", most_hopeless_skips,
@@ -17,7 +17,7 @@ HALFSTEP_CORE_INLINE TrainingFault::TrainingFault(Fault what, const std::string&
       cause(why),
       certain(is_certain) {}
 
-HALFSTEP_CORE_INLINE Runtime::Runtime(ContextOptions settings, Index page)
+[[gnu::cold]] HALFSTEP_CORE_INLINE Runtime::Runtime(ContextOptions settings, Index page)
     : Memory(settings.separate_allocations, settings.dry_run, page),
       options(std::move(settings)),
       training(!options.inference),
@@ -36,17 +36,17 @@ HALFSTEP_CORE_INLINE void Runtime::raise_fault() {
   throw explain_fault(kind);
 }
 
-HALFSTEP_CORE_INLINE void Runtime::log(std::string_view line) const {
+[[gnu::cold]] HALFSTEP_CORE_INLINE void Runtime::log(std::string_view line) const {
   if (options.log && !trace && options.replicas.rank() == 0) options.log(line);
 }
 
-HALFSTEP_CORE_INLINE void Runtime::show_warning(const std::string& text) const {
+[[gnu::cold]] HALFSTEP_CORE_INLINE void Runtime::show_warning(const std::string& text) const {
   if (trace || options.replicas.rank() != 0) return;
   if (options.log) return options.log("warning: " + text);
   std::fprintf(stderr, "halfstep: warning: %s\n", text.c_str());
 }
 
-HALFSTEP_CORE_INLINE void Runtime::warn(const std::string& kind, const std::string& text) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE void Runtime::warn(const std::string& kind, const std::string& text) {
   if (trace || warning_of(kind) != nullptr) return;
   warnings.push_back({kind, text});
   show_warning(text);

@@ -8,7 +8,11 @@ namespace halfstep {
 
 HALFSTEP_CORE_INLINE BalancedSampler::BalancedSampler(std::span<const std::int32_t> labels, std::uint64_t seed)
     : examples_(shuffled_order(std::ssize(labels), seed, -1)) {
-  std::stable_sort(examples_.begin(), examples_.end(), [&](Index a, Index b) { return labels[a] < labels[b]; });
+  const std::vector<Index> shuffled = examples_;
+  std::vector<std::pair<Index, Index>> by_label;
+  for (Index i = 0; i < size(); ++i) by_label.emplace_back(Index{labels[shuffled[i]]}, i);
+  std::sort(by_label.begin(), by_label.end());
+  for (Index i = 0; i < size(); ++i) examples_[i] = shuffled[by_label[i].second];
   for (Index i = 0; i < size(); ++i) {
     if (i == 0 || labels[examples_[i]] != labels[examples_[i - 1]]) starts_.push_back(i);
   }

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 
 namespace halfstep::detail {
 
@@ -13,15 +12,15 @@ HALFSTEP_CORE_INLINE std::vector<Index> largest_rows_by(Index size, const std::f
   std::vector<Index> rows(std::clamp<Index>(count, 0, size));
   std::iota(rows.begin(), rows.end(), 0);
   if (!size_of || rows.empty()) return rows;
-  std::set<std::pair<Index, Index>> largest;
+  // Candidates gather until there are twice too many, so that memory does not grow with the data set.
+  std::vector<std::pair<Index, Index>> largest;
   for (Index row = 0; row < size; ++row) {
-    const std::pair entry(-size_of(row), row);
-    if (largest.size() == rows.size() && *largest.rbegin() < entry) continue;
-    largest.insert(entry);
-    if (largest.size() > rows.size()) largest.erase(std::prev(largest.end()));
+    largest.emplace_back(-size_of(row), row);
+    if (largest.size() < 2 * rows.size() && row + 1 < size) continue;
+    std::sort(largest.begin(), largest.end());
+    largest.erase(largest.begin() + std::ssize(rows), largest.end());
   }
-  rows.clear();
-  for (const auto& entry : largest) rows.push_back(entry.second);
+  for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = largest[i].second;
   return rows;
 }
 

@@ -21,13 +21,14 @@ HALFSTEP_CORE_INLINE std::vector<Index> EpochOrder::rows(Index number) const {
   const Index whole = used_ / batch_;
   if (!size_of_ || number >= whole) return between(number * batch_, least((number + 1) * batch_, used_));
   const Index first = number - number % grouped_batches, count = least(grouped_batches, whole - first);
+  const std::vector<Index> group = between(first * batch_, (first + count) * batch_);
   std::vector<std::pair<Index, Index>> sized;
-  for (const Index row : between(first * batch_, (first + count) * batch_)) sized.emplace_back(size_of_(row), row);
-  // Not by row among equals, which would bring back the order of the files.
-  std::stable_sort(sized.begin(), sized.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
-  const Index place = shuffled_order(count, key_.value, first)[number - first] * batch_;
+  // By place among equals, and not by row, which would bring back the order of the files.
+  for (Index place = 0; place < std::ssize(group); ++place) sized.emplace_back(size_of_(group[place]), place);
+  std::sort(sized.begin(), sized.end());
+  const Index start = shuffled_order(count, key_.value, first)[number - first] * batch_;
   std::vector<Index> result(batch_);
-  for (Index i = 0; i < batch_; ++i) result[i] = sized[place + i].second;
+  for (Index i = 0; i < batch_; ++i) result[i] = group[sized[start + i].second];
   return result;
 }
 

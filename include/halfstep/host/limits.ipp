@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
 #include <cstdlib>
-#include <fstream>
 #include <limits>
+#include <sstream>
 #include <thread>
 #include <vector>
 
@@ -18,17 +19,28 @@
 namespace halfstep::detail {
 namespace cgroups {
 
+/// Empty if there is no such file.
+[[gnu::cold]] HALFSTEP_CORE_INLINE std::string text_of(const std::string& path) {
+  std::string text;
+  std::FILE* const file = std::fopen(path.c_str(), "re");
+  if (file == nullptr) return text;
+  char block[4096];
+  while (const std::size_t size = std::fread(block, 1, sizeof block, file)) text.append(block, size);
+  std::fclose(file);
+  return text;
+}
+
 /// The number after `key` in a file of such lines; with an empty key, the file's first. "max" is no number.
 [[gnu::cold]] HALFSTEP_CORE_INLINE std::optional<Index> figure_in(const std::string& path,
                                                                   const std::string& key = "") {
-  std::ifstream file(path);
+  std::istringstream file(text_of(path));
   for (std::string word; !key.empty() && file >> word && word != key;) {
   }
   Index value = 0;
   return file >> value ? std::optional(value) : std::nullopt;
 }
 
-HALFSTEP_CORE_INLINE bool lists(const std::string& names, const std::string& name) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE bool lists(const std::string& names, const std::string& name) {
   return ("," + names + ",").find("," + name + ",") != std::string::npos;
 }
 
@@ -52,7 +64,7 @@ HALFSTEP_CORE_INLINE bool lists(const std::string& names, const std::string& nam
 /// `controller`.
 [[gnu::cold]] HALFSTEP_CORE_INLINE void add_folders(std::vector<std::string>& folders, const std::string& root,
                                                     const std::string& controller, const std::string& group) {
-  std::ifstream mounts(root + "/proc/self/mountinfo");
+  std::istringstream mounts(text_of(root + "/proc/self/mountinfo"));
   for (std::string line; std::getline(mounts, line);) {
     const std::string system = line.substr(std::min(line.find(" - "), line.size()));
     if (field(system, 2) != (controller.empty() ? "cgroup2" : "cgroup")) continue;
@@ -72,7 +84,7 @@ HALFSTEP_CORE_INLINE bool lists(const std::string& names, const std::string& nam
 [[gnu::cold]] HALFSTEP_CORE_INLINE std::vector<std::string> folders_for(const std::string& root,
                                                                         const std::string& controller) {
   std::vector<std::string> folders;
-  std::ifstream groups(root + "/proc/self/cgroup");
+  std::istringstream groups(text_of(root + "/proc/self/cgroup"));
   // Each line is "number:controllers:path", and the path may hold colons too.
   for (std::string line; std::getline(groups, line);) {
     const std::size_t first = line.find(':'), second = line.find(':', first + 1);
@@ -108,7 +120,7 @@ HALFSTEP_CORE_INLINE bool lists(const std::string& names, const std::string& nam
   double cores = std::numeric_limits<double>::infinity();
   for (const std::string& folder : cgroups::folders_for(root, "cpu")) {
     Index quota = 0, period = 0;
-    if (!(std::ifstream(folder + "cpu.max") >> quota >> period)) {
+    if (!(std::istringstream(cgroups::text_of(folder + "cpu.max")) >> quota >> period)) {
       quota = cgroups::figure_in(folder + "cpu.cfs_quota_us").value_or(0);
       period = cgroups::figure_in(folder + "cpu.cfs_period_us").value_or(0);
     }

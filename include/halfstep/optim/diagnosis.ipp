@@ -35,7 +35,7 @@ namespace halfstep::detail {
   return {fault, "step", message(cause, " hs::diagnose on the batch names the layer."), false};
 }
 
-HALFSTEP_CORE_INLINE bool Diagnosis::gradient_is_finite(const ParameterState& parameter) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE bool Diagnosis::gradient_is_finite(const ParameterState& parameter) {
   const Index bytes = parameter.type->accumulator_bytes;
   if (!parameter.sparse.table) return all_finite(parameter.gradient.values.get(), parameter.size(), bytes);
   const RowGradient& gradient = parameter.sparse.table->gradient;

@@ -36,11 +36,11 @@ namespace halfstep::detail {
   validate();
 }
 
-HALFSTEP_CORE_INLINE void OptimizerState::add_special_update(SpecialUpdate update) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE void OptimizerState::add_special_update(SpecialUpdate update) {
   if (special_update_of(update.policy) == nullptr) special_updates_.push_back(std::move(update));
 }
 
-HALFSTEP_CORE_INLINE Index OptimizerState::updates() const { return counts_ ? counts_.read().back() : 0; }
+[[gnu::cold]] HALFSTEP_CORE_INLINE Index OptimizerState::updates() const { return counts_ ? counts_.read().back() : 0; }
 
 HALFSTEP_CORE_INLINE bool OptimizerState::needs_scaling() const {
   for (const TrainedTensor& tensor : tensors_) {

@@ -4,7 +4,7 @@
 
 namespace halfstep::detail {
 
-HALFSTEP_CORE_INLINE RowUpdate::~RowUpdate() {
+[[gnu::cold]] HALFSTEP_CORE_INLINE RowUpdate::~RowUpdate() {
   try {
     if (const auto table = table_.lock(); table && owns(*table)) table->end_backlog();
   } catch (...) {  // NOLINT(bugprone-empty-catch): a table that keeps its backlog still reads the same.
@@ -28,7 +28,7 @@ HALFSTEP_CORE_INLINE void RowUpdate::prepare(const Moments& moments, const kerne
   state.kernels->catch_up(runtime, table, rows);
 }
 
-HALFSTEP_CORE_INLINE void RowUpdate::begin(const Moments& moments, const kernel::UpdateRule& rule) const {
+[[gnu::cold]] HALFSTEP_CORE_INLINE void RowUpdate::begin(const Moments& moments, const kernel::UpdateRule& rule) const {
   ParameterState& table = *table_.lock();
   Runtime& runtime = table.runtime();
   table.end_backlog();

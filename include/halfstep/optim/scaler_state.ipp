@@ -9,7 +9,8 @@
 
 namespace halfstep::detail {
 
-HALFSTEP_CORE_INLINE ScalerState::ScalerState(double initial, const kernel::ScaleRule& rule, bool searches)
+[[gnu::cold]] HALFSTEP_CORE_INLINE ScalerState::ScalerState(double initial, const kernel::ScaleRule& rule,
+                                                            bool searches)
     : initial_{.scale = initial, .good_steps = 0, .hopeless_skips = 0}, rule_(rule), searches_(searches) {
   // The limits keep the scale and its inverse normal floats.
   require(0x1p-100 <= rule.lowest && rule.lowest <= initial && initial <= rule.highest && rule.highest <= 0x1p100,
@@ -207,7 +208,7 @@ HALFSTEP_CORE_INLINE void ScalerState::warn_of_terms(Runtime& runtime) const {
                "accumulating them only approximates the whole batch's update.");
 }
 
-HALFSTEP_CORE_INLINE void ScalerState::abandon_ranks() const {
+[[gnu::cold]] HALFSTEP_CORE_INLINE void ScalerState::abandon_ranks() const {
   if (!device_) return;
   if (Reducer* reducer = reducer_of(runtime_of(device_))) reducer->abandon();
 }
@@ -221,7 +222,7 @@ HALFSTEP_CORE_INLINE void ScalerState::set(const kernel::ScalerState& state) {
   if (device_) device_.write(0, {&initial_, 1});
 }
 
-HALFSTEP_CORE_INLINE void ScalerState::move_to_device(Runtime& runtime) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE void ScalerState::move_to_device(Runtime& runtime) {
   device_ = {runtime, 1, Purpose::optimizer_state};
   set(initial_);
 }

@@ -46,16 +46,22 @@ HALFSTEP_CORE_INLINE LazyTensor lazy_shard(Runtime& runtime, const std::shared_p
 
 template <class A>
 void visit_log(const State& state, const Backlog& backlog, Index length) {
-  const Buffer<kernel::LoggedUpdate<A>> log(backlog.log.allocation(), Backlog::capacity);
-  std::vector<kernel::LoggedUpdate<A>> entries = log.read(0, state.restoring() ? 0 : length);
+  kernel::LoggedUpdate<A> entries[Backlog::capacity];
+  const Index bytes = length * Index{sizeof entries[0]};
   std::vector<double> numbers;
-  for (const auto& entry : entries) numbers.insert(numbers.end(), {entry.kept, entry.step, entry.unbias, entry.decay});
+  if (!state.restoring()) backlog.log.allocation()->read(entries, 0, bytes);
+  for (Index i = 0; i < length && !state.restoring(); ++i) {
+    const double four[] = {entries[i].kept, entries[i].step, entries[i].unbias, entries[i].decay};
+    for (const double number : four) numbers.push_back(number);
+  }
   state("log", numbers);
   if (!state.restoring()) return;
   require(std::ssize(numbers) == 4 * length, "the checkpoint's log of a table has the wrong length");
-  for (const double* n = numbers.data(); std::ssize(entries) < length; n += 4)
-    entries.push_back({n[0], static_cast<A>(n[1]), static_cast<A>(n[2]), static_cast<A>(n[3])});
-  log.write(0, entries);
+  for (Index i = 0; i < length; ++i) {
+    const double* n = &numbers[4 * i];
+    entries[i] = {n[0], static_cast<A>(n[1]), static_cast<A>(n[2]), static_cast<A>(n[3])};
+  }
+  backlog.log.allocation()->write(0, entries, bytes);
 }
 
 [[gnu::cold]] HALFSTEP_CORE_INLINE void visit_backlog(const State& all, TrainedTensor& tensor,

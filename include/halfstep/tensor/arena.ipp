@@ -71,7 +71,7 @@ HALFSTEP_CORE_INLINE std::shared_ptr<void> Arena::reserve(Index bytes) {
   return memory;
 }
 
-HALFSTEP_CORE_INLINE Arena::Gap Arena::add_chunk(Index bytes) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE Arena::Gap Arena::add_chunk(Index bytes) {
   bytes = round_up(bytes, alignment);
   chunks_.push_back({reserve(bytes), bytes});
   return free_.emplace(Place{std::ssize(chunks_) - 1, 0}, bytes).first;

@@ -9,21 +9,39 @@
 
 namespace halfstep::detail {
 
+/// The part of a Buffer that is the same for all types. Copying and dropping it are out of line, since every op does
+/// much of both, and inlining that slows builds.
+class AnyBuffer {
+ public:
+  AnyBuffer() = default;
+  [[gnu::noinline]] AnyBuffer(const std::shared_ptr<Allocation>& allocation, Index size)
+      : allocation_(allocation), size_(size) {}
+  [[gnu::noinline]] AnyBuffer(Memory& memory, Index size, Index element_bytes, Purpose purpose)
+      : allocation_(allocate(memory, size * element_bytes, purpose)), size_(size) {}
+  [[gnu::noinline]] AnyBuffer(const AnyBuffer&) = default;
+  [[gnu::noinline]] AnyBuffer& operator=(const AnyBuffer&) = default;
+  AnyBuffer(AnyBuffer&&) noexcept = default;
+  [[gnu::noinline]] AnyBuffer& operator=(AnyBuffer&&) noexcept = default;
+  [[gnu::noinline]] ~AnyBuffer() = default;
+
+  explicit operator bool() const { return allocation_ != nullptr; }
+  Index size() const { return size_; }
+  Memory& memory() const { return allocation_->memory(); }
+  const std::shared_ptr<Allocation>& allocation() const { return allocation_; }
+
+ protected:
+  std::shared_ptr<Allocation> allocation_;
+  Index size_ = 0;
+};
+
 /// A shared array on a device.
 template <class T>
-class Buffer {
+class Buffer : public AnyBuffer {
  public:
   Buffer() = default;
-  Buffer(std::shared_ptr<Allocation> allocation, Index size) : allocation_(std::move(allocation)), size_(size) {}
-  [[gnu::noinline]] Buffer(Memory& memory, Index size, Purpose purpose = Purpose::activations)
-      : Buffer(allocate(memory, size * Index{sizeof(T)}, purpose), size) {}
-
-  // Out of line, since every op's backward step copies and drops several, and inlining that slows builds.
-  [[gnu::noinline]] Buffer(const Buffer&) = default;
-  [[gnu::noinline]] Buffer& operator=(const Buffer&) = default;
-  Buffer(Buffer&&) noexcept = default;
-  [[gnu::noinline]] Buffer& operator=(Buffer&&) noexcept = default;
-  [[gnu::noinline]] ~Buffer() = default;
+  Buffer(const std::shared_ptr<Allocation>& allocation, Index size) : AnyBuffer(allocation, size) {}
+  Buffer(Memory& memory, Index size, Purpose purpose = Purpose::activations)
+      : AnyBuffer(memory, size, sizeof(T), purpose) {}
 
   static Buffer zeros(Memory& memory, Index size, Purpose purpose = Purpose::activations) {
     Buffer buffer(memory, size, purpose);
@@ -37,34 +55,24 @@ class Buffer {
     return buffer;
   }
 
-  explicit operator bool() const { return allocation_ != nullptr; }
   T* data() const { return allocation_ ? static_cast<T*>(allocation_->data()) : nullptr; }
-  Index size() const { return size_; }
-  Memory& memory() const { return allocation_->memory(); }
-  const std::shared_ptr<Allocation>& allocation() const { return allocation_; }
 
   /// From `first` to the end.
   void zero(Index first = 0) const {
-    if (first < size_ && !memory().shapes_only()) memory().zero(data() + first, (size_ - first) * Index{sizeof(T)});
+    if (first < size_) allocation_->zero(first * Index{sizeof(T)}, (size_ - first) * Index{sizeof(T)});
   }
 
-  [[gnu::noinline]] void write(Index first, std::span<const T> values) const {
-    if (values.empty()) return;
-    if (const Trace* trace = memory().trace; trace && values.size_bytes() >= 1 << 20) trace->on_large_upload();
-    if (memory().shapes_only()) return;
-    memory().upload(data() + first, values.data(), static_cast<Index>(values.size_bytes()));
+  void write(Index first, std::span<const T> values) const {
+    if (!values.empty())
+      allocation_->write(first * Index{sizeof(T)}, values.data(), static_cast<Index>(values.size_bytes()));
   }
 
   std::vector<T> read() const { return read(0, size_); }
   std::vector<T> read(Index first, Index count) const {
     std::vector<T> values(count);
-    memory().read(values.data(), data() + first, count * Index{sizeof(T)});
+    allocation_->read(values.data(), first * Index{sizeof(T)}, count * Index{sizeof(T)});
     return values;
   }
-
- private:
-  std::shared_ptr<Allocation> allocation_;
-  Index size_ = 0;
 };
 
 }  // namespace halfstep::detail

@@ -20,18 +20,21 @@ namespace detail {
 /// Anything that a stream prints. Without its type, the hundreds of messages share one body, which builds faster.
 struct Printable {
   const void* value;
-  void (*print)(std::ostream&, const void*);
+  void (*print)(std::ostream&, const void*);  ///< Null for a C string.
 
-  explicit Printable(const char* text)
-      : value(text), print([](std::ostream& out, const void* at) { out << static_cast<const char*>(at); }) {}
+  explicit Printable(const char* text) : value(text), print(nullptr) {}
   template <class T>
-  explicit Printable(const T& object)
-      : value(&object), print([](std::ostream& out, const void* at) { out << *static_cast<const T*>(at); }) {}
+  explicit Printable(const T& object) : value(&object), print(&print_as<T>) {}
+
+  template <class T>
+  static void print_as(std::ostream& out, const void* object) {
+    out << *static_cast<const T*>(object);
+  }
 };
 
 std::string join_parts(std::initializer_list<Printable> parts);
 
-[[noreturn]] void throw_parts(std::initializer_list<Printable> parts);
+[[noreturn, gnu::cold]] void throw_parts(std::initializer_list<Printable> parts);
 
 template <class... Parts>
 std::string message(const Parts&... parts) {
@@ -45,7 +48,7 @@ template <class... Parts>
 
 template <class... Parts>
 void require(bool condition, const Parts&... parts) {
-  if (!condition) fail(parts...);
+  if (!condition) throw_parts({Printable(parts)...});
 }
 
 }  // namespace detail

@@ -8,7 +8,13 @@ namespace halfstep::detail {
 
 [[gnu::noinline]] HALFSTEP_CORE_INLINE std::string join_parts(std::initializer_list<Printable> parts) {
   std::ostringstream text;
-  for (const Printable& part : parts) part.print(text, part.value);
+  for (const Printable& part : parts) {
+    if (part.print != nullptr) {
+      part.print(text, part.value);
+    } else {
+      text << static_cast<const char*>(part.value);
+    }
+  }
   return text.str();
 }
 

@@ -76,6 +76,8 @@ class Allocation {
 
   void* data() const;
   void read(void* to, Index offset, Index bytes) const;
+  void write(Index offset, const void* from, Index bytes) const;
+  void zero(Index offset, Index bytes) const;
   Memory& memory() const { return *memory_; }
   Purpose purpose() const { return (whole_ ? whole_->block_ : block_).purpose; }
 

@@ -41,21 +41,20 @@ class State {
     if constexpr (std::is_same_v<T, std::string>) {
       exchange(state_->texts, name, value);
     } else if constexpr (std::is_arithmetic_v<T>) {
-      std::optional<T> one = value;
-      (*this)(name, one);
-      value = one.value_or(value);
-    } else if constexpr (requires { value.has_value(); }) {
-      std::vector<typename T::value_type> all(value.has_value() ? 1 : 0, value.value_or(0));
-      (*this)(name, all);
-      value = all.empty() ? T{} : T{all[0]};
+      const std::vector<double> stored = exchange_numbers(name, {static_cast<double>(value)}, std::is_integral_v<T>);
+      if (restoring_ && !stored.empty()) value = static_cast<T>(stored[0]);
     } else {
-      std::vector<double> numbers(value.begin(), value.end());
-      for (const double number : numbers) {
-        detail::require(restoring_ || !std::is_integral_v<typename T::value_type> || std::abs(number) < 0x1p53,
-                        "visit_state: '", prefix_, name, "' is 2^53 or more; store it as a string");
+      using Number = typename T::value_type;
+      std::vector<double> numbers;
+      if constexpr (requires { value.has_value(); }) {
+        if (value.has_value()) numbers.push_back(static_cast<double>(*value));
+        numbers = exchange_numbers(name, std::move(numbers), std::is_integral_v<Number>);
+        if (restoring_) value = numbers.empty() ? T{} : T{static_cast<Number>(numbers[0])};
+      } else {
+        for (const Number number : value) numbers.push_back(static_cast<double>(number));
+        numbers = exchange_numbers(name, std::move(numbers), std::is_integral_v<Number>);
+        if (restoring_) value = detail::convert_all<Number>(numbers);
       }
-      exchange(state_->numbers, name, numbers);
-      if (restoring_) value = detail::convert_all<typename T::value_type>(numbers);
     }
   }
 
@@ -73,6 +72,8 @@ class State {
   friend detail::StateOf;
   State(detail::StateContents& contents, bool restoring, std::string prefix = "")
       : state_(&contents), restoring_(restoring), prefix_(std::move(prefix)) {}
+
+  std::vector<double> exchange_numbers(const std::string& name, std::vector<double> numbers, bool integers) const;
 
   /// What a checkpoint lacks stays as it is, so that older ones open after a class gains a member.
   template <class T>

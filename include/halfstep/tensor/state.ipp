@@ -2,6 +2,20 @@
 
 #include <halfstep/tensor/state.hpp>
 
+namespace halfstep {
+
+HALFSTEP_CORE_INLINE std::vector<double> State::exchange_numbers(const std::string& name, std::vector<double> numbers,
+                                                                 bool integers) const {
+  for (const double number : numbers) {
+    detail::require(restoring_ || !integers || std::abs(number) < 0x1p53, "visit_state: '", prefix_, name,
+                    "' is 2^53 or more; store it as a string");
+  }
+  exchange(state_->numbers, name, numbers);
+  return numbers;
+}
+
+}  // namespace halfstep
+
 namespace halfstep::detail {
 
 HALFSTEP_CORE_INLINE LazyTensor StateOf::tensor(const std::string& name, LazyTensor own) const {

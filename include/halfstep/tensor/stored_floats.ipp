@@ -4,7 +4,7 @@
 
 namespace halfstep::detail {
 
-HALFSTEP_CORE_INLINE bool all_finite(const Allocation* array, Index size, Index element_bytes) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE bool all_finite(const Allocation* array, Index size, Index element_bytes) {
   constexpr Index together = Index{1} << 16;
   for (Index first = 0; array != nullptr && first < size; first += together) {
     std::vector<double> piece(least(together, size - first));

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 namespace halfstep::detail {
 
@@ -108,14 +107,14 @@ HALFSTEP_CORE_INLINE double error_between(const std::vector<float>& actual, doub
 }
 
 [[gnu::cold]] HALFSTEP_CORE_INLINE Audit compare_runs(Audit audit, const Sites& sites, const Sites& exact,
-                                                      std::map<std::string, std::pair<double, double>> updates,
-                                                      int digits, bool stochastic) {
+                                                      const std::vector<double>& lost_updates, int digits,
+                                                      bool stochastic) {
   const auto alike = [](const auto& a, const auto& b) { return a.size == b.size && a.name() == b.name(); };
   require(std::equal(sites.begin(), sites.end(), exact.begin(), exact.end(), alike),
           "audit: the model and its fp32 twin run different ops");
   for (std::size_t i = 0; i < sites.size(); ++i) {
     AuditedLayer& row = audit.layers.emplace_back(compare_site(sites[i], exact[i], audit.scale));
-    if (const auto [lost, all] = updates[row.layer]; sites[i].has_weights && all > 0) row.lost_updates = lost / all;
+    row.lost_updates = lost_updates[i];
   }
   advise_on_values(audit, exact, digits);
   advise_on_training(audit, exact, stochastic);
@@ -157,6 +156,15 @@ HALFSTEP_CORE_INLINE double error_between(const std::vector<float>& actual, doub
   }
 }
 
+[[gnu::cold]] HALFSTEP_CORE_INLINE double lost_share(const ParameterList& model, const std::string& layer,
+                                                     double rate) {
+  std::pair<double, double> counts;
+  for (const NamedParameter& parameter : model) {
+    if (parameter.path.substr(0, parameter.path.rfind('.')) == layer) count_updates(*parameter.state, rate, counts);
+  }
+  return counts.second > 0 ? counts.first / counts.second : AuditedLayer::none;
+}
+
 [[gnu::cold]] HALFSTEP_CORE_INLINE Audit audit_lists(const AnyContext& context, const ParameterList& model,
                                                      const ParameterList& twin, const std::function<AnyLoss()>& loss,
                                                      const std::function<AnyLoss()>& twin_loss,
@@ -181,7 +189,7 @@ HALFSTEP_CORE_INLINE double error_between(const std::vector<float>& actual, doub
   const Passes passes = [&](ScalerState& scaler) { scaler.backward(loss()); };
   result.scale = options.scale ? *options.scale : scaled ? starting_scale(runtime, passes) : 1;
   Sites sites, exact;
-  std::map<std::string, std::pair<double, double>> updates;
+  std::vector<double> lost_updates;
   rehearse(runtime, 1, [&](ScalerState& scaler) {
     Inspection inspection(runtime);
     scaler.backward(twin_loss());
@@ -191,10 +199,15 @@ HALFSTEP_CORE_INLINE double error_between(const std::vector<float>& actual, doub
     Inspection inspection(runtime);
     passes(scaler);
     sites = std::move(inspection.sites);
-    for (const NamedParameter& parameter : model)
-      count_updates(*parameter.state, options.lr, updates[parameter.path.substr(0, parameter.path.rfind('.'))]);
+    lost_updates.assign(sites.size(), AuditedLayer::none);
+    for (std::size_t i = 0; i < sites.size(); ++i) {
+      if (!sites[i].has_weights) continue;
+      std::size_t first = 0;  // A layer may be used many times.
+      while (!sites[first].has_weights || sites[first].layer != sites[i].layer) ++first;
+      lost_updates[i] = first < i ? lost_updates[first] : lost_share(model, sites[i].layer, options.lr);
+    }
   });
-  return compare_runs(result, sites, exact, std::move(updates), digits, stochastic);
+  return compare_runs(result, sites, exact, lost_updates, digits, stochastic);
 }
 
 }  // namespace halfstep::detail

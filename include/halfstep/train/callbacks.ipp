@@ -20,17 +20,18 @@ HALFSTEP_CORE_INLINE Index Callbacks::host_bytes() const {
 }
 
 [[gnu::cold]] HALFSTEP_CORE_INLINE void Callbacks::visit_state(const State& state) const {
-  std::map<std::string, std::vector<const Callback*>> by_name;
-  for (const Callback& callback : all_) {
-    if (callback.visit_state != nullptr) by_name[callback.state_name].push_back(&callback);
+  std::map<std::string, std::string> listed;  // Each name, as often as it has come so far.
+  for (std::size_t i = 0; i < all_.size(); ++i) {
+    const Callback& callback = all_[i];
+    if (callback.visit_state == nullptr) continue;
+    int number = 0;
+    for (std::size_t earlier = 0; earlier < i; ++earlier)
+      number += all_[earlier].visit_state != nullptr && all_[earlier].state_name == callback.state_name ? 1 : 0;
+    callback.visit_state(callback.object, state.part(message("callbacks.", callback.state_name, ".", number)));
+    listed[callback.state_name] += message(number > 0 ? ", " : "", callback.state_name);
   }
   std::string names;
-  for (const auto& [name, alike] : by_name) {
-    for (std::size_t i = 0; i < alike.size(); ++i) {
-      alike[i]->visit_state(alike[i]->object, state.part(message("callbacks.", name, ".", i)));
-      names += (names.empty() ? "" : ", ") + name;
-    }
-  }
+  for (const auto& entry : listed) names += message(names.empty() ? "" : ", ", entry.second);
   StateOf{state}.circumstance("callbacks", names.empty() ? "none" : names);
 }
 

@@ -67,20 +67,8 @@ class EarlyStopping : public detail::WeightKeeper {
 
   static Values copy_of(const detail::ParameterState& state);
 
-  template <class T>
-  static Values read(const detail::LazyTensor& stored, const Shape& shape) {
-    std::vector<T> all(shape.elements());
-    detail::for_each_piece_of<T>(
-        stored, [&](Index first, std::span<const T> piece) { std::copy(piece.begin(), piece.end(), &all[first]); });
-    return held(std::move(all));
-  }
-
-  template <class T>
-  static Values held(std::vector<T> all) {
-    return [values = std::make_shared<std::vector<T>>(std::move(all))](Index first, std::span<double> piece) {
-      std::copy_n(values->begin() + first, piece.size(), piece.begin());
-    };
-  }
+  /// A copy on the host of what `source` gives, in values of so many bytes.
+  static Values hold(const Values& source, Index size, Index value_bytes);
 
   detail::Record record_;
   Index patience_;

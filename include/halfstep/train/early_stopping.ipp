@@ -66,7 +66,7 @@ HALFSTEP_CORE_INLINE void EarlyStopping::visit_state(const State& state) {
     if (stored.read) {
       detail::require_shape(stored, shape, copy.path);
       // Now, since that checkpoint may be gone before the weights are needed.
-      copy.values = copy.value_bytes == sizeof(double) ? read<double>(stored, shape) : read<float>(stored, shape);
+      copy.values = hold(stored.read, shape.elements(), copy.value_bytes);
     } else if (record_.best) {
       copy.take();
     }
@@ -81,8 +81,22 @@ HALFSTEP_CORE_INLINE EarlyStopping::Values EarlyStopping::copy_of(const detail::
       std::copy(values.begin(), values.end(), piece.begin());
     };
   }
-  return state.type->accumulator_bytes == sizeof(double) ? held(detail::read_values<double>(state))
-                                                         : held(detail::read_values<float>(state));
+  state.runtime();
+  return hold([&](Index first, std::span<double> piece) { detail::read_piece(state, first, piece); }, state.size(),
+              state.type->accumulator_bytes);
+}
+
+HALFSTEP_CORE_INLINE EarlyStopping::Values EarlyStopping::hold(const Values& source, Index size, Index value_bytes) {
+  const auto bytes = std::make_shared<std::vector<std::byte>>(size * value_bytes);
+  std::vector<double> piece;
+  for (Index first = 0; first < size; first += detail::piece_size) {
+    piece.resize(detail::least(detail::piece_size, size - first));
+    source(first, piece);
+    detail::to_stored<double>(piece, value_bytes, bytes->data() + first * value_bytes);
+  }
+  return [bytes, value_bytes](Index first, std::span<double> wanted) {
+    detail::from_stored(bytes->data() + first * value_bytes, value_bytes, wanted);
+  };
 }
 
 }  // namespace halfstep

@@ -23,12 +23,12 @@ HALFSTEP_CORE_INLINE Survey Survey::of(const Format& format, const std::shared_p
   return survey;
 }
 
-HALFSTEP_CORE_INLINE void Inspection::uses(const std::string& parameter) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE void Inspection::uses(const std::string& parameter) {
   if (!std::exchange(has_weights_, true)) layer_ = parameter.substr(0, parameter.rfind('.'));
 }
 
-HALFSTEP_CORE_INLINE int Inspection::produced(const char* op, const Format& format,
-                                              const std::shared_ptr<Allocation>& values, Index size) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE int Inspection::produced(const char* op, const Format& format,
+                                                            const std::shared_ptr<Allocation>& values, Index size) {
   const Site& site = sites.emplace_back(
       Site{layer_, op, std::exchange(has_weights_, false), &format, size, Survey::of(format, values, size)});
   if (!first_bad && !site.values.finite())
@@ -36,12 +36,12 @@ HALFSTEP_CORE_INLINE int Inspection::produced(const char* op, const Format& form
   return static_cast<int>(sites.size()) - 1;
 }
 
-HALFSTEP_CORE_INLINE void Inspection::before_backward(const Node& node) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE void Inspection::before_backward(const Node& node) {
   if (node.site >= 0) sites[node.site].gradient = check_gradient(node);
   running_ = node.site >= 0 ? sites[node.site].name() : node.op;
 }
 
-HALFSTEP_CORE_INLINE void Inspection::after_backward(const Node& node) {
+[[gnu::cold]] HALFSTEP_CORE_INLINE void Inspection::after_backward(const Node& node) {
   for (const auto& input : node.inputs) {
     if (input && input->site >= 0 && !first_bad) check_gradient(*input);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/ops/label_mix.hpp>
 #include <halfstep/train/fault_replay.hpp>
 #include <halfstep/train/run.hpp>
 #include <halfstep/train/warnings.hpp>

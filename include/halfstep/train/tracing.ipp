@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/autograd/parameter_state.hpp>
 #include <halfstep/host/limits.hpp>
 #include <halfstep/train/tracing.hpp>
 
@@ -11,6 +12,7 @@ HALFSTEP_CORE_INLINE Tracing::Tracing(Runtime& runtime, bool recompute)
       random_(runtime.random),
       recomputing_(runtime, recompute) {
   runtime.trace = &trace_;
+  tape_state(runtime).preserve = &preserve;
   trace_.on_large_upload = [this] { most_resident_ = std::max(most_resident_, resident_bytes()); };
 }
 

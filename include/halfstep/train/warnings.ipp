@@ -5,10 +5,8 @@
 #include <halfstep/train/warnings.hpp>
 
 #include <unistd.h>
-#include <algorithm>
 #include <cmath>
 #include <cstdlib>
-#include <map>
 
 namespace halfstep::detail {
 
@@ -71,20 +69,25 @@ HALFSTEP_CORE_INLINE void copy_warnings(const Runtime& runtime, Progress& progre
                                                                  const std::string& advice_on_imbalance) {
   require(predictions.size() == labels.size() && confidences.size() == labels.size(),
           "check_predictions: needs a prediction and a confidence for each of ", labels.size(), " labels");
-  std::map<std::int32_t, double> predicted, actual;
-  double count = 0;
+  // Only a class with most of the predictions is of interest, and Boyer and Moore's vote finds that one.
+  std::int32_t favourite = 0;
+  Index lead = 0;
   for (std::size_t i = 0; i < labels.size(); ++i) {
     if (labels[i] < 0) continue;
-    ++predicted[predictions[i]];
-    ++actual[labels[i]];
+    if (lead == 0) favourite = predictions[i];
+    lead += predictions[i] == favourite ? 1 : -1;
+  }
+  double count = 0, chosen = 0, actual = 0;
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    if (labels[i] < 0) continue;
     ++count;
+    if (predictions[i] == favourite) ++chosen;
+    if (labels[i] == favourite) ++actual;
   }
   if (count < 20) return "";
-  const auto by_count = [](const auto& a, const auto& b) { return a.second < b.second; };
-  const auto [favourite, chosen] = *std::max_element(predicted.begin(), predicted.end(), by_count);
-  const double share = chosen / count, deserved = actual[favourite] / count;
+  const double share = chosen / count, deserved = actual / count;
   const bool dominant = deserved >= 0.8;
-  if (share < (dominant ? 0.999 : 0.95) || count - actual[favourite] < 5) return "";
+  if (share < (dominant ? 0.999 : 0.95) || count - actual < 5) return "";
   if (dominant) {
     std::vector<Scored> scored;
     for (std::size_t i = 0; i < labels.size(); ++i) {
