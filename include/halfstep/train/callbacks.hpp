@@ -68,9 +68,11 @@ template <class C>
 struct BesideHookNames : std::conditional_t<std::is_class_v<C> && !std::is_final_v<C>, C, Nothing>, HookNames {};
 
 // Whether C has the member in a form that the call does not fit.
+// NOLINTBEGIN(bugprone-macro-parentheses): a type and a member's name cannot have them.
 #define HALFSTEP_MISFITS(C, member, callable) \
   (!(callable) && (                           \
                       requires { &C::member; } || !requires { &BesideHookNames<std::remove_const_t<C>>::member; }))
+// NOLINTEND(bugprone-macro-parentheses)
 
 template <class C>
 Callback erase_callback(C& c) {
