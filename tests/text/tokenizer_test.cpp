@@ -475,6 +475,9 @@ TEST_CASE("a vocabulary with capitals is cased unless a file says otherwise, and
     write_file(folder / "config.json", R"({"architectures": ["BertForSequenceClassification"]})");
     CHECK(id() == 5);
     CHECK(Tokenizer::load_for_training(folder.path()).encode("Мир").ids[1] == 6);
+    Tokenizer::load_for_training(folder.path()).save(folder.path());
+    std::filesystem::remove(folder / "tokenizer_config.json");
+    CHECK(id() == 6);
   }
   SUBCASE("trained in lower case") {
     write_file(folder / "tokenizer_config.json", R"({"do_lower_case": true})");

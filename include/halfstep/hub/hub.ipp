@@ -217,7 +217,7 @@ inline std::filesystem::path fetch_base_model(const std::filesystem::path& adapt
   const JsonView settings(json, (adapter / adapter_settings).string());
   const JsonView name = settings["base_model_name_or_path"];
   options.revision = settings["revision"] ? settings["revision"].string() : "main";
-  const std::string model = name.string();
+  const std::string& model = name.string();
   std::filesystem::path base;
   try {
     base = fetch_folder(model, options, freshness);

@@ -26,7 +26,7 @@ class FolderSwitch {
       : folder_(folder), work_(folder / StagedFolder::work_name), on_change_(std::move(on_change)) {}
 
   Path staging() const { return work_ / "new"; }
-  bool is_half_done() const { return is_file(work_ / "unlinked"); }
+  bool is_half_done() const { return ::access((work_ / "unlinked").c_str(), F_OK) == 0; }
 
   /// The last writer removes the lock's file, so a lock counts only if its file is still there.
   [[gnu::cold]] std::unique_ptr<Descriptor> lock() const {
@@ -122,7 +122,7 @@ class FolderSwitch {
 
   static void list_files(const Path& root, const std::string& name, std::set<std::string>& files) {
     if (is_subfolder(root / name)) {
-      for (const std::string& inner : names_in(root / name)) list_files(root, name + '/' + inner, files);
+      for (const std::string& inner : names_in(root / name)) list_files(root, message(name, '/', inner), files);
     } else if (is_present(root / name)) {
       files.insert(name);
     }

@@ -123,12 +123,12 @@ class TokenizerReader {
     }
   }
 
-  /// Where the settings do not say, transformers lower-cases, and so never uses a cased vocabulary's capitals. For
-  /// training we go by tokenizer.json, or else by the vocabulary. The answer is saved.
+  /// Where the settings do not say, transformers lower-cases, and so never uses a cased vocabulary's capitals. We go by
+  /// tokenizer.json, which tells how the model was last trained, or else by the use. The answer is saved.
   void settle_casing(const JsonView& file) {
     if (settings()["do_lower_case"] || !is_cased(result_.pipeline.vocabulary())) return;
     result_.settings["do_lower_case"] =
-        use_ == TokenizerUse::with_stored_head || file["normalizer"]["lowercase"].boolean_or(false);
+        file["normalizer"]["lowercase"].boolean_or(use_ == TokenizerUse::with_stored_head);
   }
 
   /// The class that AutoTokenizer would build, or null if it would follow tokenizer.json as it stands.
