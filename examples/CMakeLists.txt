@@ -1,8 +1,8 @@
 find_package(CLI11 REQUIRED)
 
-set(classify_text_needs text)
-set(answer_questions_needs text)
-set(classify_images_needs text vision)
+set(classify_text_needs text tasks/texts)
+set(answer_questions_needs text tasks/questions)
+set(classify_images_needs text vision tasks/images)
 foreach(program classify_text answer_questions classify_images)
   halfstep_add_program(${program} ${program}/main.cpp ${program}/flags.cpp COMPONENTS ${${program}_needs})
   target_link_libraries(${program} PRIVATE halfstep_ranks CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels>)
@@ -12,7 +12,12 @@ foreach(lesson image_head fashion_mnist)
   halfstep_add_program(${lesson} ${lesson}.cpp COMPONENTS vision)
 endforeach()
 
-foreach(lesson inference custom_head custom_dataset convert_bert)
+halfstep_add_program(convert_bert convert_bert.cpp COMPONENTS text tasks/convert)
+foreach(task texts questions images)
+  halfstep_add_program(fine_tune_${task} fine_tune_${task}.cpp COMPONENTS tasks)
+endforeach()
+
+foreach(lesson inference custom_head custom_dataset)
   halfstep_add_program(${lesson} ${lesson}.cpp COMPONENTS text)
 endforeach()
 

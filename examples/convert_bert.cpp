@@ -1,119 +1,33 @@
 // Turns one of Google's original BERT releases, or a checkpoint of its scripts, into a Hugging Face model folder.
-#include <halfstep/io/json.hpp>
-#include <halfstep/io/model_files.hpp>
-#include <halfstep/io/safetensors.hpp>
-#include <halfstep/io/strings.hpp>
-#include <halfstep/io/tf_checkpoint.hpp>
+#include <halfstep/tasks.hpp>
 
 #include <iostream>
-#include <sstream>
 
-namespace fs = std::filesystem;
-using namespace halfstep::detail;
+namespace hs = halfstep;
 
-namespace {
-
-constexpr const char* usage = R"(usage: convert_bert FOLDER_OR_CHECKPOINT OUTPUT [--cased | --uncased]
+constexpr const char* usage = R"(usage: convert_bert FOLDER_OR_CHECKPOINT OUTPUT [--cased | --uncased] [--overwrite]
 The folder holds bert_config.json, vocab.txt and one checkpoint. Where it holds several, name one, such as
 folder/model.ckpt-1000. Whether the model is cased follows from its vocabulary, unless you say.)";
 
-std::string checkpoint_in(const fs::path& source) {
-  if (!is_folder(source))
-    return (source.extension() == ".index" ? fs::path(source).replace_extension() : source).string();
-  std::vector<std::string> found;
-  for (const auto& entry : fs::directory_iterator(source)) {
-    if (entry.path().extension() == ".index") found.push_back(fs::path(entry.path()).replace_extension().string());
-  }
-  require(!found.empty(), source.string(), " has no checkpoint, such as bert_model.ckpt.index");
-  require(found.size() == 1, source.string(), " has several checkpoints; name one of ", quoted_list(found));
-  return found[0];
-}
-
-/// Empty for what only an optimizer needs.
-std::string new_name(std::string name) {
-  for (const char* state : {"/adam_m", "/adam_v", "/Adam", "/Adam_1", "global_step"}) {
-    if (name.ends_with(state)) return "";
-  }
-  if (name.starts_with("output_")) name = "classifier/" + name;
-  if (name.ends_with("_embeddings")) name += "/weight";
-  constexpr std::pair<std::string_view, const char*> changes[] = {
-      {"cls/squad/", "qa_outputs/"}, {"/layer_", "/layer/"}, {"/kernel", "/weight"},
-      {"/gamma", "/weight"},         {"/beta", "/bias"},     {"/output_weights", "/weight"},
-      {"/output_bias", "/bias"}};
-  for (const auto& [theirs, ours] : changes) {
-    if (const std::size_t at = name.find(theirs); at != std::string::npos) name.replace(at, theirs.size(), ours);
-  }
-  std::replace(name.begin(), name.end(), '/', '.');
-  return name;
-}
-
-/// TensorFlow's dense layers are [inputs, outputs].
-TensorToWrite converted(const TfCheckpoint& checkpoint, const std::string& name) {
-  std::vector<std::int64_t> shape = checkpoint.tensors.at(name).shape;
-  const bool turned = name.ends_with("/kernel") && shape.size() == 2;
-  if (turned) std::swap(shape[0], shape[1]);
-  return {new_name(name), shape, "F32", [=, &checkpoint](const WriteBytes& write) {
-            const std::vector<float> stored = checkpoint.floats(name);
-            std::vector<float> values = stored;
-            for (std::int64_t i = 0; turned && i < std::ssize(values); ++i)
-              values[i] = stored[i % shape[1] * shape[0] + i / shape[1]];
-            write(std::as_bytes(std::span(values)));
-          }};
-}
-
-/// An uncased vocabulary has capitals only in markers such as [CLS] and <S>.
-bool is_cased(const std::string& vocabulary) {
-  std::istringstream tokens(vocabulary);
-  for (std::string token; std::getline(tokens, token);) {
-    if (!token.starts_with('[') && !token.starts_with('<') && token != ascii_lowercase(token)) return true;
-  }
-  return false;
-}
-
-void convert_folder(const fs::path& source, const fs::path& output, const std::string& casing) {
-  const std::string prefix = checkpoint_in(source);
-  const fs::path folder = fs::path(prefix).parent_path();
-  const TfCheckpoint checkpoint(prefix);
-  const std::string vocabulary = read_file(folder / "vocab.txt");
-  Json config = read_json(folder / "bert_config.json");
-  const JsonView settings(config, (folder / "bert_config.json").string());
-  const auto words = checkpoint.tensors.find("bert/embeddings/word_embeddings");
-  require(words != checkpoint.tensors.end(), prefix, " is not BERT: it has no bert/embeddings/word_embeddings");
-  require(words->second.shape == std::vector{settings["vocab_size"].natural(), settings["hidden_size"].natural()},
-          settings.place(), ": vocab_size and hidden_size are not those of ", prefix);
-
-  const char* head =
-      checkpoint.tensors.contains("cls/squad/output_bias") ? "BertForQuestionAnswering" : "BertForPreTraining";
-  if (const auto bias = checkpoint.tensors.find("output_bias"); bias != checkpoint.tensors.end()) {
-    head = "BertForSequenceClassification";
-    for (std::size_t i = 0, count = checkpoint.floats(bias->first).size(); i < count; ++i)
-      config["id2label"][std::to_string(i)] = std::to_string(i);
-  }
-  config.update({{"model_type", "bert"}, {"architectures", {head}}, {"layer_norm_eps", 1e-12}});
-  const bool cased = casing.empty() ? is_cased(vocabulary) : casing == "--cased";
-  std::vector<TensorToWrite> tensors;
-  for (const auto& [name, tensor] : checkpoint.tensors) {
-    if (!new_name(name).empty()) tensors.push_back(converted(checkpoint, name));
-  }
-  create_folders(output);
-  write_safetensors(output / "model.safetensors", tensors);
-  write_file(output / "config.json", config.dump(2) + "\n");
-  write_file(output / "vocab.txt", vocabulary);
-  write_file(output / "tokenizer_config.json", Json{{"do_lower_case", !cased}}.dump(2) + "\n");
-  std::cerr << "Wrote " << tensors.size() << " tensors of " << (cased ? "a cased " : "an uncased ") << head << " to "
-            << output.string() << '\n';
-}
-
-}  // namespace
-
 int main(int argc, char** argv) try {
-  const std::string casing = argc == 4 ? argv[3] : "";
-  if (argc < 3 || argc > 4 || (argc == 4 && casing != "--cased" && casing != "--uncased")) {
+  hs::ConvertBertOptions options;
+  bool understood = argc >= 3;
+  for (int i = 3; i < argc; ++i) {
+    const std::string flag = argv[i];
+    if (flag == "--overwrite") {
+      options.overwrite = true;
+    } else if (flag == "--cased" || flag == "--uncased") {
+      options.cased = flag == "--cased";
+    } else {
+      understood = false;
+    }
+  }
+  if (!understood) {
     std::cerr << usage << '\n';
     return argc == 2 && std::string(argv[1]) == "--help" ? 0 : 2;
   }
-  convert_folder(argv[1], argv[2], casing);
+  hs::convert_tensorflow_bert(argv[1], argv[2], options);
 } catch (const std::exception& error) {
-  std::cerr << "error: " << printable(error.what()) << '\n';
+  hs::print_line(std::string("error: ") + error.what());
   return 2;
 }

@@ -54,7 +54,7 @@ trap 'rm -f "$log"' EXIT
 recipe=(--epochs 8)
 # Prints the run's line of JSON. Its progress goes both to the screen and to the log.
 train() {
-  { "$program" --train "$root/examples/data/train.csv" --valid "$root/examples/data/valid.csv" --batch 16 \
+  { "$program" --train "$root/examples/data/train.csv" --valid "$root/examples/data/valid.csv" --batch 16 --no-save \
     --device $device --precision "$1" "${recipe[@]}" 2>&1 >&3 | tee "$log" >&2; } 3>&1
 }
 field() { sed -E "s/.*\"$1\":\"?([^,\"}]*).*/\1/" <<< "$result"; }

@@ -19,7 +19,7 @@ for run in "$@"; do
   if [[ $run == agreement ]]; then
     model=distilbert/distilbert-base-cased-distilled-squad
     for precision in fp32 fp16 bf16; do
-      ours --model $model --precision $precision --predict "$valid" --output "$output/$precision" > /dev/null
+      ours --model $model --precision $precision --predict "$valid" --output "$output/$precision" --overwrite > /dev/null
     done
     theirs compare $model "$valid" "$output"/{fp32,fp16,bf16}/predictions.jsonl
     continue
@@ -30,6 +30,6 @@ for run in "$@"; do
     continue
   fi
   ours --model "$output/start" --train "$output/start/train.jsonl" --keep-order --epochs 1 --precision "$run" \
-    --valid "$valid" --predict "$valid" --output "$output/$run"
+    --valid "$valid" --predict "$valid" --output "$output/$run" --overwrite
   theirs compare "$output/$run" "$valid" "$output/$run/predictions.jsonl"
 done

@@ -25,7 +25,7 @@ task() {
       continue
     fi
     "$program" "${flags[@]}" --precision "$run" "${@:7}" \
-      --predict "$data/$valid" --output "$output"
+      --predict "$data/$valid" --output "$output" --overwrite
     "${PYTHON:-python3}" "$here/same_labels.py" "$output" "$data/$valid"
   done
 }
@@ -35,7 +35,7 @@ task sentence-transformers/all-MiniLM-L6-v2 banking77/train.csv banking77/test.c
 if [[ " ${runs[*]} " == *" bf16 "* && all-MiniLM =~ ${ONLY:-.} ]]; then
   for saving in --precision=pure-bf16 --lora=8; do
     echo "all-MiniLM-L6-v2 on banking77/train.csv, $saving"
-    "$program" --train "$data/banking77/train.csv" --valid "$data/banking77/test.csv" --label-column category "$saving"
+    "$program" --train "$data/banking77/train.csv" --valid "$data/banking77/test.csv" --label-column category "$saving" --no-save
   done
 fi
 task distilbert/distilbert-base-uncased sst2/train.csv sst2/dev.csv label 5e-5 2

@@ -62,7 +62,7 @@ def size(args: argparse.Namespace, scratch: Path) -> None:
         with file.open("wb") as out:
             out.writelines([header + b"\n"] + [rows] * max(1, round(gigabytes * 1e9 / len(rows))))
         start = time.perf_counter()
-        run = classify(args, "--train", file, "--max-steps", 200)
+        run = classify(args, "--train", file, "--max-steps", 200, "--no-save")
         before = time.perf_counter() - start - 200 * 32 / run["examples_per_second"]
         print(
             f"{gigabytes} GB, {run['train_examples']} rows: {before:.1f} s before the first step, "
@@ -80,7 +80,7 @@ def shards(args: argparse.Namespace, scratch: Path) -> None:
     with (scratch / "shuffled.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([header, *(rows[i * 7919 % len(rows)] for i in range(len(rows)))])
     for train in ("class-*.csv", "shuffled.csv"):
-        run = classify(args, "--train", scratch / train, "--valid", args.data / "banking77/test.csv")
+        run = classify(args, "--train", scratch / train, "--valid", args.data / "banking77/test.csv", "--no-save")
         print(f"{train}: accuracy {run['accuracy']:.2%}", flush=True)
 
 

@@ -1,8 +1,6 @@
-// Fine-tunes BERT or one of its relatives to find answers in passages, evaluates it, and answers new questions.
+// Fine-tunes BERT or one of its relatives to answer questions, evaluates it, and answers new ones.
 #include "../support/program.hpp"
-#include "run.hpp"
 
 int main(int argc, char** argv) {
-  using namespace answer_questions;
-  return run_program<Run>([&] { return parse_flags(argc, argv); });
+  return examples::run_program<halfstep::QuestionAnswering, halfstep::QuestionAnsweringOptions>(argc, argv);
 }

@@ -1,44 +1,44 @@
-#include "flags.hpp"
+#include <halfstep/tasks/texts/options.hpp>
 
 #include "../support/command_line.hpp"
 
-namespace classify_text {
-
-std::optional<Flags> parse_flags(int argc, char** argv) {
-  Flags f;
+template <>
+bool examples::parse_flags(int argc, char** argv, Flags<hs::TextClassificationOptions>& flags) {
+  hs::TextClassificationOptions& task = flags.task;
   CLI::App app("Fine-tunes BERT or one of its relatives to classify texts.");
-  describe_inputs(app, f, "CSV, TSV, JSON Lines or TFRecord");
+  describe_inputs(app, flags, "CSV, TSV, JSON Lines or TFRecord");
   app.get_option("--precision")->description("By default bf16, or fp32 for a regression without --train");
-  app.add_flag("--from-scratch", f.from_scratch, "Train a small new model and vocabulary")
+  app.add_flag("--from-scratch", task.from_scratch, "Train a small new model and vocabulary")
       ->excludes("--model")
       ->needs("--train");
-  app.add_option("--text-column", f.text_column,
-                 "By default the obvious one. Any column may be 'one|other', for files that differ");
-  app.add_option("--pair-column", f.pair_column, "The second text of a pair");
-  app.add_option("--label-column", f.label_columns, "By default the obvious one; several for as many labels a text");
-  app.add_flag("--exact-labels", f.exact_labels, "Keep apart labels that differ only in case, or as 1 and 1.0");
+  app.add_option("--text-column", task.text_column,
+                 "By default the model's, or the obvious one. Any column may be 'one|other', for files that differ");
+  app.add_option("--pair-column", task.pair_column, "The second text of a pair; by default the model's");
+  app.add_option("--label-column", task.label_columns,
+                 "By default the model's, or the obvious one; several for as many labels a text");
+  describe_labels(app, task.labels);
   std::string delimiter;
   app.add_option("--delimiter", delimiter, "One character, or `tab`; by default found from each file");
-  app.add_option("--quotes", f.quotes, "no if quotes in the files are text, yes if they enclose fields");
-  app.add_flag("--skip-faulty", f.skip_faulty, "Leave out labelled rows that cannot be used, and count them");
-  app.add_option("--task", f.task, "By default that of a head with these outputs, or what the labels suit")
-      ->check(CLI::IsMember(task_names));
-  app.add_option("--group-column", f.group_column, "Report the metrics for each of its values too");
-  app.add_option("--id-column", f.id_column, "Names the predictions; by default `id`, or else the row's number from 0");
-  app.add_option("--max-length", f.max_length, "Tokens to keep of each text; by default 128")->check(positive);
-  app.add_flag("--class-weights", f.class_weights, "Weigh each class by the inverse of its frequency");
-  describe_text_training(app, f);
+  app.add_option("--quotes", task.quotes, "no if quotes in the files are text, yes if they enclose fields");
+  app.add_flag("--skip-faulty", task.skip_faulty, "Leave out labelled rows that cannot be used, and count them");
+  add_choice(app, "--task", task.labels.problem, "By default that of a head that fits, or what the labels suit",
+             {{"classes", hs::Problem::single_label},
+              {"multi-label", hs::Problem::multi_label},
+              {"regression", hs::Problem::regression}});
+  app.add_option("--group-column", task.group_column, "Report the metrics for each of its values too");
+  app.add_option("--id-column", task.id_column,
+                 "Names the predictions; by default `id`, or else the row's number from 0");
+  app.add_option("--max-length", task.max_length, "Tokens to keep of each text; by default the model's, or 128")
+      ->check(positive);
+  describe_text_training(app, flags);
   app.get_option("--lora")->excludes("--from-scratch");
 
-  if (!parse(app, f, argc, argv)) return std::nullopt;
+  if (!parse(app, flags, argc, argv)) return false;
   if (delimiter == "tab" || delimiter == "\\t") delimiter = "\t";
   if (delimiter.size() > 1 || delimiter.find_first_of("\"\r\n") == 0)
-    throw halfstep::Error("--delimiter must be `tab`, or one character that is no quote or line end");
-  f.delimiter = delimiter[0];
-  if (!f.group_column.empty() && f.valid.empty() && f.valid_fraction == 0) {
-    throw halfstep::Error("--group-column needs --valid or --valid-fraction");
-  }
-  return f;
+    throw hs::Error("--delimiter must be `tab`, or one character that is no quote or line end");
+  task.delimiter = delimiter[0];
+  if (!task.group_column.empty() && flags.valid.empty() && flags.valid_fraction == 0)
+    throw hs::Error("--group-column needs --valid or --valid-fraction");
+  return true;
 }
-
-}  // namespace classify_text

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
-#include <halfstep/io/strings.hpp>
+#include <halfstep/tasks/labels/label_options.hpp>
 
 #include <charconv>
 #include <cmath>
@@ -10,7 +10,6 @@
 #include <set>
 
 #include "flags.hpp"
-#include "precisions.hpp"
 
 namespace examples {
 
@@ -30,8 +29,17 @@ inline const CLI::Validator positive = number("positive", [](double x) { return 
 inline const CLI::Validator not_negative = number("0 or more", [](double x) { return x >= 0; });
 inline const CLI::Validator below_one = number("at least 0 and below 1", [](double x) { return x >= 0 && x < 1; });
 
+/// A flag that names one of a few values.
+template <class Value>
+CLI::Option* add_choice(CLI::App& app, const std::string& flag, Value& value, const std::string& help,
+                        const std::map<std::string, Value>& choices) {
+  const auto choose = [&value, choices](const std::string& name) { value = choices.at(name); };
+  return app.add_option_function<std::string>(flag, choose, help)->check(CLI::IsMember(choices));
+}
+
 /// `format` is that of the data files, such as "CSV".
-inline void describe_inputs(CLI::App& app, SharedFlags& f, const std::string& format) {
+template <class Options>
+void describe_inputs(CLI::App& app, Flags<Options>& f, const std::string& format) {
   app.option_defaults()->always_capture_default();
   app.add_option("--model", f.model, "A Hugging Face model name or folder");
   auto* train = app.add_option("--train", f.train, format + " files, folders or patterns to train on");
@@ -40,9 +48,16 @@ inline void describe_inputs(CLI::App& app, SharedFlags& f, const std::string& fo
       ->check(below_one)
       ->excludes(valid)
       ->needs(train);
-  auto* output = app.add_option("--output", f.output, "The folder for the trained model and the predictions");
-  app.add_option("--predict", f.predict, "A " + format + " file to make predictions for")->needs(output);
-  app.add_option("--encoding", f.encoding, "Of the text files, as iconv names it; by default found from each");
+  app.add_option("--predict", f.predict, "A " + format + " file to make predictions for");
+  app.add_option_function<std::string>(
+      "--output", [&](const std::string& folder) { f.training.output = folder; },
+      "The folder for the trained model and the predictions; by default a new one in runs/");
+  app.add_flag("--overwrite", f.training.overwrite,
+               "Replace an earlier run's files in --output, once the new ones are whole");
+  app.add_flag_callback(
+         "--no-save", [&] { f.training.save = false; }, "Train without saving the model")
+      ->needs(train);
+  app.add_option("--encoding", f.task.encoding, "Of the text files, as iconv names it; by default found from each");
   app.add_option("--precision", f.precision, "By default bf16")->check(CLI::IsMember(precision_names));
   app.add_option("--device", f.device)->check(CLI::IsMember({"cpu", "cuda"}));
   app.add_option("--threads", f.threads, "0 takes all that are available")->check(not_negative);
@@ -50,72 +65,97 @@ inline void describe_inputs(CLI::App& app, SharedFlags& f, const std::string& fo
 }
 
 inline void describe_ranks(CLI::App& app, SharedFlags& f) {
-  app.add_flag("--shard", f.shard, "Under mpirun, divide the optimizer's state and the master weights among the ranks");
-  app.add_flag("--bf16-gradients", f.bf16_gradients, "Under mpirun, send gradients as bf16");
+  app.add_flag("--shard", f.replicas.shard,
+               "Under mpirun, divide the optimizer's state and the master weights among the ranks");
+  app.add_flag("--bf16-gradients", f.replicas.bf16_gradients, "Under mpirun, send gradients as bf16");
   app.add_option("--scale-with-ranks", f.scale_with_ranks,
                  "Multiply --batch by the number of ranks, and --lr by that number or by its square root")
       ->check(CLI::IsMember({"none", "linear", "sqrt"}));
-  app.add_option("--rank-timeout", f.rank_timeout, "Seconds that a rank may keep the others waiting; 0 for no limit")
+  app.add_option("--rank-timeout", f.replicas.timeout_seconds,
+                 "Seconds that a rank may keep the others waiting; 0 for no limit")
       ->check(not_negative);
 }
 
-inline void describe_training(CLI::App& app, SharedFlags& f, const std::string& usual_epochs,
-                              const std::string& usual_rate) {
-  app.add_option("--epochs", f.epochs, usual_epochs)->check(positive);
-  app.add_option("--max-steps", f.max_steps, "End after this many steps; without --epochs, take exactly so many")
+template <class Options>
+void describe_training(CLI::App& app, Flags<Options>& f, const std::string& usual_epochs,
+                       const std::string& usual_rate) {
+  app.add_option("--epochs", f.training.epochs, usual_epochs)->check(positive);
+  app.add_option("--max-steps", f.training.max_steps,
+                 "End after this many steps; without --epochs, take exactly so many")
       ->check(not_negative);
-  app.add_option("--batch", f.batch, "Examples per update")->check(positive);
-  app.add_option("--micro-batch", f.micro_batch, "Examples per forward pass; 0 takes as many as fit")
+  app.add_option("--batch", f.training.batch, "Examples per update")->check(positive);
+  app.add_option("--micro-batch", f.training.micro_batch, "Examples per forward pass; 0 takes as many as fit")
       ->check(not_negative);
-  app.add_flag("--keep-order", f.keep_order, "Do not shuffle; only for files that are shuffled already");
-  app.add_option("--optimizer", f.optimizer, "lamb suits large batches; sgd has momentum 0.9")
-      ->check(CLI::IsMember({"adamw", "lamb", "sgd"}));
-  app.add_option("--lr", f.lr, usual_rate + "; the last layer gets 10 times this")->check(positive);
-  app.add_option("--weight-decay", f.weight_decay, "On matrices only")->check(not_negative);
-  app.add_option("--warmup", f.warmup, "A share of the steps if below 1, otherwise their number")->check(not_negative);
-  app.add_option("--schedule", f.schedule)->check(CLI::IsMember({"linear", "cosine", "constant"}));
-  app.add_option("--clip", f.clip, "The largest gradient norm; 0 does not clip")->check(not_negative);
-  app.add_option("--freeze", f.freeze, "Patterns of parameters not to train, such as '*embedding*'");
-  app.add_flag("--recompute", f.recompute, "Run each layer again in the backward pass, even if memory is not short");
-  app.add_option("--memory-limit", f.memory_limit, "MiB on the training device; by default what is free")
+  app.add_flag("--keep-order", f.training.keep_order, "Do not shuffle; only for files that are shuffled already");
+  add_choice(app, "--optimizer", f.training.optimizer, "lamb suits large batches; sgd has momentum 0.9",
+             {{"adamw", hs::OptimizerKind::adamw}, {"lamb", hs::OptimizerKind::lamb}, {"sgd", hs::OptimizerKind::sgd}})
+      ->default_str("adamw");
+  app.add_option("--lr", f.training.lr, usual_rate + "; the last layer gets 10 times this")->check(positive);
+  app.add_option("--weight-decay", f.training.weight_decay, "On matrices only")->check(not_negative);
+  app.add_option("--warmup", f.training.warmup, "A share of the steps if below 1, otherwise their number")
+      ->check(not_negative);
+  add_choice(app, "--schedule", f.training.decay, "The rate after the warm-up",
+             {{"linear", hs::Decay::linear}, {"cosine", hs::Decay::cosine}, {"constant", hs::Decay::none}})
+      ->default_str("linear");
+  app.add_option("--clip", f.training.clip_norm, "The largest gradient norm; 0 does not clip")->check(not_negative);
+  app.add_option("--freeze", f.training.freeze, "Patterns of parameters not to train, such as '*embedding*'");
+  app.add_flag("--recompute", f.training.recompute,
+               "Run each layer again in the backward pass, even if memory is not short");
+  app.add_option_function<hs::Index>(
+         "--memory-limit", [&](hs::Index mib) { f.training.memory_limit_bytes = mib << 20; },
+         "MiB on the training device; by default what is free")
       ->check(number("a positive number of MiB", [](double x) { return x > 0 && x < 0x1p40; }))
-      ->default_str("")
       ->needs("--train");
   app.add_flag("--plan", f.plan, "Print the memory that training needs in each precision, and exit")->needs("--train");
-  app.add_option("--log-every", f.log_every, "Report the loss every so many steps")->check(not_negative);
-  app.add_option("--eval-every", f.eval_every, "Evaluate every so many steps, and not after each epoch")
+  app.add_option("--log-every", f.training.log_every, "Report the loss every so many steps")->check(not_negative);
+  app.add_option("--eval-every", f.training.eval_every, "Evaluate every so many steps, and not after each epoch")
       ->check(not_negative);
-  app.add_option("--best-metric", f.best_metric,
+  app.add_option("--best-metric", f.training.best_metric,
                  "Save the weights of the evaluation that is best by this, and not the last ones")
       ->needs("--train");
-  app.add_option("--patience", f.patience,
+  app.add_option("--patience", f.training.patience,
                  "End after so many evaluations without a new best, and save the best weights")
       ->check(not_negative)
       ->needs("--train");
-  app.add_option("--checkpoint-every", f.checkpoint_every, "Steps between checkpoints; 0 saves one every half hour")
+  app.add_option("--checkpoint-every", f.training.checkpoint_every,
+                 "Steps between checkpoints; 0 saves one every half hour")
       ->check(not_negative)
-      ->needs("--train", "--output");
-  app.add_option("--keep-checkpoints", f.keep_checkpoints, "How many of the latest stay, beside the best")
+      ->needs("--train")
+      ->excludes("--no-save");
+  app.add_option("--keep-checkpoints", f.training.keep_checkpoints, "How many of the latest stay, beside the best")
       ->check(positive);
-  app.add_flag("--resume", f.resume, "Go on from the newest checkpoint in --output, if there is one")
-      ->needs("--train", "--output");
-  app.add_flag("--audit", f.audit, "Before training, compare each layer with fp32 on one batch")->needs("--train");
-  app.add_option("--fp32-layers", f.fp32_layers, "The encoder's layers or blocks, from 0, to keep in fp32")
+  app.add_flag("--resume", f.training.resume, "Go on from the newest checkpoint in --output, if there is one")
+      ->needs("--train", "--output")
+      ->excludes("--no-save");
+  app.add_flag("--audit", f.training.audit, "Before training, compare each layer with fp32 on one batch")
+      ->needs("--train");
+  app.add_option("--fp32-layers", f.task.fp32_layers, "The encoder's layers or blocks, from 0, to keep in fp32")
       ->check(not_negative)
       ->delimiter(',');
   describe_ranks(app, f);
 }
 
-inline void describe_text_training(CLI::App& app, SharedFlags& f) {
+template <class Options>
+void describe_text_training(CLI::App& app, Flags<Options>& f) {
   describe_training(app, f, "By default 3, or 2 for models at least 768 wide",
                     "By default 5e-5 * (768 / width)^2 for adamw");
-  app.add_option("--add-tokens", f.added_tokens, "Words or markers that become one new token each")->needs("--train");
-  app.add_flag("--group-by-length", f.group_by_length, "Give each batch examples of alike length")
+  app.add_option("--add-tokens", f.task.added_tokens, "Words or markers that become one new token each")
+      ->needs("--train");
+  app.add_flag("--group-by-length", f.training.group_by_length, "Give each batch examples of alike length")
       ->excludes("--keep-order");
-  app.add_option("--lora", f.lora, "Freeze the encoder, and train adapters of this rank on its linear layers")
+  app.add_option("--lora", f.training.lora, "Freeze the encoder, and train adapters of this rank on its linear layers")
       ->check(positive)
       ->needs("--train")
       ->excludes("--add-tokens");
+}
+
+/// For programs whose examples have labels.
+inline void describe_labels(CLI::App& app, hs::LabelOptions& labels) {
+  app.add_flag("--exact-labels", labels.exact,
+               "Take labels as written: keep spellings apart, and make classes of -1, NA and a,b");
+  app.add_option("--label-separator", labels.separator, "What stands between several labels in one cell");
+  app.add_option("--class-names", labels.class_names, "The classes that the labels 0, 1, 2 and so on stand for");
+  app.add_flag("--class-weights", labels.class_weights, "Weigh each class by the inverse of its frequency");
 }
 
 /// All flags but those that leave the result alone, that only name the data, or that may change on purpose.
@@ -125,6 +165,7 @@ inline std::map<std::string, std::string> settings_of(const CLI::App& app) {
                                           "--valid",
                                           "--predict",
                                           "--output",
+                                          "--overwrite",
                                           "--encoding",
                                           "--delimiter",
                                           "--quotes",
@@ -173,7 +214,7 @@ inline std::map<std::string, std::string> settings_of(const CLI::App& app) {
     if (free.contains(option->get_name()) || text.empty() || text == canonical(option->get_default_str())) continue;
     // A model's folder may move.
     if (option->get_name() == "--model") text = (std::filesystem::path(text) / "").parent_path().filename().string();
-    settings[option->get_name()] = halfstep::detail::printable(text);
+    settings[option->get_name()] = text;
   }
   return settings;
 }
@@ -187,9 +228,13 @@ inline bool parse(CLI::App& app, SharedFlags& flags, int argc, char** argv) {
     return false;
   }
   if (flags.train.empty() && flags.valid.empty() && flags.predict.empty()) {
-    throw halfstep::Error("there is nothing to do: give --train, --valid or --predict (see --help)");
+    throw hs::Error("there is nothing to do: give --train, --valid or --predict (see --help)");
   }
-  flags.settings = settings_of(app);
+  if (!flags.training.save && flags.predict.empty() && !flags.training.output.empty())
+    throw hs::Error("with --no-save, --output is only for predictions; give --predict, or leave one of them out");
+  flags.training.runs_folder = "runs";
+  flags.training.settings = settings_of(app);
+  flags.training.command.assign(argv, argv + argc);
   return true;
 }
 

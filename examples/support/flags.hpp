@@ -1,50 +1,44 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
-#include <optional>
+#include <halfstep/backend/replicas.hpp>
+#include <halfstep/tasks/fine_tune_options.hpp>
+
 #include <string>
 #include <vector>
 
 namespace examples {
 
-/// The flags that the programs share; command_line.hpp describes each. The optional ones default to what suits the
-/// model.
+namespace hs = halfstep;
+
+inline const std::vector<std::string> precision_names{"fp32", "tf32", "fp16", "bf16", "pure-bf16"};
+
+/// The flags that the programs share; command_line.hpp describes each.
 struct SharedFlags {
   std::string model = "sentence-transformers/all-MiniLM-L6-v2";
-  std::vector<std::string> train, valid;
+  std::vector<std::string> train;
+  std::vector<std::string> valid;
+  std::string predict;
   double valid_fraction = 0;
-  std::string predict, output, encoding;
-  bool skip_faulty = false;
 
-  std::string precision, device = "cpu";
+  std::string precision;
+  std::string device = "cpu";
   int threads = 0;
   std::uint64_t seed = 1;
+  bool plan = false;
 
-  std::vector<std::string> added_tokens;
-  std::optional<std::int64_t> max_length;
-
-  std::optional<std::int64_t> epochs;
-  std::int64_t max_steps = 0, batch = 32, micro_batch = 0, log_every = 0;
-  bool keep_order = false, group_by_length = false;
-  std::string optimizer = "adamw", schedule = "linear";
-  std::optional<double> lr;
-  double weight_decay = 0.01, warmup = 0.1, clip = 1;
-  std::vector<std::string> freeze;
-  std::int64_t lora = 0;
-  bool recompute = false, plan = false;
-  std::int64_t memory_limit = 0;
-
-  std::int64_t eval_every = 0, patience = 0, checkpoint_every = 0, keep_checkpoints = 2;
-  std::string best_metric;
-  bool resume = false, audit = false;
-  std::vector<std::int64_t> fp32_layers;
-
-  bool shard = false, bf16_gradients = false, local_batch_norm = false;
+  hs::FineTuneOptions training;
+  hs::ReplicaOptions replicas;
   std::string scale_with_ranks = "none";
-  double rank_timeout = 600;
-
-  std::map<std::string, std::string> settings;  ///< The flags that a resumed run must repeat, as text.
 };
+
+/// With a task's own options.
+template <class Options>
+struct Flags : SharedFlags {
+  Options task;
+};
+
+/// Each program's flags.cpp defines this. It returns false after printing the help, and throws if the flags are wrong.
+template <class Options>
+bool parse_flags(int argc, char** argv, Flags<Options>& flags);
 
 }  // namespace examples

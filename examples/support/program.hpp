@@ -1,95 +1,124 @@
 #pragma once
 
-#include <halfstep/hub/hub.hpp>
-
 #include <chrono>
-#include <csignal>
+#include <iostream>
 #include <thread>
 
-#include "job.hpp"
-#include "plan_table.hpp"
+#include "process.hpp"
+#include "ranks.hpp"
 
 #ifdef HALFSTEP_WITH_CUDA
 #include <halfstep/cuda.hpp>
 #endif
 
-// From the flags to a Run<P, D>, and from its result or error to an exit status.
+// From the flags to a task, and from its result or error to an exit status.
 namespace examples {
 
-inline const hs::StopToken interruption;
-
-inline volatile std::sig_atomic_t stopping_signal = 0;
-
-/// The first Ctrl-C or SIGTERM ends training after the current step, with a checkpoint and the model saved. A second
-/// Ctrl-C ends the program; SIGTERM often comes twice by itself, from a launcher and from the system.
-inline void stop_training(int signal) {
-  stopping_signal = signal;
-  interruption.request_stop();
-  std::signal(SIGINT, SIG_DFL);
-}
-
-template <template <class, class> class Run, class D, class Flags>
-Json run_on(const Flags& flags) {
-  static_cast<void>(
-      hs::Context<D>({.threads = 1, .replicas = replicas}));  // A missing device shows before any file is read.
-  check_output(flags);
-  const auto task = read_task(flags);
-  const auto plan_for = [&](const std::string& precision) {
-    return in_precision<D>(precision, [&]<class P>(P /*policy*/) { return Run<P, D>(flags, task, Mode::dry).fit({}); });
-  };
-  const std::string precision = flags.precision.empty() ? "bf16" : flags.precision;
-  if (flags.plan) return report_plans(D::name, precision, plan_for);
-  if (!flags.train.empty()) {
-    if (const hs::MemoryPlan plan = plan_for(precision); !plan.fits()) throw hs::Error(plan.refusal);
+/// The one place where a precision is chosen at run time. --fp32-layers and --audit take fp32 as the second policy.
+template <class Task, class D>
+hs::TaskModel<Task> load(const Task& task, const hs::Context<D>& context, const std::string& precision) {
+  using Fp32 = hs::Precision<float>;
+  if (precision == "fp32") return task.template load<Fp32>(context);
+  if (precision == "fp16") return task.template load<hs::Precision<hs::half, float>, Fp32>(context);
+  if (precision == "bf16") return task.template load<hs::Precision<hs::bfloat16, float>, Fp32>(context);
+  if (precision == "pure-bf16") return task.template load<hs::Precision<hs::bfloat16, hs::bfloat16>, Fp32>(context);
+  if constexpr (std::is_same_v<D, hs::Cpu>) {
+    throw hs::Error("--precision tf32 needs --device cuda; on the CPU, use fp32");
+  } else {
+    return task.template load<hs::Precision<hs::tf32, float>, Fp32>(context);
   }
-  if (!flags.output.empty()) replicas.on_first([&] { prepare_output(flags.output); });
-  return in_precision<D>(precision, [&]<class P>(P /*policy*/) {
-    Run<P, D> run(flags, task, Mode::real);
-    if (!flags.train.empty()) std::signal(SIGINT, stop_training), std::signal(SIGTERM, stop_training);
-    run.fit(interruption);
-    return run.finish();
-  });
 }
 
-template <template <class, class> class Run, class Flags>
-Json run_anywhere(const Flags& flags) {
-  if (flags.device == "cpu") return run_on<Run, hs::Cpu>(flags);
+template <class Task>
+std::string chosen_precision(const Task& task, const SharedFlags& flags) {
+  if (!flags.precision.empty()) return flags.precision;
+  // A saved regression head gives the targets' own units, and in bf16 all the years from 2005 to 2011 are 2008.
+  if constexpr (requires { task.problem(); }) {
+    if (flags.train.empty() && task.problem() == hs::Problem::regression) return "fp32";
+  }
+  return "bf16";
+}
+
+/// So that a slip in a name shows before a model is downloaded.
+inline void require_files(const SharedFlags& flags) {
+  for (const auto& paths : {flags.train, flags.valid, std::vector{flags.predict}}) {
+    for (const std::string& path : paths) {
+      const bool is_name = !path.empty() && path.find_first_of("*?[") == std::string::npos;
+      if (is_name && !std::filesystem::exists(path)) throw hs::Error("cannot open " + path + ": there is no such file");
+    }
+  }
+}
+
+/// Returns the run's line of JSON.
+template <class Task, class D, class Options>
+std::string run_on(const Flags<Options>& flags, const hs::Replicas& replicas) {
+  const hs::Context<D> context({.seed = flags.seed,
+                                .threads = flags.threads,
+                                .log = say,
+                                .inference = flags.train.empty(),
+                                .replicas = replicas});
+  require_files(flags);
+  const Task task = Task::open(flags.model, flags.task);
+  const std::string precision = chosen_precision(task, flags);
+  hs::TaskModel<Task> model = load(task, context, precision);
+
+  hs::TaskData<Task> data{.train = task.read(flags.train), .valid = task.read(flags.valid)};
+  if (flags.valid_fraction > 0)
+    std::tie(data.train, data.valid) = hs::split(data.train, flags.valid_fraction, {.seed = flags.seed});
+  if (!flags.predict.empty()) data.unlabelled = task.read_unlabelled({flags.predict});
+  if (!flags.plan) return hs::run_task(model, data, flags.training).json();
+
+  std::vector<hs::TaskModel<Task>> models;
+  for (const std::string& name : precision_names) {
+    if (name != "tf32" || name == precision) models.push_back(load(task, context, name));  // tf32 needs what fp32 does.
+  }
+  const hs::PlanTable plans = hs::plan_task(models, data, flags.training);
+  say(plans.text(precision));
+  return plans.json(precision);
+}
+
+template <class Task, class Options>
+std::string run_anywhere(const Flags<Options>& flags, const hs::Replicas& replicas) {
+  if (flags.device == "cpu") return run_on<Task, hs::Cpu>(flags, replicas);
 #ifdef HALFSTEP_WITH_CUDA
-  return run_on<Run, hs::Cuda>(flags);
+  return run_on<Task, hs::Cuda>(flags, replicas);
 #else
   throw hs::Error("--device cuda: this program was built without CUDA; configure it with -DHALFSTEP_CUDA=ON");
 #endif
 }
 
-inline int refuse(const std::string& cause) {
+inline int refuse(const std::string& cause, const hs::Replicas& replicas) {
   const int rank = launched_rank();
   // An error that all ranks have is then said once, since the first rank's end is the end of all.
   if (rank > 0) std::this_thread::sleep_for(std::chrono::seconds(3));
-  say_from_any_rank("error: " + (rank > 0 ? hs::detail::message("rank ", rank, ": ") : "") + cause);
+  hs::print_line("error: " + (rank > 0 ? "rank " + std::to_string(rank) + ": " : "") + cause);
   if (replicas.size() > 1) replicas.abort(2);
-  replicas = {};
   return 2;
 }
 
-/// `read_flags()` gives the flags, or nothing after printing the help.
-template <template <class, class> class Run, class ReadFlags>
-int run_program(const ReadFlags& read_flags) {
-  // Ctrl-C also ends a `tee` that reads our log, and writing to it must not end us before the model is saved.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);  // A file above a quota is then an error with a message.
+/// A program's main function.
+template <class Task, class Options>
+int run_program(int argc, char** argv) {
+  prepare_process();
+  hs::Replicas replicas;
   try {
-    auto flags = read_flags();
-    if (!flags) return 0;
-    replicas = join_ranks(*flags);
-    if (flags->scale_with_ranks != "none") flags->batch *= replicas.size();
-    const Json line = run_anywhere<Run>(*flags);
-    if (replicas.rank() == 0) std::cout << line.dump(-1, ' ', true) << std::endl;
-    replicas = {};
+    Flags<Options> flags;
+    if (!parse_flags(argc, argv, flags)) return 0;
+    replicas = join_ranks(flags);
+    scale_with_ranks(flags, replicas.size());
+    flags.task.threads = flags.threads;
+    flags.task.log = say;
+    flags.training.stop = interruption;
+    flags.training.on_start = stop_training_on_signals;
+
+    const std::string line = run_anywhere<Task>(flags, replicas);
+    if (replicas.rank() == 0 && !(std::cout << line << std::endl))
+      throw hs::Error("cannot write the result to standard output: " + line);
     return interruption.stop_requested() ? 128 + stopping_signal : 0;
   } catch (const hs::NetworkError& error) {
-    return refuse(std::string("no network: ") + error.what());
+    return refuse(std::string("no network: ") + error.what(), replicas);
   } catch (const std::exception& error) {
-    return refuse(error.what());
+    return refuse(error.what(), replicas);
   }
 }
 

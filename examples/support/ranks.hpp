@@ -1,11 +1,11 @@
 #pragma once
 
-#include <algorithm>
+#include <halfstep/tasks.hpp>
+
 #include <cmath>
 #include <cstdlib>
 
 #include "flags.hpp"
-#include "report.hpp"
 
 #ifdef HALFSTEP_WITH_MPI
 #include <halfstep/mpi.hpp>
@@ -17,14 +17,29 @@
 // Running under mpirun.
 namespace examples {
 
+/// The rank that a launcher has given this process, or -1.
+inline int launched_rank() {
+#ifdef HALFSTEP_WITH_MPI
+  const auto names = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"};
+#else
+  const auto names = {"OMPI_COMM_WORLD_RANK"};  // Slurm sets the others for tasks that have nothing in common too.
+#endif
+  for (const char* name : names) {
+    if (const char* rank = std::getenv(name)) return static_cast<int>(std::strtol(rank, nullptr, 10));
+  }
+  return -1;
+}
+
+/// Only the first rank speaks.
+inline void say(std::string_view line) {
+  if (launched_rank() <= 0) hs::print_line(line);
+}
+
 /// Returns no replicas unless a launcher has started this process.
 inline hs::Replicas join_ranks([[maybe_unused]] const SharedFlags& flags) {
   if (launched_rank() < 0) return {};
 #ifdef HALFSTEP_WITH_MPI
-  hs::Replicas all = hs::mpi_replicas({.shard = flags.shard,
-                                       .bf16_gradients = flags.bf16_gradients,
-                                       .shared_batch_norm = !flags.local_batch_norm,
-                                       .timeout_seconds = flags.rank_timeout});
+  hs::Replicas all = hs::mpi_replicas(flags.replicas);
   if (all.rank() != launched_rank())
     throw hs::Error("this program was started by the launcher of another MPI than it was built with");
 #ifdef HALFSTEP_WITH_NCCL
@@ -40,10 +55,10 @@ inline hs::Replicas join_ranks([[maybe_unused]] const SharedFlags& flags) {
 #endif
 }
 
-/// What --scale-with-ranks multiplies the learning rate by.
-inline double rate_scale(const SharedFlags& flags) {
-  const double ranks = replicas.size();
-  return flags.scale_with_ranks == "linear" ? ranks : flags.scale_with_ranks == "sqrt" ? std::sqrt(ranks) : 1;
+inline void scale_with_ranks(SharedFlags& flags, int ranks) {
+  if (flags.scale_with_ranks == "none") return;
+  flags.training.batch *= ranks;
+  flags.training.lr_factor = flags.scale_with_ranks == "linear" ? ranks : std::sqrt(ranks);
 }
 
 }  // namespace examples

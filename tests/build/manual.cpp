@@ -1,4 +1,5 @@
 // Gives the manual's code the variables that its text assumes. manual.sh cuts the blocks out and compiles this.
+#include <halfstep/tasks.hpp>
 #include <halfstep/text.hpp>
 #include <halfstep/vision.hpp>
 
@@ -13,7 +14,7 @@ namespace hs = halfstep;
 using P = hs::Precision<hs::bfloat16>;
 using Texts = std::vector<std::string>;
 
-#include "README_1_model.inc"
+#include "README_2_model.inc"
 #include "models_1.inc"
 
 extern const hs::Context<hs::Cpu> context;
@@ -28,7 +29,15 @@ extern hs::Trainer<hs::Cpu> trainer;
 extern const std::function<hs::Loss<hs::Cpu>(const hs::TextDataset::Batch&)> loss;
 
 void readme(const std::vector<std::pair<hs::HostTensor<float>, std::vector<int>>>& batches) {
+#include "README_2.inc"
+}
+
+void tasks_in_the_readme() {
 #include "README_1.inc"
+}
+
+void tasks() {
+#include "tasks_1.inc"
 }
 
 auto models(const hs::TokenBatch<hs::Cpu>& batch) { return Tagger<P>()(batch); }

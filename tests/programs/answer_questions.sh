@@ -20,27 +20,53 @@ v1=$scratch/v1.json
 succeeds "$program" --model $tiny "${learn[@]}" --train "$v1" --valid "$scratch/v1-valid.json" --output "$scratch/v1" --precision fp16
 holds "$(field exact_match) == 1 && $(field f1) == 1 && $(field train_examples) == 60 && $(field train_windows) > 60"
 succeeds "$program" --model "$scratch/v1" --predict "$v1" --output "$scratch/v1"
-logged "every question gets an answer"
+logged "every question gets one"
 expected=$(sed -nE 's/.*"id": ("q[0-9]+").*"text": ("[^"]*"), "answer_start": ([0-9]+).*/{"id":\1,"answer":\2,"answer_start":\3/p' "$v1")
 [[ $(sed 's/,"score".*//' "$scratch/v1/predictions.jsonl") == "$expected" ]] || fail "other answers than the file's"
 predicted v1 "id,answer,answer_start,score" csv
 grep -qE '^\{"q0":"[rR][ s]+t","q1":' "$scratch/v1/official.json" || fail "$(< "$scratch/v1/official.json")"
-succeeds "$program" --model "$scratch/v1" --valid "$scratch/v2.json" --predict "$scratch/v2.json" --output "$scratch/v1"
-logged "the metrics take --null-threshold 0"
+succeeds "$program" --model "$scratch/v1" --valid "$scratch/v2.json" --predict "$scratch/v2.json" --output "$scratch/v1" --overwrite
+logged "give --null-threshold 0"
 if grep -qF '"answer":""' "$scratch/v1/predictions.jsonl"; then fail "the validation labels changed the predictions"; fi
+holds "$(field unanswerable_exact_match) == 0"
 
 # SQuAD 2.0, on XLNet. The saved model knows that it may give no answer.
 succeeds "$program" --model tests/data/tiny-xlnet "${learn[@]}" --train "$scratch/v2.json" --valid "$scratch/v2-valid.json" --output "$scratch/v2"
 holds "$(field answerable_f1) == 1 && $(field unanswerable_exact_match) == 1"
-succeeds "$program" --model "$scratch/v2" --max-length 40 --predict "$scratch/v2.json" --output "$scratch/v2"
+has "$scratch/v2/config.json" "\"null_threshold\": \"$(field best_null_threshold)\""
+succeeds "$program" --model "$scratch/v2" --predict "$scratch/v2.json" --output "$scratch/v2"
 [[ $(grep -c '"answer":"","answer_start":null' "$scratch/v2/predictions.jsonl") == $(grep -cF '"answers": []' "$scratch/v2.json") ]] ||
   fail "other questions are left unanswered"
 succeeds "$program" --model "$scratch/v2" --max-length 40 --valid "$scratch/v2-valid.json" --null-threshold 1000
 holds "$(field unanswerable_exact_match) == 0 && $(field best_f1) == 1"
 succeeds "$program" --model "$scratch/v2" --max-length 40 --valid "$scratch/v2-valid.json" --null-threshold "$(field best_null_threshold)"
 holds "$(field f1) == 1"
-succeeds "$program" --model "$scratch/v2" --train "$v1" --max-steps 1 --output "$scratch/v2"
+succeeds "$program" --model "$scratch/v2" --train "$v1" --max-steps 1 --output "$scratch/v2" --overwrite
 grep -qF '"may_abstain": true' "$scratch/v2/config.json" || fail "the model no longer says that it may abstain"
+
+# A model that comes from elsewhere does not say that it may give no answer. Its metrics are those of its predictions.
+cp -r "$scratch/v2" elsewhere
+sed -i '/"may_abstain"/d; s/"null_threshold"/"unknown"/' elsewhere/config.json
+unanswerable=$(grep -cF '"answers": []' v2-valid.json)
+for threshold in "" --null-threshold=0; do
+  succeeds "$program" --model elsewhere --valid v2-valid.json --predict v2-valid.json --output elsewhere --overwrite $threshold
+  silent=$(paste <(grep -o '"answers": \[.' v2-valid.json) elsewhere/predictions.jsonl | grep -c '\[].*"answer":""' || true)
+  holds "int($(field unanswerable_exact_match) * $unanswerable + 0.5) == $silent && ($silent > 0) == ${#threshold} / 18"
+done
+
+# The saved model knows its windows, and answers may be as long as those that it was trained on.
+long=$(printf 'a b c d e f g h %.0s' 1 2 3 4)z
+for lead in "" "x " "x x " "x x x "; do
+  echo "{\"context\": \"$lead$long\", \"question\": \"q\", \"answers\": [{\"text\": \"$long\", \"answer_start\": ${#lead}}]}"
+done > long.jsonl
+succeeds "$program" --model $tiny --train long.jsonl --epochs 60 --lr 2e-3 --max-question-length 1 --overlap 2 --output long
+succeeds "$program" --model long --valid long.jsonl
+holds "$(field exact_match) == 1"
+succeeds "$program" --model long --valid long.jsonl --max-answer-length 30
+holds "$(field exact_match) == 0"
+succeeds "$program" --model $tiny --train "$v1" --max-steps 9 --max-length 24 --overlap 9 --max-question-length 2 --predict "$v1" --output short
+succeeds "$program" --model short --predict "$v1" --output short-again
+cmp short{,-again}/predictions.jsonl
 
 # Natural Questions.
 nq=(--model "$tiny" --train "$scratch/nq.jsonl" --add-tokens '<P>' '<Ul>')
@@ -72,7 +98,9 @@ holds "$(field train_examples) == 58"
 succeeds "$program" --model "$scratch/v1" --valid "$scratch/moved.json"
 logged 'faulty labels, which are scored as they are: 2'
 succeeds "$program" --model $tiny --train "$v1" --max-steps 1 --max-length 12 --overlap 0 --max-question-length 1 --valid-fraction 0.3
-logged "Questions cut to --max-question-length: 60"
+for count in "$(field valid_examples)" $((60 - $(field valid_examples))); do
+  logged "Questions cut to --max-question-length: $count"
+done
 logged "no window holds the whole answer"
 holds "$(field valid_examples) > 5 && $(field train_examples) + $(field valid_examples) < 60"
 refuses "40 positions of $tiny" --model $tiny --train "$v1" --max-length 41

@@ -24,7 +24,7 @@ folders=(--train "$scratch/folders" --valid "$scratch/folders")
 table=(--train "$scratch/train.csv" --image-path 'flat/{id[0]}/{id}.img')
 
 for precision in fp32 fp16 bf16; do
-  succeeds "$program" "${small[@]}" "${folders[@]}" --epochs 20 --precision $precision --threads 1 --output "$scratch/model"
+  succeeds "$program" "${small[@]}" "${folders[@]}" --epochs 20 --precision $precision --threads 1 --output "$scratch/model" --overwrite
   holds "$(field accuracy) == 1 && $(field gap) == 1 && $(field train_examples) == 24"
 done
 logged README.txt
@@ -45,10 +45,35 @@ logged "BatchNorm's momentum is 0.1, not the model's 0.01"
 succeeds "$program" --model "$scratch/model" --predict "$scratch/folders" --output "$scratch/labelled"
 logged "images of 32 x 32"
 holds "$(grep -cE '^\{"id":"(grey|colour)/[^"]*","label":"\1"' "$scratch/labelled/predictions.jsonl") == 24"
-succeeds "$program" --model "$scratch/model" --predict $files/photo.jpg --output "$scratch/labelled"
+succeeds "$program" --model "$scratch/model" --predict $files/photo.jpg --output "$scratch/labelled" --overwrite
 grep -q '^photo.jpg,' "$scratch/labelled/predictions.csv" || fail "predictions.csv"
 succeeds "$2" "$scratch/folders" "$scratch/head" "$scratch/model"
 [[ -s $scratch/head/head.safetensors && $(xargs < "$scratch/head/classes.txt") == "colour grey" ]] || fail "the lesson"
+
+# Left and right can be told apart, unless images are mirrored: the second file is the first with a mirroring EXIF tag.
+mkdir -p sides/{left,right}
+for copy in 1 2 3 4; do
+  cp $files/formats/plain.jpg sides/left/$copy.jpg
+  cp $files/formats/turned2.jpg sides/right/$copy.jpg
+done
+sides=("${small[@]}" --train sides --valid sides --epochs 60 --min-crop 0.9)
+succeeds "$program" "${sides[@]}"
+holds "$(field accuracy) == 1 && $(field train_loss) < 0.1 && $(field valid_in_train) == 8"
+succeeds "$program" "${sides[@]}" --flip
+holds "$(field train_loss) > 0.3"
+
+# Copies of an image stay on one side, and each class is on both.
+succeeds "$program" "${small[@]}" --train folders --valid-fraction 0.3 --max-steps 1
+holds "$(field valid_examples) == 8 && $(field valid_in_train) == 0 && $(field auc) >= 0"
+
+# Several labels in a cell. The saved model gives each label its own probability.
+sed 's/,grey$/,grey small/; s/,colour$/,small/; 2s/,small$/,grey/' train.csv > tags.csv
+refuses "give --label-separator ' '" "${small[@]}" "${table[@]/train.csv/tags.csv}"
+sed -i '2s/,grey$/,small/' tags.csv
+succeeds "$program" "${small[@]}" "${table[@]/train.csv/tags.csv}" --label-separator ' ' --epochs 20 --output tags
+succeeds "$program" --model tags --valid tags.csv --image-path 'flat/{id[0]}/{id}.img' --predict folders --output tags
+holds "$(field accuracy) == 1"
+holds "$(grep -cE '"id":"grey/.*"label":\["grey","small"\],"scores":\{"[a-z]+":0\.[5-9].*:0\.[5-9]' tags/predictions.jsonl) == 12"
 
 # 80,000 long-tailed classes with sparse ids, and a validation image of none of them.
 awk 'BEGIN { print "id,landmark_id"; for (i = 0; i < 80000; ++i) for (n = 0; n <= 100 / (i + 1); ++n) print "1plain.jpg," 3 * i + 7 }' > "$scratch/many.csv"
@@ -77,6 +102,12 @@ holds "$(field skipped_rows) == 1 && $(field train_examples) == 24"
 mkdir "$scratch/splits"
 for split in train test; do ln -s "$scratch/folders/colour" "$scratch/splits/$split"; done
 refuses "holds the splits of a data set" "${small[@]}" --train "$scratch/splits"
+mkdir -p scenes nested parts
+for name in scenes/seg_{train,test} parts/{a,b} nested nested/copy; do class_folders "$name"; done
+refuses "holds the splits of a data set" "${small[@]}" --train scenes
+refuses "hold the same folders" "${small[@]}" --train parts
+refuses "may be a copy of the data set" "${small[@]}" --train nested
+succeeds "$program" "${small[@]}" --train parts --exact-labels --max-steps 1
 refuses "no input is a table" "${small[@]}" --train "$scratch/flat" --label-column landmark_id
 refuses "has no label" "${small[@]}" --train "$scratch/folders/colour"
 refuses "--image-path or --image-column" "${small[@]}" --train "$scratch/train.csv"

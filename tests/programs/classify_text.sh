@@ -10,7 +10,7 @@ tiny=tests/data/tiny-bert
 
 for precision in fp32 fp16 bf16; do
   succeeds "$program" --from-scratch --train $train --valid $valid --epochs 24 --batch 16 --precision $precision \
-    --threads 2 --output "$scratch/model"
+    --threads 2 --output "$scratch/model" --overwrite
   logged "2 threads, in $precision"
   [[ $(field precision) == "$precision" && $(field device) == cpu && $(field steps) == 288 ]] || fail "$(< "$scratch/out")"
   # Guessing gives 1/6, with a deviation of 0.05 on these 60 rows.
@@ -24,7 +24,7 @@ holds "$(field accuracy) == $accuracy && $(field steps) == 0"
 right=$(paste -d, <(cut -d, -f2 "$scratch/labelled/predictions.csv") <(sed 's/.*,//' $valid) | awk -F, 'NR > 1 && $1 == $2' | wc -l)
 holds "$right == int($accuracy * 60 + 0.5)"
 printf 'key,text\n"a,1","two\nlines"\n' > "$scratch/new.csv"
-succeeds "$program" --model "$scratch/model" --predict "$scratch/new.csv" --id-column key --output "$scratch/labelled"
+succeeds "$program" --model "$scratch/model" --predict "$scratch/new.csv" --id-column key --output "$scratch/labelled" --overwrite
 grep -qE '^\{"id":"a,1","label":"[a-z]+","scores":\{"' "$scratch/labelled/predictions.jsonl" || fail "predictions.jsonl"
 succeeds "$program" --model "$scratch/model" --train $train --valid-fraction 0.25 --max-steps 1 --class-weights \
   --optimizer sgd --schedule cosine --freeze '*.embeddings'
@@ -46,8 +46,9 @@ succeeds "$program" --model $tiny --train "$scratch/mixed.csv" --output "$scratc
 tr -d ' \n' < "$scratch/mixed/config.json" | grep -qF '{"0":"2","1":"10","2":"apple","3":"Zed"}' || fail "the classes' order"
 
 printf 'text,label\na,Café.\nb,cafe\xcc\x81\n' > "$scratch/alike.csv"
-succeeds "$program" --model $tiny --train "$scratch/alike.csv"
-logged "and 'café.' look alike"
+refuses "'Café.' differs from another by its full stop" --model $tiny --train "$scratch/alike.csv"
+succeeds "$program" --model $tiny --train "$scratch/alike.csv" --exact-labels
+logged "2 classes"
 
 # The model is saved although the log's reader has gone.
 "$program" --model $tiny --train $train --log-every 1 --output "$scratch/piped" 2>&1 > /dev/null | true
@@ -89,5 +90,5 @@ refuses "output folder" --model $tiny --train $train --output "$scratch/one.csv/
 refuses "--batch" --model $tiny --train $train --batch 0
 refuses "--precision" --model $tiny --train $train --precision fp8
 HF_HUB_OFFLINE=1 HF_HUB_CACHE=$scratch/cache refuses "error: no network" --train $train
-# P19, whether the program was built with CUDA or without.
+# Whether the program was built with CUDA or without.
 CUDA_VISIBLE_DEVICES='' refuses CUDA --model $tiny --train $train --device cuda

@@ -3,6 +3,9 @@
 set -euo pipefail
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
+# A run without --output saves in runs/, which must not be the project's.
+ln -s "$PWD"/{tests,examples} "$scratch"
+cd "$scratch"
 
 fail() {
   echo "FAILED at line ${BASH_LINENO[-2]}: $*"
@@ -14,7 +17,20 @@ fail() {
 succeeds() { "$@" > "$scratch/out" 2> "$scratch/log" || fail "status $? from: $*"; }
 logged() { grep -qF -- "$1" "$scratch/log" || fail "the log lacks '$1'"; }
 field() { sed -E "s/,\"groups\".*//; s/.*\"$1\":\"?([^,\"}]*).*/\1/" "$scratch/out"; }
+has() { grep -qF -- "$2" "$1" || fail "$1 lacks '$2'"; }
 holds() { awk "BEGIN { exit !($1) }" || fail "not true: $1"; }
+
+# Each file's name and checksum, as a reader finds them.
+contents() { (cd "$1" && find -L . -name .halfstep-saving -prune -o -type f -print0 | sort -z | xargs -0r cksum); }
+
+# usage: class_folders FOLDER. Grey and coloured pictures, three of each.
+class_folders() {
+  local file
+  for file in grey:{grey.jpg,grey_alpha.png,deep_grey.png} colour:{plain.jpg,alpha.png,turned6.jpg}; do
+    mkdir -p "$1/${file%:*}"
+    cp "tests/data/images/formats/${file#*:}" "$1/${file%:*}"
+  done
+}
 
 # $program gives status 2 and the cause, before any training.
 refuses() {

@@ -10,7 +10,7 @@ train=("$program" --model "$tiny" --max-steps 4 --batch 8)
 
 succeeds "${train[@]}" --train $clean --output "$scratch/clean"
 trains_alike() {
-  succeeds "${train[@]}" --train "$@" --output "$scratch/other"
+  succeeds "${train[@]}" --train "$@" --output "$scratch/other" --overwrite
   cmp -s "$scratch"/{clean,other}/model.safetensors || fail "other weights from $*"
 }
 rows() { tail -n +2 $clean; }
@@ -44,6 +44,7 @@ logged "faulty.csv, line 4: the column 'label' is empty"
 holds "$(field skipped_rows) == 2"
 refuses "line 3: 3 fields" --model "$scratch/clean" --predict "$scratch/faulty.csv" --skip-faulty --output "$scratch/other"
 refuses "line 26: the label '#N/A' is not a number" "${train[@]:1}" --train <(cat $clean && echo 'a,#N/A')
+trains_alike <(cat $clean && echo 'a,#N/A') --skip-faulty
 succeeds "${train[@]}" --train <(cat $clean && echo ',12')
 logged "a single row"
 logged "an empty text"
@@ -72,10 +73,12 @@ trains_alike "$scratch/large.csv"
 logged "stay on disk"
 
 # What is in a user's file stays text, in a spreadsheet and on a terminal.
-succeeds "${train[@]}" --train <(printf 'text,label\na,=1+1\nb,=1+1\nc,=1+2\n') --output "$scratch/other" \
-  --predict <(printf 'id,text\n@SUM(A1),a\n-5,a\n')
+succeeds "${train[@]}" --train <(printf 'text,label\na,=1+1\nb,=1+1\nc,=1+2\n') --output "$scratch/other" --overwrite \
+  --predict <(printf 'id,text\n@SUM(A1),a\n-5,a\n-Kq3xTbW9_aZ,a\n-2+3,a\n')
 grep -qF "'@SUM(A1),'=1+" "$scratch/other/predictions.csv" || fail "a formula was written"
 grep -q '^-5,' "$scratch/other/predictions.csv" || fail "a number was changed"
+grep -q '^-Kq3xTbW9_aZ,' "$scratch/other/predictions.csv" || fail "an id was changed"
+has "$scratch/other/predictions.csv" "'-2+3,"
 refuses 'the label '\''\x1B[2J' --model "$scratch/clean" --valid <(printf 'text,label\na,\033[2J\n')
 
 # Google's checkpoint becomes the folder that it was made from.
@@ -84,10 +87,11 @@ cp $tensorflow/bert_* $tiny/vocab.txt "$scratch/google"
 succeeds "$3" "$scratch/google" "$scratch/converted"
 logged "an uncased BertForSequenceClassification"
 for model in $tiny "$scratch/converted"; do
-  succeeds "$program" --model "$model" --predict $clean --precision fp32 --output "$scratch/other"
+  succeeds "$program" --model "$model" --predict $clean --precision fp32 --output "$scratch/other" --overwrite
   grep -oE ':[0-9.e-]+' "$scratch/other/predictions.jsonl" > "$scratch/$(basename "$model").scores"
 done
 cmp "$scratch"/{tiny-bert,converted}.scores
+program=$3 refuses "give --overwrite" "$scratch/google" "$scratch/converted"
 program=$3 refuses "has no checkpoint" "$scratch/shards" "$scratch/other"
 
 program=$2

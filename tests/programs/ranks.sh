@@ -40,10 +40,8 @@ squad train.json 1 0
 agrees 2 exact_match f1 -- "$2" --model tests/data/tiny-bert --train "$scratch/train.json" --valid "$scratch/train.json" \
   --predict "$scratch/train.json" --max-length 40 --batch 7 --max-steps 6 --optimizer sgd
 
-for file in grey:{grey.jpg,grey_alpha.png,deep_grey.png} colour:{plain.jpg,alpha.png,turned6.jpg,photo.jpg}; do
-  mkdir -p "$scratch/images/${file%:*}"
-  cp "$(find tests/data/images -name "${file#*:}")" "$scratch/images/${file%:*}"
-done
+class_folders images
+cp tests/data/images/photo.jpg images/colour
 agrees 2 accuracy auc -- "$3" --model tests/data/images/resnet18 --from-scratch --image-size 64 --train "$scratch/images" \
   --valid "$scratch/images" --predict "$scratch/images" --batch 7 --micro-batch 7 --max-steps 1 --optimizer sgd
 

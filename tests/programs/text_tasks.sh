@@ -27,7 +27,9 @@ holds "$(field accuracy) == 1 && $(field auc) == 1"
 grep -qF '"groups":{"0":{"examples":32,"accuracy":1.0,"auc":1.0},"1":{"examples":32,' "$scratch/out" || fail "$(< "$scratch/out")"
 prediction multi r0 | grep -qF '"label":[],' || fail "no label holds for r0"
 prediction multi r5 | grep -qF '"label":["blue","large"],' || fail "both labels hold for r5"
-refuses "'Large' where the model has 'blue'" --model "$scratch/multi" --valid "$all" --label-column Large Blue
+succeeds "$program" --model "$scratch/multi" --valid "$all" --label-column Large Blue
+holds "$(field accuracy) == 1"
+refuses "'Large' where the model has 'blue'" --model "$scratch/multi" --valid "$all" --label-column Large other_blue
 refuses "needs 2 names" --model "$scratch/multi" --valid "$all" --label-column blue
 refuses "trained for --task multi-label" --model "$scratch/multi" --valid "$all" --task regression
 

@@ -1,0 +1,14 @@
+#pragma once
+
+// The tasks component: whole fine-tunes on texts, questions and images. Needs the text and vision components.
+#include <halfstep/numeric/config.hpp>
+
+HALFSTEP_BEGIN_LIBRARY
+#include <halfstep/halfstep.hpp>
+#include <halfstep/hub/hub.hpp>
+#include <halfstep/tasks/convert/tensorflow_bert.hpp>
+#include <halfstep/tasks/images/image_classification.hpp>
+#include <halfstep/tasks/print_line.hpp>
+#include <halfstep/tasks/questions/question_answering.hpp>
+#include <halfstep/tasks/texts/text_classification.hpp>
+HALFSTEP_END_LIBRARY

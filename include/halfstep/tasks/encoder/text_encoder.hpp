@@ -1,0 +1,102 @@
+#pragma once
+
+#include <halfstep/models/bert/pretrained.hpp>
+#include <halfstep/tasks/encoder/encoder_parts.hpp>
+#include <halfstep/tasks/job.hpp>
+
+#include <cmath>
+
+namespace halfstep::detail::tasks {
+
+/// BERT or a relative with its tokenizer, as the tasks on text open, adapt and save it.
+class TextEncoder {
+ public:
+  TextEncoder(std::string own_name, BertConfig own_config, Tokenizer own_tokenizer)
+      : name(std::move(own_name)), config(std::move(own_config)), tokenizer(std::move(own_tokenizer)) {
+    require(tokenizer.size() <= config.vocabulary, name, ": the tokenizer has ", tokenizer.size(),
+            " tokens, but the model only ", config.vocabulary);
+  }
+
+  /// A cased vocabulary then keeps its capitals, even if the stored head has only seen lower case.
+  void take_training_tokenizer(const std::filesystem::path& folder, RecipeVersion version) {
+    if (version != RecipeVersion::first) tokenizer = Tokenizer::load_for_training(folder);
+  }
+
+  /// Adds tokens and adapters, and returns the recipe. Narrow models need higher rates, in about inverse proportion to
+  /// a layer's size.
+  Recipe prepare_training(const std::vector<std::string>& added_tokens, const FineTuneOptions& options) {
+    require(options.lora == 0 || added_tokens.empty(), "--lora freezes the embeddings, so it excludes --add-tokens");
+    has_added_tokens_ = !added_tokens.empty();
+    if (has_added_tokens_) tokenizer = tokenizer.with_tokens(added_tokens);
+    config.vocabulary = most(config.vocabulary, tokenizer.size());
+    lora_ = options.lora;
+
+    const double rate = std::min(1e-3, 5e-5 * std::pow(768 / static_cast<double>(config.width), 2));
+    Recipe recipe{.adam_rate = (lora_ > 0 ? 5 : 1) * rate, .epochs = config.width < 768 ? 3 : 2};
+    // XLNet's attention has biases with two axes.
+    if (config.architecture == Architecture::xlnet) recipe.undecayed = {"*_bias"};
+    return recipe;
+  }
+
+  /// The one that is given, or else the one that the model was trained with, or else `usual` if it takes so many
+  /// tokens.
+  Index max_length(std::optional<Index> given, Index usual) const {
+    const Index length = given.value_or(least(config.max_length > 0 ? config.max_length : usual, config.max_tokens()));
+    require(length > 0, "--max-length must be positive, but is ", length);
+    require(length <= config.max_tokens(), "--max-length ", length, " is more than the ", config.max_tokens(),
+            " positions of ", name);
+    return length;
+  }
+
+  void require_pairs() const {
+    const std::vector<std::int32_t> types = tokenizer.encode_pair("a", "a").type_ids;
+    require(!family_of(config).token_types || *std::max_element(types.begin(), types.end()) < config.token_types, name,
+            " cannot take pairs: its tokenizer gives more token types than the model has");
+  }
+
+  void check_frozen(const ParameterList& parameters) const {
+    for (const NamedParameter& parameter : parameters) {
+      require(!has_added_tokens_ || !parameter.frozen() || !is_word_table(parameter.path, config), "--freeze covers ",
+              parameter.path, ", so the tokens of --add-tokens could not be learnt");
+    }
+  }
+
+  EncoderParts::Spec spec(const CrossEntropyOptions& loss = {}) const {
+    return {.config = config, .lora = lora_, .loss = loss};
+  }
+
+  std::string describe(const ParameterList& parameters) const {
+    return message(name, ": ", config.layers, " layers, ", config.width, " wide, ", describe_size(parameters));
+  }
+
+  std::optional<Index> layer_number(const std::string& path) const {
+    const std::string start = message(family_of(config).prefix, ".", family_of(config).names.layers, ".");
+    return path.starts_with(start) ? std::optional<Index>(std::stoll(path.substr(start.size()))) : std::nullopt;
+  }
+
+  /// About how much the files beside the weights take.
+  Index other_file_bytes() const {
+    constexpr Index for_token = 100;
+    return (tokenizer.size() + std::ssize(config.labels)) * for_token + (Index{1} << 16);
+  }
+
+  /// Adapters are saved by themselves, and then merged.
+  void save(Network& network, HeadKind head, const std::filesystem::path& folder) {
+    if (lora_ > 0) {
+      network.save_and_merge_adapters(
+          {.path = folder / adapter_subfolder, .base_model = name, .config = config_text(config, head)});
+    }
+    lora_ = 0;
+    network.context.replicas().on_first([&] { save_bert(network.parameters(), config, head, tokenizer, folder); });
+  }
+
+  std::string name;
+  BertConfig config;
+  Tokenizer tokenizer;
+
+ private:
+  Index lora_ = 0;
+  bool has_added_tokens_ = false;
+};
+
+}  // namespace halfstep::detail::tasks

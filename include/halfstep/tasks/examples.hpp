@@ -1,0 +1,126 @@
+#pragma once
+
+#include <halfstep/numeric/config.hpp>
+#include <halfstep/tensor/tensor.hpp>
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace halfstep {
+
+struct SplitOptions {
+  std::uint64_t seed = 1;
+};
+
+namespace detail::tasks {
+
+/// What holding out needs to know of an example.
+struct SplitKey {
+  /// Examples of one group give each other away, so they stay on one side.
+  std::uint64_t group;
+  /// Each stratum, such as a class, is divided in the same proportion. They are numbered from 0.
+  std::uint32_t stratum;
+};
+
+/// The rows of each side, in the order in which they are used.
+struct Partition {
+  std::vector<Index> train, valid;
+};
+
+struct Selection;
+
+/// What a task has read. Each task derives its own.
+class ExampleSource {
+ public:
+  virtual ~ExampleSource() = default;
+
+  virtual Index size() const = 0;
+  virtual std::vector<SplitKey> split_keys(const Selection& examples) const = 0;
+  /// Gives a number for each example in turn, which its copies share.
+  virtual void for_each_identity(const Selection& examples, const std::function<void(std::uint64_t)>& take) const = 0;
+  /// How the first recipe held examples out. A checkpoint of such a run must find the same ones again.
+  virtual Partition first_recipe_partition(double share, std::uint64_t seed) const = 0;
+
+  /// The files and folders that were read, which no run may replace.
+  std::vector<std::filesystem::path> inputs;
+  bool labelled = false;
+  Index skipped = 0;
+};
+
+/// Some of a source's examples.
+struct Selection {
+  struct Split {
+    double share;
+    std::uint64_t seed;
+  };
+
+  std::shared_ptr<const ExampleSource> source{};
+  /// All of them if null.
+  std::shared_ptr<const std::vector<Index>> rows{};
+  /// How the whole source was divided, if this is one of the two sides.
+  std::optional<Split> split{};
+  /// For predicting: each example then gets its prediction, whatever its label.
+  bool ignores_labels = false;
+
+  Index size() const { return rows ? std::ssize(*rows) : source ? source->size() : 0; }
+  /// The number in the source.
+  Index operator[](Index row) const { return rows ? (*rows)[row] : row; }
+
+  /// Other rows of the same source.
+  Selection with(std::vector<Index> others) const {
+    return {.source = source, .rows = std::make_shared<const std::vector<Index>>(std::move(others))};
+  }
+
+  template <class Source>
+  const Source& source_as() const {
+    return static_cast<const Source&>(*source);
+  }
+};
+
+/// The examples to train on, and those to validate on.
+HALFSTEP_TASKS_INLINE std::pair<Selection, Selection> hold_out(const Selection& all, double share, std::uint64_t seed);
+
+}  // namespace detail::tasks
+
+/// What a task's `read` gives. Large data stays on disk, and copies share it.
+template <class Task>
+class Examples {
+ public:
+  /// None.
+  Examples() = default;
+
+  Index size() const { return state_.size(); }
+
+ private:
+  friend detail::Access;
+  explicit Examples(detail::tasks::Selection selection) : state_(std::move(selection)) {}
+
+  detail::tasks::Selection state_;
+};
+
+/// The examples of one run. Any part may be empty.
+template <class Task>
+struct TaskData {
+  Examples<Task> train{};
+  Examples<Task> valid{};
+  Examples<Task> unlabelled{};
+};
+
+/// Holds out a share of the examples, and returns the rest and that share. Each class is divided in that proportion and
+/// keeps an example to train on. Copies of an example, and the questions on one passage, stay on one side.
+template <class Task>
+std::pair<Examples<Task>, Examples<Task>> split(const Examples<Task>& examples, double share,
+                                                const SplitOptions& options = {}) {
+  const auto [train, valid] = detail::tasks::hold_out(detail::Access::state(examples), share, options.seed);
+  return {detail::Access::make<Examples<Task>>(train), detail::Access::make<Examples<Task>>(valid)};
+}
+
+}  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_TASKS
+#include <halfstep/tasks/examples.ipp>
+#endif

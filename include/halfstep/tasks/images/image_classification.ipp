@@ -1,0 +1,70 @@
+#pragma once
+
+#include <halfstep/hub/hub.hpp>
+#include <halfstep/models/conv_net/transformers_image_config.hpp>
+#include <halfstep/tasks/images/image_classification.hpp>
+#include <halfstep/tasks/images/image_job.hpp>
+
+namespace halfstep {
+namespace detail::tasks::image_task {
+
+inline Setup open_setup(const std::string& model, ImageClassificationOptions options) {
+  const bool by_name = options.from_scratch && model.find('/') == std::string::npos && !is_folder(model);
+  const std::filesystem::path folder = by_name ? "" : fetch_model(model, {.log = options.log});
+  ImageConfig config = by_name ? image_config(model) : read_image_config(folder);
+  config.preprocessing.size = options.image_size.value_or(config.preprocessing.size);
+  config.wide_layers = options.fp32_layers;
+  config.dropout = options.dropout.value_or(config.dropout);
+  config.drop_connect = options.drop_connect.value_or(config.drop_connect);
+  if (!plan_of(config).from_timm) transformers_json(config, {});  // What cannot be saved shows now.
+  if (options.from_scratch) {
+    config.labels.clear();
+    config.problem = Problem::single_label;
+    config.task_settings.clear();
+    return {.name = "A new model", .folder = {}, .config = config, .options = std::move(options)};
+  }
+  LabelOptions& labels = options.labels;
+  if (labels.separator.empty() && labels.problem.value_or(Problem::multi_label) == Problem::multi_label)
+    labels.separator = recorded(config.task_settings, "label_separator");
+  return {.name = model, .folder = folder, .config = config, .options = std::move(options)};
+}
+
+HALFSTEP_TASKS_INLINE OpenJob job_opener(const Setup& setup) {
+  return [setup](const std::filesystem::path& saved) {
+    ImageClassificationOptions options = setup.options;
+    options.from_scratch = false;
+    const Setup own = saved.empty() ? setup : open_setup(saved.string(), options);
+    return std::make_shared<ImageJob>(own.name, own.folder, own.config, own.options);
+  };
+}
+
+inline Examples<ImageClassification> read_images(const std::vector<std::string>& paths, const Setup& setup,
+                                                 bool labelled) {
+  if (paths.empty()) return {};
+  const std::string remembered = recorded(setup.config.task_settings, "label_column");
+  return Access::make<Examples<ImageClassification>>(
+      Selection{.source = std::make_shared<ImageSet>(paths, setup.options, labelled, remembered)});
+}
+
+}  // namespace detail::tasks::image_task
+
+HALFSTEP_TASKS_INLINE ImageClassification ImageClassification::open(const std::string& model,
+                                                                    const ImageClassificationOptions& options) {
+  detail::require(!options.balance_classes || !options.labels.class_weights,
+                  "--balance-classes excludes --class-weights");
+  ImageClassificationOptions own = options;
+  if (!own.log) own.log = print_line;
+  return ImageClassification(detail::tasks::image_task::open_setup(model, std::move(own)));
+}
+
+HALFSTEP_TASKS_INLINE Examples<ImageClassification> ImageClassification::read(
+    const std::vector<std::string>& paths) const {
+  return read_images(paths, setup_, true);
+}
+
+HALFSTEP_TASKS_INLINE Examples<ImageClassification> ImageClassification::read_unlabelled(
+    const std::vector<std::string>& paths) const {
+  return read_images(paths, setup_, false);
+}
+
+}  // namespace halfstep

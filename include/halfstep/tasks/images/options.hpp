@@ -1,0 +1,49 @@
+#pragma once
+
+#include <halfstep/backend/runtime.hpp>
+#include <halfstep/tasks/labels/label_options.hpp>
+
+namespace halfstep {
+
+/// What is left open follows from the files, or is as the model was trained.
+struct ImageClassificationOptions {
+  /// The side of the model's input.
+  std::optional<Index> image_size{};
+  /// Start from random weights. The model's name may then be an architecture's, such as "efficientnet_b0".
+  bool from_scratch = false;
+
+  /// For tables: a pattern of columns, such as "train/{id}.jpg" or "{id[0]}/{id[1]}/{id}.jpg".
+  std::string image_path{};
+  /// The column of paths, or the feature of encoded images.
+  std::string image_column{};
+  std::string label_column{};
+  /// Names the predictions in a run's files.
+  std::string id_column{};
+  LabelOptions labels{};
+  /// Of the tables, as iconv names it.
+  std::string encoding{};
+  /// Decode all labelled images first; leave out the faulty ones, and count them.
+  bool skip_faulty = false;
+
+  /// If false, the model trains on the images as evaluation sees them.
+  bool augment = true;
+  /// The least share of an image's area in a training crop.
+  double min_crop = 0.35;
+  /// Mirror half of the training images. Only you can know that left and right do not matter, so by default it is off.
+  std::optional<bool> flip{};
+  /// Draw all classes equally often.
+  bool balance_classes = false;
+  /// Ahead of the classifier.
+  std::optional<double> dropout{};
+  /// Of the residual branches.
+  std::optional<double> drop_connect{};
+
+  /// The encoder's blocks, from 0, to keep in the second policy of `load`.
+  std::vector<Index> fp32_layers{};
+  /// For decoding; 0 takes all that are available.
+  int threads = 0;
+  /// By default standard error.
+  Log log{};
+};
+
+}  // namespace halfstep

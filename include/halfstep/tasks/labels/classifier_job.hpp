@@ -1,0 +1,277 @@
+#pragma once
+
+#include <halfstep/io/load_report.hpp>
+#include <halfstep/models/load_options.hpp>
+#include <halfstep/ops/losses.hpp>
+#include <halfstep/tasks/fingerprint.hpp>
+#include <halfstep/tasks/labels/imbalance.hpp>
+#include <halfstep/tasks/labels/last_layer.hpp>
+#include <halfstep/tasks/labels/missing_labels.hpp>
+#include <halfstep/tasks/labels/scores.hpp>
+#include <halfstep/tasks/labels/target_scale.hpp>
+
+// What classifying texts and classifying images share.
+namespace halfstep::detail::tasks {
+
+/// Examples that have label cells.
+class LabelledSource : public ExampleSource {
+ public:
+  using TakeLabels = std::function<void(Index row, const LabelCells& cells, const GetPlace& place)>;
+  /// In the selection's order. `row` is the number in the source.
+  virtual void for_each_label(const Selection& examples, const TakeLabels& take) const = 0;
+
+  LabelSurvey survey;  ///< Of all rows.
+  std::vector<std::string> label_columns;
+};
+
+/// Texts or images to score.
+class ClassifierSet : public ScoredSet {
+ public:
+  ClassifierSet(Scores none, TargetScale scale) : scores_(std::move(none)), scale_(std::move(scale)) {}
+
+  const Inputs& inputs() const override { return *encoded; }
+
+  void score(Network& network, Index pass_size) override {
+    const Replicas& replicas = network.context.replicas();
+    const Replicas::Share passes = replicas.share(ceil_div(encoded->size(), pass_size));
+    const Index first = least(passes.first * pass_size, encoded->size());
+    const Replicas::Share own{.first = first, .count = least(passes.count * pass_size, encoded->size() - first)};
+    scores_.gather(replicas, [&] {
+      run_passes(network, *encoded, own, pass_size, readers, [&](std::span<const Index> rows, Outputs outputs) {
+        scores_.add(scale_(std::move(outputs.logits)), rows[0], network.precision);
+      });
+    });
+  }
+
+  std::vector<std::string> metric_names() const override { return scores_.metric_names(); }
+  Metrics metrics(std::span<const Index> rows) const override { return scores_.metrics(targets, rows); }
+  std::optional<Verdicts> verdicts() const override { return scores_.verdicts(targets); }
+
+  std::any predictions() const override {
+    std::vector<Classification> all;
+    all.reserve(encoded->size());
+    for (Index row = 0; row < encoded->size(); ++row) all.push_back(scores_.prediction(row));
+    return all;
+  }
+
+  NamedFiles prediction_files() const override {
+    PredictionFiles files;
+    for (Index row = 0; row < encoded->size(); ++row) files.add(scores_.line(row, id_of(row)));
+    return files.take();
+  }
+
+  std::unique_ptr<const Inputs> encoded;
+  Targets targets;
+  /// Nothing for an example that is numbered.
+  std::function<std::optional<std::string>(Index row)> id_of;
+  int readers = 0;
+
+ private:
+  Scores scores_;
+  TargetScale scale_;
+};
+
+/// The head of a classifier: choosing it, its first weights, and its units.
+class ClassifierJob : public Job {
+ public:
+  std::optional<Verdicts> review(Network& network, const Inputs& inputs, std::span<const Index> rows,
+                                 Index pass_size) const override {
+    if (head_.problem != Problem::single_label && head_.labels.size() > 1) return std::nullopt;
+    const ModeScope mode = network.context.evaluation();
+    Scores scores(head_, of_images_);
+    Targets targets;
+    for (Index first = 0; first < std::ssize(rows); first += pass_size) {
+      const Batch batch = inputs.batch(rows.subspan(first, least(pass_size, std::ssize(rows) - first)), 0);
+      scores.add(network.run(batch).logits, first, network.precision);
+      targets.classes.insert(targets.classes.end(), batch.classes.begin(), batch.classes.end());
+      targets.values.insert(targets.values.end(), batch.values.begin(), batch.values.end());
+    }
+    return scores.verdicts(targets);
+  }
+
+ protected:
+  ClassifierJob(LabelOptions options, Head stored, bool skip_faulty, bool of_images)
+      : label_options_(std::move(options)),
+        head_(std::move(stored)),
+        skip_faulty_(skip_faulty),
+        of_images_(of_images) {}
+
+  /// The name of the layer that gives the outputs.
+  virtual std::string last_layer() const = 0;
+
+  /// Sets `head_` for these examples, and returns those of them that have a label.
+  Selection choose_head(const Selection& all, const Preparation& run) {
+    const auto& source = all.source_as<LabelledSource>();
+    const bool current = run.version != RecipeVersion::first;
+    const MissingLabels missing =
+        current ? MissingLabels::in_training(source.survey, label_options_, head_, skip_faulty_) : MissingLabels();
+    Selection examples = without(missing, all, "Training");
+    // The first recipe counted the rows that it held out too.
+    const LabelSurvey survey = current && examples.rows ? survey_of(examples) : source.survey;
+
+    const HeadChooser chooser{.survey = survey,
+                              .columns = source.label_columns,
+                              .options = label_options_,
+                              .stored = head_,
+                              .version = run.version,
+                              .of_images = of_images_,
+                              .log = log};
+    choice_ = chooser.choose();
+    head_ = choice_.head;
+    const TargetEncoder encoder = target_encoder(source, run.version);
+    encoder.check(survey);
+    const auto rows = static_cast<double>(survey.rows);
+    if (head_.problem == Problem::regression) {
+      scale_ = TargetScale(encoder.by_output(survey.means), encoder.by_output(survey.squares), rows);
+      return examples;
+    }
+    const std::vector<double> frequencies = encoder.frequencies(survey);
+    if (label_options_.class_weights) loss_options_.class_weights = inverse_frequencies(frequencies);
+    if (current && !label_options_.class_weights) prior_ = prior_logits(frequencies, rows, head_.problem);
+    if (current) rate_factor_ = rate_factor(frequencies, rows, head_.problem);
+    if (head_.problem == Problem::single_label) log("The classes: " + first_few(head_.labels));
+    return examples;
+  }
+
+  /// A set with its examples and targets, to which the task adds the inputs.
+  std::unique_ptr<ClassifierSet> start_set(const Selection& all, const Preparation& run) const {
+    auto set = std::make_unique<ClassifierSet>(Scores(head_, of_images_), scale_);
+    set->examples = all;
+    if (all.ignores_labels) return set;
+    const auto& source = all.source_as<LabelledSource>();
+    if (run.version != RecipeVersion::first) {
+      const auto missing = MissingLabels::in_evaluation(source.survey, label_options_, head_, skip_faulty_);
+      set->examples = without(missing, all, "Validation");
+      set->left_out = all.size() - set->examples.size();
+    }
+    set->targets = targets_of(set->examples, run.version);
+    return set;
+  }
+
+  TargetEncoder target_encoder(const LabelledSource& source, RecipeVersion version) const {
+    Head head = head_;
+    head.numbered |= version == RecipeVersion::first;
+    LabelOptions options = label_options_;
+    // An image has one cell, which then names one of the labels.
+    if (of_images_ && head.problem == Problem::multi_label && options.separator.empty()) options.separator = "\n";
+    return {head, source.label_columns, options};
+  }
+
+  /// In the targets' own units.
+  Targets targets_of(const Selection& examples, RecipeVersion version) const {
+    const auto& source = examples.source_as<LabelledSource>();
+    const TargetEncoder encoder = target_encoder(source, version);
+    Targets targets;
+    source.for_each_label(examples, [&](Index /*row*/, const LabelCells& cells, const GetPlace& place) {
+      encoder.append(cells, place, targets);
+    });
+    return targets;
+  }
+
+  /// `read` loads the stored weights; without it the model is new.
+  void start_weights(Network& network, const std::function<LoadReport(const LoadOptions&)>& read) const {
+    const LastLayer layer(network.parameters(), last_layer());
+    bool is_new = true;
+    if (!read) {
+      initialize(runtime_of(network.context), network.parameters());
+    } else if (choice_.subtracted_row) {
+      read({.head_rows = {*choice_.subtracted_row}});
+      const LastLayer::Values other = layer.values();
+      read({.head_rows = choice_.stored_rows});
+      layer.subtract(other);
+      is_new = false;
+    } else {
+      const std::vector<std::string> fresh = read({.head_rows = choice_.stored_rows}).fresh;
+      is_new = std::count(fresh.begin(), fresh.end(), last_layer() + ".weight") > 0;
+    }
+    if (!is_new) layer.rescale(scale_.inverse());
+    if (is_new && !prior_.empty()) layer.set_bias(prior_);
+  }
+
+  /// Runs `write` while the last layer gives the targets' own units.
+  void in_own_units(Network& network, const std::function<void()>& write) const {
+    const LastLayer layer(network.parameters(), last_layer());
+    layer.rescale(scale_);
+    try {
+      write();
+    } catch (...) {
+      layer.rescale(scale_.inverse());
+      throw;
+    }
+    layer.rescale(scale_.inverse());
+  }
+
+  /// While it trains, a regression's outputs are in standard units, where rounding does no harm.
+  void warn_of_rounding(Network& network) const {
+    const int digits = network.parameters().back().type().digits;
+    if (head_.problem != Problem::regression || !scale_.changes_nothing() || digits >= NumberTraits<float>::digits)
+      return;
+    log(message("In ", network.precision, ", a predicted number is rounded by up to 1 part in ", 1 << digits,
+                "; fp32 keeps 7 digits."));
+  }
+
+  void require_stored_head(const std::string& model, const char* lack) const {
+    require(head_.labels.size() >= (head_.problem == Problem::single_label ? 2U : 1U), model, lack, ": give --train");
+    require(label_options_.problem.value_or(head_.problem) == head_.problem, model, " was trained for --task ",
+            problem_name(head_.problem), ": give --train to change that");
+  }
+
+  std::string describe_head() const {
+    const char* kind = head_.problem == Problem::single_label ? " classes"
+                       : head_.labels.size() == 1             ? " output"
+                                                              : " outputs";
+    return message(head_.labels.size(), kind);
+  }
+
+  std::map<std::string, std::string> head_settings() const {
+    Fingerprint names;
+    for (const std::string& name : head_.labels) names.add(name);
+    return {{"task", problem_name(head_.problem)},
+            {"outputs", message(describe_head(), " with the checksum ", names.checksum())},
+            {"class_weights", label_options_.class_weights ? "yes" : "no"}};
+  }
+
+  LabelOptions label_options_;
+  Head head_;
+  CrossEntropyOptions loss_options_;
+  TargetScale scale_;
+  double rate_factor_ = 1;    // For a pretrained text encoder, if some labels are rare.
+  std::vector<float> prior_;  // A new last layer's bias, if some labels are rare.
+
+ private:
+  static std::string first_few(const std::vector<std::string>& names) {
+    constexpr Index shown = 10;
+    return quoted_list({names.begin(), names.begin() + least(shown, std::ssize(names))}) +
+           (std::ssize(names) > shown ? " and more" : "");
+  }
+
+  LabelSurvey survey_of(const Selection& examples) const {
+    LabelSurvey survey(label_options_.separator);
+    examples.source_as<LabelledSource>().for_each_label(
+        examples, [&](Index /*row*/, const LabelCells& cells, const GetPlace& place) { survey.add(cells, place); });
+    return survey;
+  }
+
+  Selection without(const MissingLabels& missing, const Selection& all, const char* part) const {
+    const auto& source = all.source_as<LabelledSource>();
+    if (!missing.may_occur_in(source.survey)) return all;
+    std::vector<Index> kept;
+    Tally left_out;
+    source.for_each_label(all, [&](Index row, const LabelCells& cells, const GetPlace& place) {
+      if (missing(cells)) {
+        left_out.add(place() + ": '" + joined(cells, "', '") + "'");
+      } else {
+        kept.push_back(row);
+      }
+    });
+    require(!kept.empty(), part, " rows without a label, which are all of them: ", left_out.text());
+    left_out.report(log, message(part, " rows that are marked as having no label, and so are left out").c_str());
+    return all.with(std::move(kept));
+  }
+
+  HeadChoice choice_;
+  bool skip_faulty_;
+  bool of_images_;
+};
+
+}  // namespace halfstep::detail::tasks

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <halfstep/io/json.hpp>
+#include <halfstep/tasks/labels/classes.hpp>
+#include <halfstep/tasks/labels/label_options.hpp>
+#include <halfstep/tasks/run_record.hpp>
+#include <halfstep/tasks/task_settings.hpp>
+
+#include <filesystem>
+
+namespace halfstep::detail::tasks {
+
+/// What a classifier's outputs mean.
+struct Head {
+  std::vector<std::string> labels{};
+  Problem problem = Problem::single_label;
+  /// Whether someone has said that the label 0 stands for the first name, and so on. Names that we sorted are in no
+  /// such order.
+  bool numbered = false;
+  /// Between the labels of a cell, if it was trained on such cells.
+  std::string separator{};
+
+  /// The names that numbers in a file stand for.
+  std::vector<std::string> numbered_names(const LabelOptions& options) const {
+    if (!options.class_names.empty()) return options.class_names;
+    return numbered && !any_is_number(labels) ? labels : std::vector<std::string>{};
+  }
+
+  void record(TaskSettings& settings) const {
+    settings["class_order"] = numbered ? "numbered" : "sorted";
+    settings.erase("label_separator");
+    if (!separator.empty()) settings["label_separator"] = separator;
+  }
+};
+
+/// As --task spells it.
+inline const char* problem_name(Problem problem) {
+  constexpr const char* names[] = {"classes", "multi-label", "regression"};
+  return names[static_cast<int>(problem)];
+}
+
+/// A folder of format 1 does not say how its classes were ordered. It is known by its log, or by a config.json that
+/// has this version and, unlike those of `transformers`, no dtype.
+inline bool was_saved_by_halfstep(const std::filesystem::path& folder) {
+  const std::filesystem::directory_iterator files(folder);
+  if (std::any_of(begin(files), end(files), is_event_file)) return true;
+  if (!is_file(folder / "config.json")) return false;
+  const Json config = read_json(folder / "config.json");
+  return config.value("transformers_version", Json()) == "5.0.0" && !config.contains("dtype");
+}
+
+/// The head of the model in a folder, whose settings are `config`.
+template <class Config>
+Head stored_head(const Config& config, const std::filesystem::path& folder) {
+  Head head{.labels = config.labels,
+            .problem = config.problem,
+            .separator = recorded(config.task_settings, "label_separator")};
+  if (head.labels.empty()) return head;
+  const std::string order = recorded(config.task_settings, "class_order");
+  const auto precedes = [](const auto& a, const auto& b) {
+    return class_rank(class_key(a)) < class_rank(class_key(b));
+  };
+  const bool sorted = std::is_sorted(head.labels.begin(), head.labels.end(), precedes) ||
+                      std::is_sorted(head.labels.begin(), head.labels.end());
+  const bool nameless = head.labels[0] == "LABEL_0";
+  head.numbered = order.empty() ? nameless || !sorted || !was_saved_by_halfstep(folder) : order == "numbered";
+  return head;
+}
+
+}  // namespace halfstep::detail::tasks

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <halfstep/autograd/activation.hpp>
+#include <halfstep/autograd/loss.hpp>
+#include <halfstep/autograd/parameter_list.hpp>
+#include <halfstep/tasks/batch.hpp>
+
+#include <any>
+#include <filesystem>
+#include <functional>
+#include <memory>
+
+// The only part of a task that is compiled for each policy and device.
+namespace halfstep::detail::tasks {
+
+/// Of an output folder.
+inline constexpr const char* adapter_subfolder = "adapter";
+
+struct AdapterFolder {
+  std::filesystem::path path;
+  std::string base_model;
+  std::string config;  ///< The text of the adapted model's config.json.
+};
+
+/// A model with its loss, without their types.
+class Network {
+ public:
+  Network(AnyContext own_context, std::string own_precision)
+      : context(std::move(own_context)), precision(std::move(own_precision)) {}
+  virtual ~Network() = default;
+
+  virtual ParameterList parameters() = 0;
+  virtual AnyLoss loss(const Batch& batch) const = 0;
+  virtual Outputs run(const Batch& batch) const = 0;
+  /// The same model in its second policy and without values, for an audit.
+  virtual std::unique_ptr<Network> twin() const = 0;
+  /// Writes the adapters by themselves on the first rank, and then adds them to the weights.
+  virtual void save_and_merge_adapters(const AdapterFolder& folder) = 0;
+
+  const AnyContext context;
+  const std::string precision;
+};
+
+/// For `Outputs`. While the memory is planned there are no values to read.
+template <class P, class D>
+std::vector<float> on_host(const Activation<P, D>& values) {
+  return values.context().planning() ? std::vector<float>{} : values.template to_vector<float>();
+}
+
+/// Makes a task's networks in one policy, on one context.
+struct NetworkFactory {
+  AnyContext context;
+  std::string device;
+  std::string precision;
+  std::string second_precision;
+  bool on_gpu;
+  /// From a Job's `network_spec`. A dry one has a context of its own, in which tensors have only shapes.
+  std::unique_ptr<Network> (*make)(const AnyContext& context, const std::any& spec, bool dry);
+};
+
+/// `Parts` has a task's `Spec`, its `Model`, and the functions `loss` and `outputs`. If the spec has a `lora`, it also
+/// has `adapt` and `save_and_merge_adapters`.
+template <class Parts, class P, class Wide, class D>
+class TypedNetwork final : public Network {
+ public:
+  TypedNetwork(const Context<D>& own_context, const typename Parts::Spec& spec)
+      : Network(own_context, precision_name<P>()), context_(own_context), spec_(spec), model_(spec.config) {
+    if constexpr (has_adapters) Parts::adapt(model_, spec_);
+  }
+
+  static NetworkFactory factory(const Context<D>& context) {
+    return {.context = context,
+            .device = D::name,
+            .precision = precision_name<P>(),
+            .second_precision = precision_name<Wide>(),
+            .on_gpu = is_gpu<D>,
+            .make = &make};
+  }
+
+  ParameterList parameters() override { return parameters_of(model_); }
+  AnyLoss loss(const Batch& batch) const override { return Parts::loss(context_, model_, spec_, batch); }
+  Outputs run(const Batch& batch) const override { return Parts::outputs(context_, model_, batch); }
+
+  std::unique_ptr<Network> twin() const override {
+    return std::make_unique<TypedNetwork<Parts, Wide, Wide, D>>(context_, spec_);
+  }
+
+  void save_and_merge_adapters([[maybe_unused]] const AdapterFolder& folder) override {
+    if constexpr (has_adapters) Parts::save_and_merge_adapters(context_, model_, folder);
+  }
+
+ private:
+  static constexpr bool has_adapters = requires(typename Parts::Spec spec) { spec.lora; };
+
+  static std::unique_ptr<Network> make(const AnyContext& context, const std::any& spec, bool dry) {
+    ContextOptions options = context.options();
+    options.dry_run = true;
+    const Context<D> typed = dry ? Context<D>(options) : Access::make<Context<D>>(runtime_of(context));
+    return std::make_unique<TypedNetwork>(typed, std::any_cast<const typename Parts::Spec&>(spec));
+  }
+
+  Context<D> context_;
+  typename Parts::Spec spec_;
+  typename Parts::template Model<P, D, Wide> model_;
+};
+
+}  // namespace halfstep::detail::tasks

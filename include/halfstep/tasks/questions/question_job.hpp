@@ -1,0 +1,126 @@
+#pragma once
+
+#include <halfstep/tasks/encoder/text_encoder.hpp>
+#include <halfstep/tasks/questions/question_set.hpp>
+#include <halfstep/tasks/questions/training_windows.hpp>
+#include <halfstep/tasks/task_settings.hpp>
+
+namespace halfstep::detail::tasks::question_task {
+
+class QuestionJob final : public Job {
+ public:
+  QuestionJob(const std::string& name, const std::filesystem::path& folder, const BertConfig& config,
+              const QuestionAnsweringOptions& options)
+      : options_(options), encoder_(name, config, Tokenizer::load(folder)) {
+    model_folder = folder;
+    log = options.log;
+    fp32_layers = options.fp32_layers;
+    encoder_.config.wide_layers = options.fp32_layers;
+    // What a classifier was trained with says nothing of windows.
+    if (!config.span_head) encoder_.config.max_length = 0;
+    encoder_.require_pairs();
+
+    const Index length = encoder_.max_length(options.max_length, 384);
+    const TaskSettings& stored = config.task_settings;
+    const TaskSettings for_length = length == config.max_length ? stored : TaskSettings{};
+    windows_ = {.length = length,
+                .overlap = options.overlap.value_or(recorded_number<Index>(for_length, "overlap").value_or(length / 3)),
+                .question_length = options.max_question_length.value_or(
+                    recorded_number<Index>(for_length, "max_question_length").value_or(length / 6)),
+                .passage_first = family_of(config).relative,
+                .threads = options.threads};
+    rules_.max_length =
+        options.max_answer_length.value_or(recorded_number<Index>(stored, "max_answer_length").value_or(30));
+    choose_threshold(recorded_number<double>(stored, "null_threshold"));
+  }
+
+  void require_head() const override {
+    require(encoder_.config.span_head.has_value(), encoder_.name, " has no head for questions; fine-tune it first");
+  }
+
+  Training prepare_training(const Selection& examples, const Preparation& run) override {
+    const bool natural = examples.source_as<QuestionSource>().natural();
+    trains_on_natural_ = natural;
+    encoder_.take_training_tokenizer(model_folder, run.version);
+    Training training{.examples = examples, .recipe = encoder_.prepare_training(options_.added_tokens, run.options)};
+    training.recipe.last_layers = {span_layer};
+    if (natural) training.recipe.last_layers.emplace_back(answer_type_layer);
+    other_file_bytes = encoder_.other_file_bytes();
+
+    TrainingWindows windows(examples, {.tokenizer = encoder_.tokenizer,
+                                       .config = encoder_.config,
+                                       .windows = windows_,
+                                       .keep_answerless = options_.keep_answerless.value_or(natural ? 0.02 : 1),
+                                       .seed = run.factory.context.options().seed,
+                                       .skip_faulty = options_.skip_faulty});
+    windows.report(log);
+    BertConfig& config = encoder_.config;
+    if (!config.span_head) config.span_head = default_span_head(config.architecture);
+    config.span_head->may_abstain |= windows.teach_to_abstain || natural;
+    config.span_head->answer_types = natural ? answer_type_names : std::vector<std::string>{};
+    rules_.max_length = options_.max_answer_length.value_or(most(rules_.max_length, windows.longest_answer));
+    choose_threshold(std::nullopt);  // The stored one was for other weights.
+
+    training.example_count = windows.questions;
+    training.left_out = examples.size() - windows.questions;
+    training.counts = {{"train_windows", windows.set.size()}};
+    training.fingerprint = windows.set.fingerprint();
+    training.inputs = std::make_unique<WindowSet>(std::move(windows.set));
+    return training;
+  }
+
+  std::unique_ptr<ScoredSet> prepare_scoring(const Selection& examples, const Preparation& run) override {
+    const auto& source = examples.source_as<QuestionSource>();
+    require(trains_on_natural_.value_or(source.natural()) == source.natural(),
+            "SQuAD and Natural Questions cannot be mixed in one run");
+    require(!source.natural() || encoder_.config.span_head->answer_types == answer_type_names, encoder_.name,
+            " has no head for the answer types of Natural Questions; fine-tune it on them first");
+    auto set = std::make_unique<QuestionSet>(examples, WindowCutter(encoder_.tokenizer, windows_), rules_, log);
+    const bool finds_threshold = run.trains && has_mixed_validation_;
+    const bool mixed = !examples.ignores_labels && set->is_mixed();
+    has_mixed_validation_ |= mixed;
+    if (!rules_.null_threshold && !finds_threshold && (examples.ignores_labels || (mixed && !run.trains))) {
+      log("The model does not say that it may give no answer, so every question gets one. For a model of SQuAD 2.0, "
+          "give "
+          "--null-threshold 0.");
+    }
+    return set;
+  }
+
+  std::any network_spec() const override { return encoder_.spec(); }
+  void check_frozen(const ParameterList& parameters) const override { encoder_.check_frozen(parameters); }
+  std::optional<Index> layer_number(const std::string& path) const override { return encoder_.layer_number(path); }
+
+  void load(Network& network) override {
+    load_bert(runtime_of(network.context), network.parameters(), encoder_.config, model_folder, {});
+    log(encoder_.describe(network.parameters()));
+  }
+
+  void save(Network& network, const std::filesystem::path& folder) override {
+    BertConfig& config = encoder_.config;
+    config.max_length = windows_.length;
+    config.pairs = true;
+    config.task_settings = {{"overlap", exact_text(windows_.overlap)},
+                            {"max_question_length", exact_text(windows_.question_length)},
+                            {"max_answer_length", exact_text(rules_.max_length)}};
+    if (rules_.null_threshold) config.task_settings["null_threshold"] = exact_text(*rules_.null_threshold);
+    encoder_.save(network, HeadKind::span, folder);
+  }
+
+ private:
+  void choose_threshold(std::optional<double> stored) {
+    const auto& head = encoder_.config.span_head;
+    rules_.threshold_is_given = options_.null_threshold.has_value();
+    rules_.null_threshold = options_.null_threshold ? options_.null_threshold : stored;
+    if (!rules_.null_threshold && head && head->may_abstain) rules_.null_threshold = 0;
+  }
+
+  QuestionAnsweringOptions options_;
+  TextEncoder encoder_;
+  WindowSettings windows_{};
+  AnswerRules rules_;
+  std::optional<bool> trains_on_natural_;
+  bool has_mixed_validation_ = false;
+};
+
+}  // namespace halfstep::detail::tasks::question_task

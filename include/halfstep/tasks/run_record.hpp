@@ -1,0 +1,102 @@
+#pragma once
+
+#include <halfstep/io/checkpoint_folder.hpp>
+#include <halfstep/io/json.hpp>
+#include <halfstep/io/strings.hpp>
+#include <halfstep/tasks/fine_tune_options.hpp>
+#include <halfstep/tasks/recipe_version.hpp>
+#include <halfstep/version.hpp>
+
+namespace halfstep::detail::tasks {
+
+/// Whether it is the TensorBoard file of one of our runs.
+inline bool is_event_file(const std::filesystem::path& path) {
+  return path.filename().string().starts_with("events.out.tfevents.") && path.extension() == ".halfstep";
+}
+
+/// Among a checkpoint's settings. Those of the first recipe lack it.
+inline constexpr const char* recipe_setting = "the recipe";
+
+inline RecipeVersion recipe_version_in(const CheckpointFolder& checkpoints) {
+  for (const Index step : checkpoints.steps()) {
+    try {
+      verify_checkpoint(checkpoints.path_of(step));
+    } catch (const Error&) {
+      continue;  // Resuming reports it.
+    }
+    const Json state = read_json(checkpoints.path_of(step) / "state.json");
+    return state.at("settings").contains(recipe_setting) ? RecipeVersion::second : RecipeVersion::first;
+  }
+  return RecipeVersion::current;
+}
+
+/// run.json: what made a model, and how far it got.
+class RunRecord {
+ public:
+  using Settings = std::map<std::string, std::string>;
+
+  RunRecord(const FineTuneOptions& options, const Settings& settings, const Progress& progress)
+      : json_(origin(options)) {
+    json_["settings"] = as_json(settings);
+    json_["finished"] = !progress.stopped;
+    json_["progress"] = Json::object();
+    visit_progress(progress, [&](const char* name, const auto& field) { json_["progress"][name] = field; });
+  }
+
+  std::string text() const { return json_.dump(2) + "\n"; }
+
+  /// The version and the command.
+  static Json origin(const FineTuneOptions& options) {
+    Json json{{"halfstep_version",
+               message(HALFSTEP_VERSION_MAJOR, ".", HALFSTEP_VERSION_MINOR, ".", HALFSTEP_VERSION_PATCH)}};
+    for (const std::string& word : options.command) json["command"].push_back(printable(word));
+    return json;
+  }
+
+  static Progress progress_in(const Json& record) {
+    Progress progress;
+    const Json stored = record.value("progress", Json::object());
+    visit_progress(progress, [&](const char* name, auto& field) {
+      if (stored.contains(name) && !stored[name].is_null()) stored[name].get_to(field);
+    });
+    return progress;
+  }
+
+  /// Why a stored record is not that of a finished run with these settings; empty if it is.
+  static std::string difference(const Json& record, const Settings& settings) {
+    if (record.value("finished", Json()) != true) return "that run was stopped";
+    const Json then = record.value("settings", Json::object());
+    const Json now = as_json(settings);
+    for (const Json* side : {&then, &now}) {
+      for (const auto& setting : side->items()) {
+        const std::string before = then.value(setting.key(), "absent");
+        const std::string after = now.value(setting.key(), "absent");
+        if (before != after) return message(setting.key(), " was ", before, ", and is now ", after);
+      }
+    }
+    return "";
+  }
+
+ private:
+  static Json as_json(const Settings& settings) {
+    Json json = Json::object();
+    for (const auto& [name, value] : settings) json[printable(name)] = printable(value);
+    return json;
+  }
+
+  static void visit_progress(auto& progress, const auto& visit) {
+    visit("steps", progress.steps);
+    visit("skipped_steps", progress.skipped_steps);
+    visit("examples", progress.examples);
+    visit("train_loss", progress.epoch_loss);
+    visit("seconds", progress.seconds);
+    visit("waiting_seconds", progress.waiting_seconds);
+    visit("micro_batch", progress.plan.micro_batch);
+    visit("recompute", progress.plan.recompute);
+    visit("warnings", progress.warnings);
+  }
+
+  Json json_;
+};
+
+}  // namespace halfstep::detail::tasks

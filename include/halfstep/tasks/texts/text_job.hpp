@@ -1,0 +1,184 @@
+#pragma once
+
+#include <halfstep/tasks/encoder/text_encoder.hpp>
+#include <halfstep/tasks/texts/text_inputs.hpp>
+
+namespace halfstep::detail::tasks::text_task {
+
+class TextJob final : public ClassifierJob {
+ public:
+  /// A new model has no folder, and gets its tokenizer from the training texts.
+  TextJob(const std::string& name, const std::filesystem::path& folder, const BertConfig& config,
+          const TextClassificationOptions& options)
+      : ClassifierJob(options.labels, stored_head(config, folder), options.skip_faulty, false),
+        options_(options),
+        encoder_(name, config, folder.empty() ? Tokenizer::from_texts({}, new_vocabulary) : Tokenizer::load(folder)) {
+    model_folder = folder;
+    log = options.log;
+    group_column = options.group_column;
+    fp32_layers = options.fp32_layers;
+    encoder_.config.wide_layers = options.fp32_layers;
+  }
+
+  void require_head() const override { require_stored_head(encoder_.name, " has no head for whole texts"); }
+
+  Training prepare_training(const Selection& all, const Preparation& run) override {
+    const auto& source = all.source_as<TextSource>();
+    source.empty_texts.report(log, "warning: training rows with an empty text");
+    Training training{.examples = choose_head(all, run)};
+    const Selection& examples = training.examples;
+    training.example_count = examples.size();
+    training.left_out = all.size() - examples.size();
+    // The first recipe took the vocabulary and the fingerprint from the rows that it held out too.
+    const Selection surveyed = run.version == RecipeVersion::first ? Selection{.source = all.source} : examples;
+    training.fingerprint = fingerprint_of(surveyed);
+    if (model_folder.empty()) {
+      require(run.options.lora == 0, "--lora needs a pretrained model, so it excludes --from-scratch");
+      encoder_.tokenizer = new_tokenizer(surveyed);
+      encoder_.config.vocabulary = encoder_.tokenizer.size();
+    } else {
+      encoder_.take_training_tokenizer(model_folder, run.version);
+    }
+    training.recipe = encoder_.prepare_training(options_.added_tokens, run.options);
+    training.recipe.last_layers = {last_layer()};
+    if (rate_factor_ < 1 && !model_folder.empty() && !run.options.lr) {
+      training.recipe.adam_rate *= rate_factor_;
+      if (run.options.optimizer != OptimizerKind::sgd)
+        log(message("Some labels are rare, so the learning rate is ", rounded(rate_factor_, 2), " of the usual one."));
+    }
+    other_file_bytes = encoder_.other_file_bytes();
+
+    RowEncoder rows = row_encoder(source);
+    rows.targets = target_encoder(source, run.version);
+    rows.to_standard_units = scale_.inverse();
+    remember(source, rows.max_length);
+    training.settings = head_settings();
+    training.settings["max_length"] = message(rows.max_length);
+    training.settings["added_tokens"] = printable(joined(options_.added_tokens, " "));
+    if (source.fits_in_memory()) {
+      training.inputs = encode(examples, rows, [](const Row& /*row*/) {});
+      return training;
+    }
+    log(message("The ", examples.size(), " training rows stay on disk. Texts are cut to ", rows.max_length,
+                " tokens; --max-length changes that."));
+    training.recipe.readers = run.factory.on_gpu ? 4 : 1;
+    training.inputs = std::make_unique<StreamedTexts>(examples, std::move(rows));
+    return training;
+  }
+
+  std::unique_ptr<ScoredSet> prepare_scoring(const Selection& all, const Preparation& run) override {
+    const auto& source = all.source_as<TextSource>();
+    require_same_inputs(source);
+    const bool by_group = !group_column.empty() && !all.ignores_labels;
+    require(!by_group || source.has_groups, "the validation data has no column \"", group_column,
+            "\" for --group-column");
+    std::unique_ptr<ClassifierSet> set = start_set(all, run);
+    Fingerprint fingerprint;
+    std::vector<std::optional<std::string>> ids;
+    set->encoded = encode(set->examples, row_encoder(source), [&](const Row& row) {
+      add_row(fingerprint, row);
+      if (by_group) set->groups.push_back(row.group);
+      if (all.ignores_labels) ids.push_back(row.id);
+    });
+    set->fingerprint = fingerprint.text();
+    set->id_of = [ids = std::move(ids)](Index row) { return ids[row]; };
+    return set;
+  }
+
+  std::any network_spec() const override { return encoder_.spec(loss_options_); }
+  void check_frozen(const ParameterList& parameters) const override { encoder_.check_frozen(parameters); }
+  std::optional<Index> layer_number(const std::string& path) const override { return encoder_.layer_number(path); }
+
+  void load(Network& network) override {
+    std::function<LoadReport(const LoadOptions&)> read;
+    if (!model_folder.empty()) {
+      read = [&](const LoadOptions& options) {
+        return load_bert(runtime_of(network.context), network.parameters(), encoder_.config, model_folder, options);
+      };
+    }
+    start_weights(network, read);
+    log(encoder_.describe(network.parameters()) + ", " + describe_head());
+    warn_of_rounding(network);
+  }
+
+  void save(Network& network, const std::filesystem::path& folder) override {
+    in_own_units(network, [&] { encoder_.save(network, HeadKind::classifier, folder); });
+  }
+
+ private:
+  static constexpr Index new_vocabulary = 8000;
+
+  std::string last_layer() const override { return family_of(encoder_.config).head.output; }
+
+  static std::string fingerprint_of(const Selection& examples) {
+    const auto& source = examples.source_as<TextSource>();
+    if (!examples.rows) return source.fingerprint.text();
+    Fingerprint fingerprint;
+    source.for_each(examples, [&](Index /*number*/, const Row& row) { add_row(fingerprint, row); });
+    return fingerprint.text();
+  }
+
+  /// Of data that stays on disk, it takes rows from all over, and not from the first files alone.
+  static Tokenizer new_tokenizer(const Selection& examples) {
+    const auto& source = examples.source_as<TextSource>();
+    const Index size = examples.size();
+    const Index count =
+        source.fits_in_memory() ? size : std::clamp<Index>(source.leading_rows, 1, least(size, 100'000));
+    std::vector<Index> sample(count);
+    for (Index i = 0; i < count; ++i) sample[i] = examples[i * size / count];
+    std::vector<std::string> texts;
+    source.for_each(examples.with(std::move(sample)),
+                    [&](Index /*number*/, const Row& row) { texts.push_back(row.text + " " + row.second_text); });
+    return Tokenizer::from_texts(texts, new_vocabulary);
+  }
+
+  RowEncoder row_encoder(const TextSource& source) const {
+    if (source.has_pairs) encoder_.require_pairs();
+    return {.tokenizer = encoder_.tokenizer,
+            .config = encoder_.config,
+            .max_length = encoder_.max_length(options_.max_length, 128),
+            .pairs = source.has_pairs};
+  }
+
+  std::unique_ptr<EncodedTexts> encode(const Selection& examples, const RowEncoder& rows,
+                                       const std::function<void(const Row&)>& look) const {
+    auto texts = std::make_unique<EncodedTexts>();
+    texts->add(examples, rows, options_.threads, look);
+    if (texts->cut() > 0)
+      log(message(texts->cut(), " texts are cut to ", rows.max_length, " tokens; --max-length changes that."));
+    return texts;
+  }
+
+  /// Makes the model's settings say all that shapes its input and output.
+  void remember(const TextSource& source, Index length) {
+    BertConfig& config = encoder_.config;
+    config.labels = head_.labels;
+    config.problem = head_.problem;
+    config.span_head.reset();
+    config.max_length = most(length, source.longest_record);
+    config.pairs = source.has_pairs;
+    TaskSettings& settings = config.task_settings;
+    settings.clear();
+    head_.record(settings);
+    // Tokenized records do not show whether they were pairs.
+    if (source.longest_record == 0) settings["inputs"] = source.has_pairs ? "pairs" : "texts";
+    if (!source.columns.text.empty()) settings["text_column"] = source.columns.text;
+    if (!source.columns.pair.empty()) settings["pair_column"] = source.columns.pair;
+    if (source.columns.labels.size() == 1) settings["label_column"] = source.columns.labels[0];
+  }
+
+  void require_same_inputs(const TextSource& source) const {
+    const TaskSettings& settings = encoder_.config.task_settings;
+    const std::string file = source.inputs.empty() ? "these examples" : source.inputs[0].string();
+    if (source.longest_record > 0) return;
+    require(source.has_pairs || !encoder_.config.pairs, "the model takes pairs of texts, but ", file, " has no \"",
+            recorded(settings, "pair_column"), "\"; name the second text with --pair-column");
+    require(!source.has_pairs || recorded(settings, "inputs") != "texts", "the model takes single texts, but ", file,
+            " is read as pairs; leave out --pair-column");
+  }
+
+  TextClassificationOptions options_;
+  TextEncoder encoder_;
+};
+
+}  // namespace halfstep::detail::tasks::text_task
