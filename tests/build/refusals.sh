@@ -52,6 +52,8 @@ refused 'must return a Loss' 'trainer.plan(Data{}, [&](const Rows& rows) { retur
 refused "must take what the data set" 'trainer.fit(Data{}, [&](int) { return loss({}); })'
 refused 'batch(rows, epoch) must be const' \
   'struct Own : Data { using Data::batch; Rows batch(std::span<const hs::Index>, hs::Index) { return {}; } }; trainer.fit(Own{}, loss)'
+refused "a scaler rule's visit_state" \
+  'struct Rule { double operator()(double s, bool) { return s; } void visit_state(hs::State&) {} }; hs::CustomScaler(x.context(), Rule{})'
 
 callback() { refused "$1" "struct Own { void on_report(const hs::Progress&) const {} $2 }; $3 Own own; trainer.fit(Data{}, loss, own)"; }
 callback 'take a const Progress&' 'void on_evaluation(hs::Progress&) {}' ''

@@ -392,4 +392,20 @@ TEST_CASE("ranks that differ, or one that fails, give an error on all") {
                     doctest::Contains("out of step"));
 }
 
+TEST_CASE("a loss that compares the examples of a batch is warned of when ranks share that batch") {
+  const Replicas replicas = join({});
+  Run<Text<Fp64>> run(replicas);
+  const auto mentions_it = [](const Progress& end) {
+    return std::any_of(end.warnings.begin(), end.warnings.end(),
+                       [](const std::string& text) { return text.find("not a sum over examples") != text.npos; });
+  };
+  CHECK_FALSE(mentions_it(run.fit({.batch = 8}, 8)));
+  const auto contrastive = [&](const std::vector<Index>& rows) {
+    const auto x = run.task.model(TokenBatch(run.context, TokenBatch<D>::Sequences(rows.size(), {1, 2})));
+    return cross_entropy(matmul(x, transpose(x)), std::vector<Index>(rows.size()));
+  };
+  const Progress end = Trainer(run.context, run.optimizer, run.scaler, {.batch = 8}).fit(Rows{8}, contrastive);
+  CHECK(mentions_it(end) == (replicas.size() > 1));
+}
+
 }  // namespace halfstep::test::replica_cases

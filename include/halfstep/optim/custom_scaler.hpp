@@ -45,7 +45,11 @@ class RuleOnDevice final : public UserScaleRule {
   }
 
   void visit_state([[maybe_unused]] const State& state) override {
-    if constexpr (requires { host_.visit_state(state); }) {
+    constexpr bool has_state = requires { host_.visit_state(state); };
+    static_assert(
+        has_state || !requires { &Rule::visit_state; },
+        "halfstep: a scaler rule's visit_state must take a State, by value or as a const reference.");
+    if constexpr (has_state) {
       copies_.memory().read(&host_, copies_.data() + latest_, sizeof(Rule));
       host_.visit_state(state);
       if (state.restoring()) copies_.write(latest_, {&host_, 1});

@@ -23,7 +23,7 @@ struct Planner {
   /// batch of its own accord.
   TracedStep choose(const std::optional<TracedStep>& earlier, bool may_compute) const;
 
-  /// Logs the plan, and warns if it may be too low.
+  /// Logs the plan, and warns if it may be too low, or if the ranks split what they should not.
   void explain(const TracedStep& step) const;
 
  private:

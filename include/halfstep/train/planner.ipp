@@ -36,6 +36,12 @@ namespace halfstep::detail {
   if (options.recompute.value_or(false) && !step.may_recompute)
     runtime().show_warning("nothing is recomputed, because the model does not call recompute_if_needed.");
   if (step.read_values) runtime().show_warning("the loss reads values on the host, so the plan is for those being 0.");
+  const std::string coupling = context.replicas().size() > 1 ? coupling_in_shapes(runtime(), feed) : "";
+  if (!coupling.empty()) {
+    runtime().warn("coupling", message("the loss is not a sum over examples (", coupling,
+                                       "), and each rank takes it over its own share of the batch, so the result is "
+                                       "not that of one process."));
+  }
   if (!feed.size_of && sizes_differ(plan.micro_batch))
     runtime().show_warning(
         "the examples differ in size, so the plan may be too low; give the data set a size_of(row).");
