@@ -42,9 +42,10 @@ class ParameterView {
     state.type = &detail::parameter_type<P, D>;
     state.sparse.dense = true;
     state.master = state.compute = borrow("ParameterView: weights", arrays.weights);
-    state.view = {.values = arrays.compute_gradient ? borrow("ParameterView: compute_gradient", arrays.compute_gradient)
+    state.view = detail::UserGradient{.values = arrays.compute_gradient
+                                                    ? borrow("ParameterView: compute_gradient", arrays.compute_gradient)
                                                     : borrow("ParameterView: gradient", arrays.gradient),
-                  .has_compute_type = arrays.compute_gradient != nullptr};
+                                      .has_compute_type = arrays.compute_gradient != nullptr};
     if constexpr (std::is_same_v<T, M>) {
       require(!arrays.compute_weights || arrays.compute_weights == arrays.weights,
               "ParameterView: ", precision_name<P>(), " keeps one copy of the weights, but got compute_weights too");

@@ -45,15 +45,29 @@ class Link {
 
   // The kernels that only replicas need are the link's, so that no other program holds them.
 
-  /// Convert gradients of float or double to the bfloat16 that travels, and back.
-  virtual void narrow(const Array& from, bfloat16* to) = 0;
-  virtual void widen(const bfloat16* from, const Array& to) = 0;
+  /// Converts gradients of float or double to the bfloat16 that travels, or back.
+  virtual void convert(const Array& from, const Array& to) = 0;
   /// See kernel::RankMoments.
   virtual void convert_moments(const Array& moments, double count, double* sums, bool to_sums) = 0;
 
   virtual void progress() {}
   /// Work that is launched later sees the results.
   virtual void finish() = 0;
+
+ protected:
+  /// Calls run(from, to) with the typed pointers of `convert`'s arrays.
+  template <class Run>
+  static void with_types(const Array& from, const Array& to, const Run& run) {
+    const auto with_wide = [&]<class Wide>(Wide /*type*/) {
+      if (to.element_bytes == sizeof(bfloat16)) {
+        run(static_cast<const Wide*>(from.data), static_cast<bfloat16*>(to.data));
+      } else {
+        run(static_cast<const bfloat16*>(from.data), static_cast<Wide*>(to.data));
+      }
+    };
+    if (most(from.element_bytes, to.element_bytes) == sizeof(double)) return with_wide(double{});
+    with_wide(float{});
+  }
 };
 
 /// Sums over the ranks within a context's passes. Only programs with replicas compile what is behind it.

@@ -38,14 +38,10 @@ class NcclLink final : public Link {
     backend_.between_graphs([&] { queue(arrays); });
   }
 
-  void narrow(const Array& from, bfloat16* to) override {
-    if (from.element_bytes == sizeof(double)) return run_convert(static_cast<const double*>(from.data), to, from.count);
-    run_convert(static_cast<const float*>(from.data), to, from.count);
-  }
-
-  void widen(const bfloat16* from, const Array& to) override {
-    if (to.element_bytes == sizeof(double)) return run_convert(from, static_cast<double*>(to.data), to.count);
-    run_convert(from, static_cast<float*>(to.data), to.count);
+  void convert(const Array& from, const Array& to) override {
+    with_types(from, to, [&]<class From, class To>(const From* in, To* out) {
+      launch<Cuda>(backend_, kernel::Convert<From, To>{{from.count}, in, out});
+    });
   }
 
   void convert_moments(const Array& moments, double count, double* sums, bool to_sums) override {
@@ -75,11 +71,6 @@ class NcclLink final : public Link {
             "queue a tensor");
     }
     check(ncclGroupEnd(), "send a bucket");
-  }
-
-  template <class From, class To>
-  void run_convert(const From* from, To* to, Index count) const {
-    launch<Cuda>(backend_, kernel::Convert<From, To>{{count}, from, to});
   }
 
   void order(cudaStream_t earlier, cudaStream_t later) const {

@@ -17,7 +17,8 @@ void add_to_table(const Backward<P, D>& back, const ParameterUse<P>& use, IndexL
     return back.launch(ids.scatter(axes, back.gradient.data(), table.gradient_buffer<A>().data()));
   }
   if (!table.sparse.table)
-    table.sparse.table = {&row_kernels<P, D>, {.place_of = std::vector<std::int32_t>(axes.length, -1)}};
+    table.sparse.table =
+        TableRows{&row_kernels<P, D>, RowGradient{.place_of = std::vector<std::int32_t>(axes.length, -1)}};
   RowGradient& rows = table.sparse.table->gradient;
   if (!accumulate) rows.clear();
   const auto places = Buffer<std::int32_t>::copy_of(

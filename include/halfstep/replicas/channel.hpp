@@ -39,11 +39,8 @@ class Channel {
     link().start(arrays);
   }
 
-  void narrow(const Link::Array& from, bfloat16* to) {
-    if (!runtime.shapes_only()) link().narrow(from, to);
-  }
-  void widen(const bfloat16* from, const Link::Array& to) {
-    if (!runtime.shapes_only()) link().widen(from, to);
+  void convert(const Link::Array& from, const Link::Array& to) {
+    if (!runtime.shapes_only()) link().convert(from, to);
   }
 
   void convert_moments(const Link::Array& moments, double count, double* sums, bool to_sums) {

@@ -92,10 +92,10 @@ class GradientSum {
     mark_summed(tensor.parameter);
     if (!narrow) return channel_.add(p.gradient.values, size, bytes);
     const Buffer<bfloat16> wire(runtime, size, Purpose::workspace);
-    const Link::Array wide{p.gradient.values->data(), size, bytes};
-    channel_.narrow(wide, wire.data());
+    const Link::Array wide{p.gradient.values->data(), size, bytes}, travelling{wire.data(), size, sizeof(bfloat16)};
+    channel_.convert(wide, travelling);
     channel_.add(wire.allocation(), size, sizeof(bfloat16));
-    channel_.afterwards([&channel = channel_, wire, wide] { channel.widen(wire.data(), wide); });
+    channel_.afterwards([&channel = channel_, travelling, wide] { channel.convert(travelling, wide); });
   }
 
   /// The accumulation's weight and a hash of its terms' shares, then for each tensor that is left: its number, whether

@@ -27,15 +27,8 @@ class HostLink final : public Link {
     progress();
   }
 
-  void narrow(const Array& from, bfloat16* to) override {
-    if (from.element_bytes == sizeof(double))
-      return convert_array(static_cast<const double*>(from.data), to, from.count);
-    convert_array(static_cast<const float*>(from.data), to, from.count);
-  }
-
-  void widen(const bfloat16* from, const Array& to) override {
-    if (to.element_bytes == sizeof(double)) return convert_array(from, static_cast<double*>(to.data), to.count);
-    convert_array(from, static_cast<float*>(to.data), to.count);
+  void convert(const Array& from, const Array& to) override {
+    with_types(from, to, [&](const auto* in, auto* out) { convert_array(in, out, from.count); });
   }
 
   void convert_moments(const Array& moments, double count, double* sums, bool to_sums) override {
@@ -77,9 +70,9 @@ class HostLink final : public Link {
     constexpr Index block = 32;
     Index first = 0;
     for (; first + block <= count; first += block) {
-      for (Index i = 0; i < block; ++i) to[first + i] = convert<To>(from[first + i]);
+      for (Index i = 0; i < block; ++i) to[first + i] = detail::convert<To>(from[first + i]);
     }
-    for (; first < count; ++first) to[first] = convert<To>(from[first]);
+    for (; first < count; ++first) to[first] = detail::convert<To>(from[first]);
   }
 
   void scatter(Piece& piece) {
