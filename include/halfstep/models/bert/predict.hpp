@@ -14,14 +14,6 @@
 namespace halfstep {
 namespace detail {
 
-/// Empty unless predicted numbers are rounded so coarsely that they may all come out the same.
-template <class P>
-std::string rounding_notice(Problem problem) {
-  if (problem != Problem::regression || sizeof(typename P::compute) > 2) return "";
-  return message("In ", precision_name<P>(), ", a predicted number is rounded by up to 1 part in ",
-                 1 << NumberTraits<typename P::compute>::digits, "; fp32 keeps 7 digits.");
-}
-
 template <class P>
 bool needs_output_layer(const BertConfig& config) {
   return config.problem == Problem::regression && sizeof(typename P::compute) == 2;
