@@ -3,6 +3,7 @@
 #include <halfstep/host/limits.hpp>
 #include <halfstep/replicas/mpi_calls.hpp>
 
+#include <algorithm>
 #include <cstdlib>
 #include <vector>
 
