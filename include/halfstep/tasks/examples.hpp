@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/numeric/config.hpp>
+#include <halfstep/tasks/split_key.hpp>
 #include <halfstep/tensor/tensor.hpp>
 
 #include <filesystem>
@@ -17,14 +18,6 @@ struct SplitOptions {
 };
 
 namespace detail::tasks {
-
-/// What holding out needs to know of an example.
-struct SplitKey {
-  /// Examples of one group give each other away, so they stay on one side.
-  std::uint64_t group;
-  /// Each stratum, such as a class, is divided in the same proportion. They are numbered from 0.
-  std::uint32_t stratum;
-};
 
 /// The rows of each side, in the order in which they are used.
 struct Partition {

@@ -10,6 +10,7 @@ HALFSTEP_TASKS_INLINE std::pair<Selection, Selection> hold_out(const Selection& 
   require(all.size() > 0 && all.source->labelled, "split: needs labelled examples, from a task's read()");
   const std::vector<bool> held = choose_held_out(all.source->split_keys(all), share, seed);
   Partition rows;
+  rows.train.reserve(std::count(held.begin(), held.end(), false));
   for (Index row = 0; row < all.size(); ++row) (held[row] ? rows.valid : rows.train).push_back(all[row]);
   require(!rows.train.empty() && !rows.valid.empty(), "--valid-fraction ", share, " leaves none of ", all.size(),
           " examples on one side. Copies of an example stay together, and each class keeps one to train on");

@@ -1,11 +1,15 @@
 #pragma once
 
 #include <halfstep/numeric/random.hpp>
+#include <halfstep/tasks/split_key.hpp>
+#include <halfstep/tensor/error.hpp>
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <map>
 #include <numeric>
+#include <tuple>
 #include <vector>
 
 namespace halfstep::detail::tasks {
@@ -32,31 +36,33 @@ inline std::vector<Index> held_out_quotas(const std::vector<Index>& sizes, doubl
   return quotas;
 }
 
-/// Whether each example is held out. `keys` have a `group`, which stays on one side, and a `stratum`.
-template <class Key>
-std::vector<bool> choose_held_out(const std::vector<Key>& keys, double share, std::uint64_t seed) {
+/// Whether each example is held out.
+inline std::vector<bool> choose_held_out(std::vector<SplitKey> keys, double share, std::uint64_t seed) {
+  require(keys.size() <= std::numeric_limits<std::uint32_t>::max(), "split: ", keys.size(),
+          " examples are more than the limit of 2^32 - 1");
   const RandomKey random = seeded(seed, "split");
   std::vector<Index> remaining;
-  std::vector<std::pair<std::uint64_t, Index>> shuffled;  // The members of a group draw the same number.
-  shuffled.reserve(keys.size());
-  for (const Key& key : keys) {
+  for (std::uint32_t row = 0; row < keys.size(); ++row) {
+    SplitKey& key = keys[row];
     if (key.stratum >= remaining.size()) remaining.resize(std::size_t{key.stratum} + 1);
     ++remaining[key.stratum];
-    shuffled.emplace_back(random.fork(key.group).value, std::ssize(shuffled));
+    // The members of a group draw the same number, so sorting shuffles the groups.
+    key.group = random.fork(key.group).value;
+    key.row = row;
   }
-  std::sort(shuffled.begin(), shuffled.end());
+  std::sort(keys.begin(), keys.end(), [](const SplitKey& a, const SplitKey& b) { return a.group < b.group; });
   const std::vector<Index> quotas = held_out_quotas(remaining, share, random);
   std::vector<Index> wanted = quotas;
 
   std::vector<bool> held(keys.size());
   const auto take_groups = [&](const auto& is_welcome) {
-    for (auto first = shuffled.begin(), last = first; first != shuffled.end(); first = last) {
+    for (auto first = keys.begin(), last = first; first != keys.end(); first = last) {
       std::map<std::uint32_t, Index> members;
-      for (; last != shuffled.end() && last->first == first->first; ++last) ++members[keys[last->second].stratum];
+      for (; last != keys.end() && last->group == first->group; ++last) ++members[last->stratum];
       const auto leaves_some = [&](const auto& entry) { return entry.second < remaining[entry.first]; };
-      if (held[first->second] || !std::all_of(members.begin(), members.end(), leaves_some)) continue;
+      if (held[first->row] || !std::all_of(members.begin(), members.end(), leaves_some)) continue;
       if (!is_welcome(members)) continue;
-      for (auto member = first; member != last; ++member) held[member->second] = true;
+      for (auto member = first; member != last; ++member) held[member->row] = true;
       for (const auto& [stratum, count] : members) {
         remaining[stratum] -= count;
         wanted[stratum] -= count;
