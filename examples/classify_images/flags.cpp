@@ -21,6 +21,8 @@ bool examples::parse_flags(int argc, char** argv, Flags<hs::ImageClassificationO
   app.add_option("--id-column", task.id_column,
                  "Names the predictions; by default `id`, or else the path or the number");
   describe_labels(app, task.labels);
+  add_choice(app, "--task", task.labels.problem, "By default classes, unless the labels are lists",
+             {{"classes", hs::Problem::single_label}, {"multi-label", hs::Problem::multi_label}});
   app.add_flag("--skip-faulty", task.skip_faulty,
                "Decode all labelled images first; leave out the faulty ones, and count them");
   app.add_option("--image-size", task.image_size, "The side of the model's input; by default that of its weights")

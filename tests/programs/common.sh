@@ -2,7 +2,7 @@
 # Sourced by the tests of the programs, which run from the project's root.
 set -euo pipefail
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+trap 'jobs -p | xargs -r kill -KILL 2> /dev/null || true; rm -rf "$scratch"' EXIT
 # A run without --output saves in runs/, which must not be the project's.
 ln -s "$PWD"/{tests,examples} "$scratch"
 cd "$scratch"

@@ -46,6 +46,7 @@ succeeds "$program" --model pairs --train all.csv --label-column reversed --clas
   --max-steps 1 --lr 1e-12 --output tied
 succeeds "$program" --model tied --valid all.csv
 holds "$(field accuracy) == 1"
+refuses "choose with --label-column" --model pairs --train <(sed '1s/,good,/,label,/' all.csv)
 # A published model's id2label does tie them.
 mkdir published
 cp pairs/{config.json,model.safetensors,tokenizer*} published
@@ -99,12 +100,20 @@ unlabel() { awk -F, -v OFS=, "NR > 1 && NR % 6 == 0 { $1 } 1" all.csv > marked.c
 # shellcheck disable=SC2016  # For awk.
 unlabel '$4 = $3 = $6 = $8 = -1'
 for column in number name; do
-  succeeds "${glance[@]}" --train marked.csv --valid marked.csv --label-column $column
+  refuses "which 8 of 48 rows have, may be a class" "${glance[@]:1}" --train marked.csv --label-column $column
+  succeeds "${glance[@]}" --train <(head -n 6 marked.csv && tail -n +7 all.csv) --label-column $column
+  logged "3 classes"
+  holds "$(field train_examples) == 47 && $(field skipped_rows) == 1"
+  succeeds "${glance[@]}" --train marked.csv --valid marked.csv --label-column $column --skip-faulty
   logged "3 classes"
   holds "$(field train_examples) == 40 && $(field valid_examples) == 40 && $(field skipped_rows) == 16"
 done
-succeeds "${glance[@]}" --train marked.csv --label-column number --exact-labels
-logged "4 classes"
+for flag in --exact-labels --task=classes; do
+  succeeds "${glance[@]}" --train marked.csv --label-column number $flag
+  logged "4 classes"
+done
+succeeds "${glance[@]}" --train <(printf 'text,label\na,+\nb,-\nc,neutral\n')
+logged "3 classes"
 succeeds "${glance[@]}" --train marked.csv --label-column good bad
 logged "--task multi-label"
 holds "$(field train_examples) == 40"
@@ -123,6 +132,14 @@ succeeds "${learn[@]}" "${replies[@]}" --label-column tags --label-separator ';'
 succeeds "$program" --model tags --valid all.csv --predict all.csv --output tags
 logged "2 outputs"
 holds "$(field accuracy) == 1 && $(grep -cF '"label":["billing","refund"]' tags/predictions.jsonl) == 16"
+refuses "trained on lists of other labels" --model tags --train all.csv --label-column name
+refuses "the label 'NA' may mark a gap" "${glance[@]:1}" --train <(printf 'text,label\na,x;y\nb,NA\n') --label-separator ';'
+succeeds "${glance[@]}" --train <(printf 'text,label\na,x;x;y\nb,x;X\n') --label-separator ';'
+logged "2 outputs"
+# Each tag is trained on, though its rows count under rarer ones.
+{ echo text,label && for i in {1..60}; do echo "a $i,x$((i % 20));y$((i % 10));z$((i % 5))"; done; } > nested.csv
+succeeds "${glance[@]}" --train nested.csv --label-separator ';' --valid-fraction 0.5
+logged "35 outputs"
 printf '%s\n' text,labels "a,['x']" "b,\"['x', 'y']\"" "c,[]" > lists.csv
 refuses "looks like a list" "${glance[@]:1}" --train lists.csv
 printf '%s\n' '{"text": "a", "labels": ["x"]}' '{"text": "b", "labels": ["x", "y"]}' '{"text": "c", "labels": []}' > lists.jsonl

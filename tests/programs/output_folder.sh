@@ -100,6 +100,28 @@ refuses "is an input of this run" --model o --predict inputs/predictions.csv --o
 refuses "is an input of this run" --model o --predict linked.csv --output inputs --overwrite
 unchanged inputs
 
+# Nor is a file that only lies where ours would.
+mkdir -p project/{checkpoints,new-run}
+touch project/checkpoints/epoch9.pt project/new-run/notes
+refuses "new-run/notes is no run's" "${short[@]}" --output project --overwrite
+rm -r project/new-run
+for _ in 1 2; do succeeds "$program" "${short[@]}" --checkpoint-every 1 --output project --overwrite; done
+[[ -e project/checkpoints/epoch9.pt ]] || fail "a user's checkpoint is gone"
+
+# A finished run with checkpoints may be made longer. Its model stays until then, and its predictions are never stale.
+cp texts.csv new.csv
+longer=(--checkpoint-every 1000 --resume --predict new.csv --output longer)
+succeeds "$program" "${short[@]}" "${longer[@]}"
+before=$(contents longer)
+succeeds "$program" "${run[@]}" --max-steps 1 "${longer[@]}"
+unchanged longer
+echo e,yes >> new.csv
+refuses "give --overwrite" "${short[@]}" "${longer[@]}"
+before=$(cksum longer/{model.safetensors,predictions.csv})
+start_long "${longer[@]}"
+stop_long TERM 143
+[[ $(cksum longer/{model.safetensors,predictions.csv}) == "$before" ]] || fail "a stopped run replaced a finished model"
+
 # An earlier run's adapter does not stay beside a new model.
 succeeds "$program" "${short[@]}" --lora 2 --output adapted
 cp adapted/adapter/adapter_* adapted
@@ -109,8 +131,7 @@ succeeds "$program" "${short[@]}" --output adapted --overwrite
 # A report that cannot be written does not cost the model.
 rm -rf o
 start_long --output o
-rm -f o/report.html
-mkdir -p o/report.html/in-the-way
+until rm -f o/report.html && mkdir -p o/report.html/in-the-way 2> /dev/null; do :; done
 kill -TERM $pid
 wait $pid || true
 [[ -s o/model.safetensors ]] || fail "the report cost the model: $(< long.log)"

@@ -23,7 +23,12 @@ for program in "$@"; do
   logged "Resuming after step 6"
 done
 
+# A finished run of that release has no record, so nothing says that it is this command's.
 program=$1
+command_of classify_text
+cp -r $stored/model finished
+refuses "no record says" "${flags[@]}" --output finished
+
 succeeds "$program" --model $stored/model --valid examples/data/valid.csv --precision fp32
 holds "$(field accuracy) == $(then_was model accuracy)"
 # Its classes were sorted, so no number stands for one.

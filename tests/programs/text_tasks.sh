@@ -54,13 +54,19 @@ error=$(field rmse)
 holds "$error < 14000 && $(field pearson) > 0.97 && $(field spearman) > 0.9"
 holds "($(prediction prices r6 | number_after label) - 350001.5) ^ 2 < 25000 ^ 2"
 succeeds "$program" --model "$scratch/prices" --valid "$all" --precision bf16
-logged "rounded by up to 1 part in 256"
+holds "($(field rmse) - $error) ^ 2 < 560 ^ 2"
 succeeds "$program" --model "$scratch/prices" --valid "$all"
 logged "in fp32"
 holds "($(field rmse) - $error) ^ 2 < 560 ^ 2"
 succeeds "$program" --model "$scratch/prices" --train "$all" --valid "$all" --label-column Price --max-steps 1 --lr 1e-9 --precision fp16
 logged "The model was trained for --task regression"
 holds "($(field rmse) - $error) ^ 2 < 560 ^ 2"
+
+# In bf16, all of these years would be 2008.
+awk -F, 'NR == 1 { print "text,year" } NR > 1 { print $2 "," 2006.5 + 3 * $4 }' "$all" > years.csv
+succeeds "${learn[@]}" --train years.csv --output years
+succeeds "$program" --model years --valid years.csv --precision bf16
+holds "$(field rmse) < 0.3"
 
 # Both texts have a colour, and only the token types and positions say whose it is.
 succeeds "${learn[@]}" --train "$all" --valid "$all" --pair-column other --label-column other_blue

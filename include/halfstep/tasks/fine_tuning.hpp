@@ -154,10 +154,16 @@ class FineTuning {
       const EpochOrder sample(inputs().size(), true, seed(), sample_epoch, count, count);
       verdicts = run_.job->review(network_, inputs(), sample.rows(0), progress.plan.micro_batch);
     }
-    if (verdicts) {
+    if (verdicts && !ranks_rare_labels()) {
       check_predictions(network_.context, verdicts->predictions, verdicts->confidences, verdicts->labels,
                         verdicts->names, "imbalance. Lower the learning rate, or give the rare classes more examples.");
     }
+  }
+
+  /// Such a model rightly gives the usual answer for nearly all, even on validation data that is balanced.
+  bool ranks_rare_labels() const {
+    const auto is_sound = [](const auto& metric) { return metric.first == "auc" && metric.second > 0.65; };
+    return run_.training.has_rare_labels && std::any_of(evaluation.metrics.begin(), evaluation.metrics.end(), is_sound);
   }
 
   /// Whether the model has trained for long enough that a collapse is a failure.

@@ -31,6 +31,7 @@ struct Training {
   Index example_count = 0;
   Index left_out = 0;  ///< For want of a label, or for a fault that shows only now.
   Recipe recipe{};
+  bool has_rare_labels = false;
   /// What a resumed run must repeat: the data's fingerprint, and the task's own settings.
   std::string fingerprint{};
   std::map<std::string, std::string> settings{};
@@ -75,6 +76,8 @@ class ScoredSet {
   /// A vector of the task's Prediction.
   virtual std::any predictions() const = 0;
   virtual NamedFiles prediction_files() const = 0;
+  /// What those files depend on, beside the weights.
+  virtual std::string signature() const = 0;
 
   Selection examples;               ///< Those that are used.
   Index left_out = 0;               ///< For want of a label, or for a fault that shows only now.

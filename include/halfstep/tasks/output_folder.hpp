@@ -1,13 +1,11 @@
 #pragma once
 
-#include <halfstep/io/checkpoint_folder.hpp>
 #include <halfstep/io/json.hpp>
-#include <halfstep/io/model_files.hpp>
 #include <halfstep/io/staged_folder.hpp>
 #include <halfstep/tasks/fine_tune_options.hpp>
 #include <halfstep/tasks/folder_claim.hpp>
-#include <halfstep/tasks/network.hpp>
 #include <halfstep/tasks/prediction_files.hpp>
+#include <halfstep/tasks/run_files.hpp>
 #include <halfstep/tasks/run_record.hpp>
 
 namespace halfstep::detail::tasks {
@@ -20,7 +18,6 @@ class OutputFolder {
   struct Intent {
     bool saves_model = false;
     std::vector<std::filesystem::path> inputs{};
-    std::vector<std::filesystem::path> prediction_inputs{};
   };
 
   /// Throws if the run would replace what it must not.
@@ -30,12 +27,12 @@ class OutputFolder {
       claim_.emplace(options.output.empty() ? FolderClaim::of_new_run(options.runs_folder)
                                             : FolderClaim(options.output));
       path_ = claim_->path();
-      for (const auto& folder : {path_, path_ / new_run}) clear_up(folder);
+      for (const auto& folder : {path_, path_ / new_run_subfolder}) clear_up_after_kill(folder);
       protect_inputs();
       if (intent_.saves_model) {
         choose_start();
       } else {
-        require_may_replace(present(prediction_names));
+        require_may_replace(prediction_files(path_));
       }
       return Json{std::vector(path_.native().begin(), path_.native().end()), replaces_, resumes_, version_};
     });
@@ -47,8 +44,8 @@ class OutputFolder {
   }
 
   /// Where the run's files are. One that replaces another works in a subfolder until its model is whole.
-  std::filesystem::path path() const { return replaces_ ? path_ / new_run : path_; }
-  std::filesystem::path checkpoints() const { return path() / checkpoints_name; }
+  std::filesystem::path path() const { return replaces_ ? path_ / new_run_subfolder : path_; }
+  std::filesystem::path checkpoints() const { return path() / checkpoints_subfolder; }
   bool resumes() const { return resumes_; }
   RecipeVersion version() const { return version_; }
 
@@ -87,9 +84,9 @@ class OutputFolder {
     });
     write(staged ? staged->path() : std::filesystem::path());
     decided_by_first([&] {
-      write_file(staged->path() / record_name, record.text());
+      write_file(staged->path() / run_record_name, record.text());
       for (const std::string& name : model_files(staged->folder())) staged->drop(name);
-      for (const char* name : prediction_names) staged->drop(name);
+      for (const std::string& name : prediction_files(staged->folder())) staged->drop(name);
       if (takes_over) take_over(*staged);
       staged->commit();
       return Json();
@@ -98,22 +95,29 @@ class OutputFolder {
     log_("Saved the model in " + path().string());
   }
 
-  /// Whether the predictions of a finished run are there already.
-  bool has_predictions() const {
+  /// Whether a finished run's model is there. Going on with that run must not cost it, if it is stopped again.
+  bool holds_finished_model() const {
+    return decided_by_first([&] { return !replaces_ && RunRecord::is_finished(stored_record()); });
+  }
+
+  /// Whether a finished run has made these predictions already. Throws if it has made others that must stay.
+  bool has_predictions(const std::string& signature) const {
     return decided_by_first([&] {
       const std::filesystem::path record = path_ / prediction_record_name;
-      if (is_file(record) && read_json(record).value("inputs", Json()) == prediction_record()["inputs"]) return true;
-      require_may_replace(present(prediction_names));
+      if (is_file(record) && read_json(record).value("examples", Json()) == signature) return true;
+      require_may_replace(prediction_files(path_));
       return false;
     });
   }
 
-  void save_predictions(const std::function<NamedFiles()>& make_files) const {
+  void save_predictions(const std::function<NamedFiles()>& make_files, const std::string& signature) const {
     decided_by_first([&] {
       StagedFolder staged(path());
-      for (const char* name : prediction_names) staged.drop(name);
+      for (const std::string& name : prediction_files(path())) staged.drop(name);
       for (const auto& [name, contents] : make_files()) write_file(staged.path() / name, contents);
-      write_file(staged.path() / prediction_record_name, prediction_record().dump(2) + "\n");
+      Json record = RunRecord::origin(options_);
+      record["examples"] = signature;
+      write_file(staged.path() / prediction_record_name, record.dump(2) + "\n");
       staged.commit();
       return Json();
     });
@@ -121,66 +125,22 @@ class OutputFolder {
   }
 
  private:
-  static constexpr const char* new_run = "new-run";
-  static constexpr const char* checkpoints_name = "checkpoints";
-  static constexpr const char* record_name = "run.json";
-  static constexpr const char* prediction_record_name = "prediction_run.json";
-  static constexpr std::array prediction_names{"predictions.jsonl", "predictions.csv", "official.json",
-                                               prediction_record_name};
-  using Names = std::vector<std::string>;
-
   /// What `decide` returns on the first rank. If it throws, all ranks do.
   Json decided_by_first(const std::function<Json()>& decide) const {
     return Json::from_cbor(replicas_.gather(
         [&] { return replicas_.rank() == 0 ? Json::to_cbor(decide()) : std::vector<std::uint8_t>{}; }));
   }
 
-  /// A run that was killed while it saved has left links in place of files, and perhaps empty folders of checkpoints.
-  static void clear_up(const std::filesystem::path& folder) {
-    if (is_folder(folder / StagedFolder::work_name)) const StagedFolder settles(folder);
-    const CheckpointFolder checkpoints(folder / checkpoints_name);
-    for (const Index step : checkpoints.steps()) ::rmdir(checkpoints.path_of(step).c_str());
-  }
-
-  Names present(std::span<const char* const> names) const {
-    Names found;
-    for (const char* name : names) {
-      if (std::filesystem::exists(std::filesystem::symlink_status(path_ / name))) found.emplace_back(name);
-    }
-    return found;
-  }
-
-  static Names model_files(const std::filesystem::path& folder) {
-    Names names = model_files_in(folder);
-    if (is_file(folder / record_name)) names.emplace_back(record_name);
-    if (is_file(folder / adapter_subfolder / adapter_settings)) names.emplace_back(adapter_subfolder);
-    return names;
-  }
-
-  static Names log_files(const std::filesystem::path& folder) {
-    Names names;
-    for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-      const std::string name = entry.path().filename().string();
-      if (name == "log.jsonl" || name == "report.html" || is_event_file(name)) names.push_back(name);
-    }
-    return names;
-  }
-
-  static std::vector<Index> checkpoint_steps(const std::filesystem::path& folder) {
-    return CheckpointFolder(folder / checkpoints_name).steps();
-  }
-
   /// All that is there of what this run writes or removes.
-  Names at_stake() const {
-    Names names = present(prediction_names);
-    if (!intent_.saves_model) return names;
-    for (const Names& more : {model_files(path_), log_files(path_), present(std::array{checkpoints_name, new_run})})
-      names.insert(names.end(), more.begin(), more.end());
+  FileNames at_stake() const {
+    if (!intent_.saves_model) return prediction_files(path_);
+    FileNames names = run_files(path_);
+    if (is_folder(path_ / new_run_subfolder)) names.emplace_back(new_run_subfolder);
     return names;
   }
 
   void protect_inputs() const {
-    const Names names = at_stake();
+    const FileNames names = at_stake();
     for (const std::filesystem::path& input : intent_.inputs) {
       std::error_code absent;
       for (auto part = std::filesystem::canonical(input, absent); part.has_relative_path(); part = part.parent_path()) {
@@ -192,12 +152,26 @@ class OutputFolder {
     }
   }
 
-  void require_may_replace(const Names& names) const {
+  /// Files that only have the names of ours.
+  void protect_foreign_files() const {
+    require(has_weights(path_) || !is_file(path_ / config_file_name), (path_ / config_file_name).string(),
+            " is no model's, and would be replaced; give another --output");
+    const std::filesystem::path subfolder = path_ / new_run_subfolder;
+    const FileNames ours = run_files(subfolder);
+    for (const std::string& name : names_in(subfolder)) {
+      const bool own = std::count(ours.begin(), ours.end(), name) > 0 || name == checkpoints_subfolder ||
+                       name.ends_with(AtomicFile::temporary_suffix);
+      require(own, (subfolder / name).string(), " is no run's, and would be removed; give another --output");
+    }
+  }
+
+  void require_may_replace(const FileNames& names) const {
     require(names.empty() || options_.overwrite, path_.string(), " already holds ", quoted_list(names),
             "; give --overwrite to replace ", names.size() == 1 ? "it" : "them", ", or another --output");
   }
 
   void choose_start() {
+    protect_foreign_files();
     for (const bool in_subfolder : {true, false}) {
       replaces_ = in_subfolder;
       if (checkpoint_steps(path()).empty()) continue;
@@ -208,66 +182,45 @@ class OutputFolder {
       version_ = recipe_version_in(CheckpointFolder(checkpoints()));
       return;
     }
-    require(has_weights(path_) || present(std::array{"config.json"}).empty(), (path_ / "config.json").string(),
-            " is no model's, and would be replaced; give another --output");
-    // A run that ended before it had anything to keep has left only its log.
-    Names names = at_stake();
-    const Names logs = log_files(path_);
-    const bool own_log = std::any_of(logs.begin(), logs.end(), is_event_file);
-    std::erase_if(names, [&](const std::string& name) {
-      if (name == checkpoints_name) return own_log && checkpoint_steps(path_).empty();
-      return own_log && !has_weights(path_) && std::count(logs.begin(), logs.end(), name) > 0;
-    });
+    FileNames names = at_stake();
+    // A run that ended before it had anything to keep has left only its log, and perhaps half a checkpoint.
+    if (has_own_log(path_) && !has_weights(path_) && checkpoint_steps(path_).empty()) {
+      for (const FileNames& remains : {log_files(path_), checkpoint_files(path_)}) {
+        for (const std::string& name : remains) std::erase(names, name);
+      }
+    }
     replaces_ = !names.empty();
     // Whether a model is this run's own, and finished, shows once the data has been read.
     if (!options_.resume || !has_weights(path_)) require_may_replace(names);
   }
 
+  Json stored_record() const {
+    return is_file(path_ / run_record_name) ? read_json(path_ / run_record_name) : Json::object();
+  }
+
   Json find_finished(const RunRecord::Settings& settings) const {
     if (!options_.resume || !has_weights(path_) || (resumes_ && replaces_)) return {};
-    if (!is_file(path_ / record_name)) {
-      // Format 1 has no record, and saved a model without a checkpoint only at the end of its run.
-      const Names logs = log_files(path_);
-      if (!resumes_ && !options_.overwrite && std::any_of(logs.begin(), logs.end(), is_event_file))
-        return Json::object();
-      if (!resumes_) require_may_replace(model_files(path_));
-      return {};
-    }
-    Json record = read_json(path_ / record_name);
-    const std::string difference = RunRecord::difference(record, settings);
+    Json record = stored_record();
     if (resumes_ && RunRecord::progress_in(record).steps < checkpoint_steps(path_)[0]) return {};
+    const std::string difference = RunRecord::difference(record, settings, resumes_);
     if (difference.empty()) return record;
-    require(resumes_ || options_.overwrite, path_.string(),
-            " holds another run's model, and no checkpoint to go on from: ", difference,
-            ". Give --overwrite to replace it, or another --output");
+    require(resumes_ || options_.overwrite, path_.string(), " holds a model, but no checkpoint to go on from, and ",
+            difference, ". Give --overwrite to replace it, or another --output");
     return {};
   }
 
   /// The new run's log and checkpoints take the place of the old one's. They stay where they are until the commit.
   void take_over(StagedFolder& staged) const {
     using std::filesystem::copy_options;
-    for (const std::string& name : log_files(path_)) staged.drop(name);
-    staged.drop(checkpoints_name);
-    staged.drop(new_run);
-    if (!is_folder(path())) return;
-    Names names = log_files(path());
-    if (is_folder(checkpoints())) names.emplace_back(checkpoints_name);
+    for (const std::string& name : at_stake()) staged.drop(name);
+    FileNames names = log_files(path());
+    if (is_folder(checkpoints())) names.emplace_back(checkpoints_subfolder);
     for (const std::string& name : names) {
+      const std::filesystem::path to = staged.path() / name;
       std::error_code no_links;
-      std::filesystem::copy(path() / name, staged.path() / name,
-                            copy_options::recursive | copy_options::create_hard_links, no_links);
-      if (no_links)
-        std::filesystem::copy(path() / name, staged.path() / name,
-                              copy_options::recursive | copy_options::skip_existing);
+      std::filesystem::copy(path() / name, to, copy_options::recursive | copy_options::create_hard_links, no_links);
+      if (no_links) std::filesystem::copy(path() / name, to, copy_options::recursive | copy_options::skip_existing);
     }
-  }
-
-  Json prediction_record() const {
-    Json record = RunRecord::origin(options_);
-    for (const std::filesystem::path& input : intent_.prediction_inputs)
-      record["inputs"].push_back(printable(input.string()));
-    record.emplace("inputs", Json::array());
-    return record;
   }
 
   const FineTuneOptions& options_;

@@ -9,11 +9,6 @@
 
 namespace halfstep::detail::tasks {
 
-/// Whether it is the TensorBoard file of one of our runs.
-inline bool is_event_file(const std::filesystem::path& path) {
-  return path.filename().string().starts_with("events.out.tfevents.") && path.extension() == ".halfstep";
-}
-
 /// Among a checkpoint's settings. Those of the first recipe lack it.
 inline constexpr const char* recipe_setting = "the recipe";
 
@@ -62,12 +57,19 @@ class RunRecord {
     return progress;
   }
 
-  /// Why a stored record is not that of a finished run with these settings; empty if it is.
-  static std::string difference(const Json& record, const Settings& settings) {
-    if (record.value("finished", Json()) != true) return "that run was stopped";
+  static bool is_finished(const Json& record) { return record.value("finished", Json()) == true; }
+
+  /// Why a stored record is not that of a finished run with these settings; empty if it is. One that has a checkpoint
+  /// may be given another length or precision, which changes nothing unless it leaves steps to take.
+  static std::string difference(const Json& record, const Settings& settings, bool has_checkpoint) {
+    if (record.empty()) return "no record says whether it is this run's, finished";
+    if (!is_finished(record)) return "its run was stopped";
     const Json then = record.value("settings", Json::object());
-    const Json now = as_json(settings);
-    for (const Json* side : {&then, &now}) {
+    Json now = as_json(settings);
+    if (has_checkpoint && std::stoll(settings.at("steps")) <= progress_in(record).steps) {
+      for (const char* name : {"steps", "precision", "patience"}) now[name] = then.value(name, "absent");
+    }
+    for (const Json* side : {&then, &std::as_const(now)}) {
       for (const auto& setting : side->items()) {
         const std::string before = then.value(setting.key(), "absent");
         const std::string after = now.value(setting.key(), "absent");

@@ -51,9 +51,10 @@ class TaskRun {
       claim_output(*model_.job);
       use_stored_model();
     }
-    if (prepared_->unlabelled && !has_predictions_) {
-      prepared_->unlabelled->score(*model_.network, model_.pass_size);
-      output_->save_predictions([&] { return prepared_->unlabelled->prediction_files(); });
+    if (prepared_->unlabelled && !skips_predictions_) {
+      ScoredSet& unlabelled = *prepared_->unlabelled;
+      unlabelled.score(*model_.network, model_.pass_size);
+      output_->save_predictions([&] { return unlabelled.prediction_files(); }, unlabelled.signature());
     }
     report();
     return result_;
@@ -84,7 +85,7 @@ class TaskRun {
       if (part->source)
         intent.inputs.insert(intent.inputs.end(), part->source->inputs.begin(), part->source->inputs.end());
     }
-    if (data_.unlabelled.source) intent.prediction_inputs = data_.unlabelled.source->inputs;
+
     // A model may be replaced by its own fine-tune, but not while it is the base of the adapter that is saved.
     const bool in_place = same_folder(job.model_folder, options_.output);
     require(!in_place || options_.lora == 0 || !saves_model(),
@@ -165,7 +166,13 @@ class TaskRun {
     if (!saves_model()) return;
     if (progress.steps == 0) {
       model_.job->log("The run was stopped before its first step, so there is nothing to save.");
-      has_predictions_ = true;
+      skips_predictions_ = true;
+      return;
+    }
+    if (progress.stopped && output_->holds_finished_model()) {
+      model_.job->log(
+          "The finished model stays until this longer run has finished too. To go on, run the same command.");
+      skips_predictions_ = true;
       return;
     }
     output_->save_model([&](const std::filesystem::path& staged) { model_.job->save(*model_.network, staged); },
@@ -176,13 +183,13 @@ class TaskRun {
   }
 
   void use_finished_run(const Progress& progress) {
-    has_predictions_ = prepared_->unlabelled && output_->has_predictions();
     unseen_ = prepared_->unseen;
     if (prepared_->valid) data_.valid = prepared_->valid->examples;
     model_.progress = progress;
     result_.progress = progress;
     model_.open_as_stored(output_->path());
     use_stored_model();
+    if (prepared_->unlabelled) skips_predictions_ = output_->has_predictions(prepared_->unlabelled->signature());
   }
 
   static Index saved_bytes(const Job& job, const ParameterList& parameters) {
@@ -236,7 +243,7 @@ class TaskRun {
   std::vector<Index> unseen_;
   Index left_out_ = 0;
   Index peak_from_data_ = 0;
-  bool has_predictions_ = false;
+  bool skips_predictions_ = false;
 };
 
 }  // namespace halfstep::detail::tasks

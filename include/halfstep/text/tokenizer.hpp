@@ -78,6 +78,12 @@ class Tokenizer {
   std::shared_ptr<const detail::StoredTokenizer> state_;
 };
 
+namespace detail {
+
+/// It lower-cases unless the settings forbid that, whatever the vocabulary.
+Tokenizer load_tokenizer_as_transformers(const std::filesystem::path& folder);
+
+}  // namespace detail
 }  // namespace halfstep
 
 #ifndef HALFSTEP_SEPARATE_TEXT

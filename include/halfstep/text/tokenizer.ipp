@@ -28,6 +28,12 @@ inline bool has_task_head(const ModelPlaces& places) {
   return TokenizerReader(places.tokenizer, places.config, use).read();
 }
 
+HALFSTEP_TEXT_INLINE Tokenizer load_tokenizer_as_transformers(const std::filesystem::path& folder) {
+  const ModelPlaces places = locate_model(folder);
+  return Access::make<Tokenizer>(
+      TokenizerReader(places.tokenizer, places.config, TokenizerUse::as_transformers).read());
+}
+
 inline void for_each_row(const TokenizerPipeline& pipeline, const char* caller, std::size_t rows,
                          std::optional<std::size_t> second_rows, const EncodeOptions& options,
                          const RowEncoder& encode_row) {

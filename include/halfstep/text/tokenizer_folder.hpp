@@ -59,7 +59,7 @@ inline bool is_cased(const Vocabulary& vocabulary) {
 }
 
 /// What the ids are for. A head that was trained elsewhere needs the ids that transformers gave it, however poor.
-enum class TokenizerUse { with_stored_head, training };
+enum class TokenizerUse { with_stored_head, as_transformers, training };
 
 class TokenizerReader {
  public:
@@ -126,7 +126,9 @@ class TokenizerReader {
   /// Where the settings do not say, transformers lower-cases, and so never uses a cased vocabulary's capitals. We go by
   /// tokenizer.json, which tells how the model was last trained, or else by the use. The answer is saved.
   void settle_casing(const JsonView& file) {
-    if (settings()["do_lower_case"] || !is_cased(result_.pipeline.vocabulary())) return;
+    if (use_ == TokenizerUse::as_transformers || settings()["do_lower_case"] ||
+        !is_cased(result_.pipeline.vocabulary()))
+      return;
     result_.settings["do_lower_case"] =
         file["normalizer"]["lowercase"].boolean_or(use_ == TokenizerUse::with_stored_head);
   }

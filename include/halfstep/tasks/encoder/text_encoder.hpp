@@ -17,9 +17,11 @@ class TextEncoder {
             " tokens, but the model only ", config.vocabulary);
   }
 
-  /// A cased vocabulary then keeps its capitals, even if the stored head has only seen lower case.
+  /// A cased vocabulary then keeps its capitals, even if the stored head has only seen lower case. The first recipe did
+  /// not look at the vocabulary.
   void take_training_tokenizer(const std::filesystem::path& folder, RecipeVersion version) {
-    if (version != RecipeVersion::first) tokenizer = Tokenizer::load_for_training(folder);
+    tokenizer =
+        version == RecipeVersion::first ? load_tokenizer_as_transformers(folder) : Tokenizer::load_for_training(folder);
   }
 
   /// Adds tokens and adapters, and returns the recipe. Narrow models need higher rates, in about inverse proportion to
@@ -84,7 +86,7 @@ class TextEncoder {
   void save(Network& network, HeadKind head, const std::filesystem::path& folder) {
     if (lora_ > 0) {
       network.save_and_merge_adapters(
-          {.path = folder / adapter_subfolder, .base_model = name, .config = config_text(config, head)});
+          {.path = folder / adapter_subfolder, .base_model = base_model(), .config = config_text(config, head)});
     }
     lora_ = 0;
     network.context.replicas().on_first([&] { save_bert(network.parameters(), config, head, tokenizer, folder); });
@@ -95,6 +97,11 @@ class TextEncoder {
   Tokenizer tokenizer;
 
  private:
+  /// An adapter must find its base from any working folder.
+  std::string base_model() const {
+    return is_folder(name) ? std::filesystem::absolute(name).lexically_normal().string() : name;
+  }
+
   Index lora_ = 0;
   bool has_added_tokens_ = false;
 };

@@ -21,11 +21,10 @@ inline Setup open_setup(const std::string& model, ImageClassificationOptions opt
     config.labels.clear();
     config.problem = Problem::single_label;
     config.task_settings.clear();
+    settle_separator(options.labels, {});
     return {.name = "A new model", .folder = {}, .config = config, .options = std::move(options)};
   }
-  LabelOptions& labels = options.labels;
-  if (labels.separator.empty() && labels.problem.value_or(Problem::multi_label) == Problem::multi_label)
-    labels.separator = recorded(config.task_settings, "label_separator");
+  settle_separator(options.labels, config.task_settings);
   return {.name = model, .folder = folder, .config = config, .options = std::move(options)};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/io/stored_weights.hpp>
 #include <halfstep/models/conv_net/pretrained_images.hpp>
 #include <halfstep/tasks/images/image_inputs.hpp>
 #include <halfstep/tasks/images/image_parts.hpp>
@@ -46,6 +47,8 @@ class ImageJob final : public ClassifierJob {
     const Index size = examples.size();
     training.example_count = size;
     training.left_out = all.size() - size;
+    training.has_rare_labels = rate_factor_ < 1;
+    trained_on_ = all.source;
     training.fingerprint = fingerprint_of(examples, run.version);
     // A run that is shorter than an epoch would take longer to check its images than to train.
     const bool glimpse = run.options.max_steps > 0 && run.options.max_steps < size / run.options.batch;
@@ -114,7 +117,14 @@ class ImageJob final : public ClassifierJob {
     const Index side = config_.preprocessing.size;
     log(message(name_, ": ", config_.architecture(), ", ", describe_size(network.parameters()), ", ", describe_head(),
                 ", images of ", side, " x ", side));
-    warn_of_rounding(network);
+    keep_digits(network, [&] {
+      const StoredWeights weights(model_folder, {});
+      OutputLayer layer{.weight = std::vector<float>(config_.labels.size() * config_.features()),
+                        .bias = std::vector<float>(config_.labels.size())};
+      weights.read(last_layer() + ".weight", 0, std::span(layer.weight));
+      weights.read(last_layer() + ".bias", 0, std::span(layer.bias));
+      return layer;
+    });
   }
 
   void save(Network& network, const std::filesystem::path& folder) override {
@@ -152,8 +162,9 @@ class ImageJob final : public ClassifierJob {
     return all.with(std::move(rows));
   }
 
-  static std::string fingerprint_of(const Selection& examples, RecipeVersion version) {
-    Fingerprint fingerprint = examples.source_as<ImageSet>().fingerprint;
+  std::string fingerprint_of(const Selection& examples, RecipeVersion version) const {
+    const auto& source = examples.source_as<ImageSet>();
+    const Fingerprint& fingerprint = examples.source == trained_on_ ? source.labelled_fingerprint : source.fingerprint;
     if (!examples.rows || version == RecipeVersion::first) return fingerprint.text();
     Fingerprint rows;
     for (const Index row : *examples.rows) rows.add(row, fingerprint.checksum());
@@ -190,6 +201,7 @@ class ImageJob final : public ClassifierJob {
   std::string name_;
   ImageConfig config_;
   ImageClassificationOptions options_;
+  std::shared_ptr<const ExampleSource> trained_on_;
 };
 
 }  // namespace halfstep::detail::tasks::image_task

@@ -81,10 +81,14 @@ class ImageSet final : public LabelledSource {
   }
 
   Partition first_recipe_partition(double share, std::uint64_t seed) const override {
-    const Index held = std::lround(share * static_cast<double>(size()));
-    const std::vector<Index> order = shuffled_order(size(), seed, -2);
+    std::vector<Index> usable;
+    for (Index row = 0; row < size(); ++row) {
+      if (!entries_[row].label->empty()) usable.push_back(row);
+    }
+    const Index held = std::lround(share * static_cast<double>(usable.size()));
+    const std::vector<Index> order = shuffled_order(std::ssize(usable), seed, -2);
     Partition rows;
-    for (Index row = 0; row < size(); ++row) (order[row] < held ? rows.valid : rows.train).push_back(row);
+    for (std::size_t i = 0; i < usable.size(); ++i) (order[i] < held ? rows.valid : rows.train).push_back(usable[i]);
     return rows;
   }
 
@@ -103,7 +107,8 @@ class ImageSet final : public LabelledSource {
     blanks.report(options_.log, "warning: images that have a single colour");
   }
 
-  Fingerprint fingerprint;  ///< Of the labels, the names and the sizes in bytes.
+  Fingerprint fingerprint;           ///< Of the labels, the names and the sizes in bytes.
+  Fingerprint labelled_fingerprint;  ///< Without the images whose label is empty.
   bool has_listing = false;
   std::string first_unlabelled;  ///< The first image whose label is empty.
   std::string doubt;             ///< Why the top folders may not be the classes.
@@ -170,6 +175,7 @@ class ImageSet final : public LabelledSource {
       const auto place = [&] { return (*this)[row].name(); };
       if (labelled && (!image.label.empty() || !options_.labels.separator.empty())) {
         survey.add({image.label}, place);
+        labelled_fingerprint.add(image.label, image.id, image.bytes);
       } else if (first_unlabelled.empty()) {
         first_unlabelled = place();
       }

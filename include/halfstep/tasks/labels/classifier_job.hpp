@@ -27,7 +27,8 @@ class LabelledSource : public ExampleSource {
 /// Texts or images to score.
 class ClassifierSet : public ScoredSet {
  public:
-  ClassifierSet(Scores none, TargetScale scale) : scores_(std::move(none)), scale_(std::move(scale)) {}
+  /// The scale is the job's, which may learn it only when the weights are loaded.
+  ClassifierSet(Scores none, const TargetScale& scale) : scores_(std::move(none)), scale_(scale) {}
 
   const Inputs& inputs() const override { return *encoded; }
 
@@ -60,6 +61,12 @@ class ClassifierSet : public ScoredSet {
     return files.take();
   }
 
+  std::string signature() const override {
+    Fingerprint ids;
+    for (Index row = 0; row < encoded->size(); ++row) ids.add(id_of(row).value_or(""));
+    return message(fingerprint, ", and ids with ", ids.checksum());
+  }
+
   std::unique_ptr<const Inputs> encoded;
   Targets targets;
   /// Nothing for an example that is numbered.
@@ -68,7 +75,7 @@ class ClassifierSet : public ScoredSet {
 
  private:
   Scores scores_;
-  TargetScale scale_;
+  const TargetScale& scale_;
 };
 
 /// The head of a classifier: choosing it, its first weights, and its units.
@@ -104,7 +111,8 @@ class ClassifierJob : public Job {
     const auto& source = all.source_as<LabelledSource>();
     const bool current = run.version != RecipeVersion::first;
     const MissingLabels missing =
-        current ? MissingLabels::in_training(source.survey, label_options_, head_, skip_faulty_) : MissingLabels();
+        current ? MissingLabels::in_training(source.survey, source.label_columns, label_options_, head_, skip_faulty_)
+                : MissingLabels();
     Selection examples = without(missing, all, "Training");
     // The first recipe counted the rows that it held out too.
     const LabelSurvey survey = current && examples.rows ? survey_of(examples) : source.survey;
@@ -176,7 +184,7 @@ class ClassifierJob : public Job {
       initialize(runtime_of(network.context), network.parameters());
     } else if (choice_.subtracted_row) {
       read({.head_rows = {*choice_.subtracted_row}});
-      const LastLayer::Values other = layer.values();
+      const OutputLayer other = layer.values();
       read({.head_rows = choice_.stored_rows});
       layer.subtract(other);
       is_new = false;
@@ -201,13 +209,18 @@ class ClassifierJob : public Job {
     layer.rescale(scale_.inverse());
   }
 
-  /// While it trains, a regression's outputs are in standard units, where rounding does no harm.
-  void warn_of_rounding(Network& network) const {
-    const int digits = network.parameters().back().type().digits;
-    if (head_.problem != Problem::regression || !scale_.changes_nothing() || digits >= NumberTraits<float>::digits)
-      return;
-    log(message("In ", network.precision, ", a predicted number is rounded by up to 1 part in ", 1 << digits,
-                "; fp32 keeps 7 digits."));
+  /// In its targets' own units, a stored regression in 16 bits could not tell 2005 from 2011. So its last layer is
+  /// brought to units like those of training, from all the digits that its file has.
+  void keep_digits(Network& network, const std::function<OutputLayer()>& read_stored) {
+    const ParameterList parameters = network.parameters();
+    const bool narrow = parameters.back().type().digits < NumberTraits<float>::digits;
+    if (head_.problem != Problem::regression || !scale_.changes_nothing() || !narrow) return;
+    const OutputLayer stored = read_stored();
+    const std::size_t inputs = stored.weight.size() / stored.bias.size();
+    std::vector<double> squares(stored.bias.size());
+    for (std::size_t i = 0; i < stored.weight.size(); ++i) squares[i / inputs] += std::pow(stored.weight[i], 2);
+    scale_ = TargetScale({stored.bias.begin(), stored.bias.end()}, squares, 1);
+    LastLayer(parameters, last_layer()).assign_scaled(stored, scale_.inverse());
   }
 
   void require_stored_head(const std::string& model, const char* lack) const {

@@ -3,7 +3,7 @@
 #include <halfstep/io/json.hpp>
 #include <halfstep/tasks/labels/classes.hpp>
 #include <halfstep/tasks/labels/label_options.hpp>
-#include <halfstep/tasks/run_record.hpp>
+#include <halfstep/tasks/run_files.hpp>
 #include <halfstep/tasks/task_settings.hpp>
 
 #include <filesystem>
@@ -33,6 +33,43 @@ struct Head {
   }
 };
 
+/// Columns are found whatever their case, so their names are compared that way.
+inline std::vector<std::string> folded_names(std::vector<std::string> names) {
+  for (std::string& name : names) name = folded_name(name);
+  return names;
+}
+
+/// For each of `names`, its place among `others`. Empty unless both have the same names.
+inline std::vector<Index> places_among(const std::vector<std::string>& names, const std::vector<std::string>& others) {
+  const std::vector<std::string> ours = folded_names(names);
+  const std::vector<std::string> theirs = folded_names(others);
+  if (!std::is_permutation(ours.begin(), ours.end(), theirs.begin(), theirs.end())) return {};
+  std::vector<Index> places;
+  places.reserve(ours.size());
+  for (const std::string& name : ours) places.push_back(std::find(theirs.begin(), theirs.end(), name) - theirs.begin());
+  return places;
+}
+
+/// Whether some label columns are the outputs of a head for several labels or for numbers.
+inline bool fits_columns(const Head& head, const std::vector<std::string>& columns, const LabelSurvey& survey) {
+  if (head.problem == Problem::single_label || !head.separator.empty()) return false;
+  if (head.labels.size() > 1) return !places_among(columns, head.labels).empty();
+  if (columns.size() > 1 || survey.words > 0) return false;
+  if (head.problem == Problem::multi_label) return !survey.first_large;
+  return folded_names(columns) == folded_names(head.labels) || head.labels[0] == "LABEL_0" || survey.fractions;
+}
+
+/// A model that was trained on lists of labels reads them again. If the user gives the separator, that says that the
+/// task is multi-label whatever the labels are, and `problem` then shows it.
+inline void settle_separator(LabelOptions& options, const TaskSettings& settings) {
+  if (!options.separator.empty()) {
+    options.problem = options.problem.value_or(Problem::multi_label);
+  } else if (options.problem.value_or(Problem::multi_label) == Problem::multi_label) {
+    options.separator = recorded(settings, "label_separator");
+    if (!options.separator.empty()) options.problem.reset();
+  }
+}
+
 /// As --task spells it.
 inline const char* problem_name(Problem problem) {
   constexpr const char* names[] = {"classes", "multi-label", "regression"};
@@ -42,8 +79,7 @@ inline const char* problem_name(Problem problem) {
 /// A folder of format 1 does not say how its classes were ordered. It is known by its log, or by a config.json that
 /// has this version and, unlike those of `transformers`, no dtype.
 inline bool was_saved_by_halfstep(const std::filesystem::path& folder) {
-  const std::filesystem::directory_iterator files(folder);
-  if (std::any_of(begin(files), end(files), is_event_file)) return true;
+  if (has_own_log(folder)) return true;
   if (!is_file(folder / "config.json")) return false;
   const Json config = read_json(folder / "config.json");
   return config.value("transformers_version", Json()) == "5.0.0" && !config.contains("dtype");

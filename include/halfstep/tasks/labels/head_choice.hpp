@@ -17,23 +17,6 @@ struct HeadChoice {
   std::optional<Index> subtracted_row{};
 };
 
-/// Columns are found whatever their case, so their names are compared that way.
-inline std::vector<std::string> folded_names(std::vector<std::string> names) {
-  for (std::string& name : names) name = folded_name(name);
-  return names;
-}
-
-/// For each of `names`, its place among `others`. Empty unless both have the same names.
-inline std::vector<Index> places_among(const std::vector<std::string>& names, const std::vector<std::string>& others) {
-  const std::vector<std::string> ours = folded_names(names);
-  const std::vector<std::string> theirs = folded_names(others);
-  if (!std::is_permutation(ours.begin(), ours.end(), theirs.begin(), theirs.end())) return {};
-  std::vector<Index> places;
-  places.reserve(ours.size());
-  for (const std::string& name : ours) places.push_back(std::find(theirs.begin(), theirs.end(), name) - theirs.begin());
-  return places;
-}
-
 /// Decides what a model is to predict, from its training labels, the options and the head that it has.
 struct HeadChooser {
   const LabelSurvey& survey;
@@ -51,6 +34,7 @@ struct HeadChooser {
     if (!options.separator.empty()) return for_listed_labels();
     const Problem problem = options.problem ? *options.problem : suited_problem();
     if (problem == Problem::single_label) return for_classes();
+    require(!of_images || problem != Problem::multi_label, "for images, --task multi-label needs --label-separator");
     if (!options.problem) {
       log(message(continues() ? "The model was trained for --task " : "The labels suit --task ", problem_name(problem),
                   ", so that is used."));
@@ -79,14 +63,9 @@ struct HeadChooser {
     return choice;
   }
 
-  /// Whether the columns are the outputs of a stored head for several labels or for numbers.
   bool continues() const {
-    if (stored.problem == Problem::single_label || !stored.separator.empty()) return false;
-    if (!is_current()) return folded_names(columns) == folded_names(stored.labels);
-    if (stored.labels.size() > 1) return !places_among(columns, stored.labels).empty();
-    if (columns.size() > 1 || survey.words > 0) return false;
-    if (stored.problem == Problem::multi_label) return !survey.first_large;
-    return folded_names(columns) == folded_names(stored.labels) || stored.labels[0] == "LABEL_0" || survey.fractions;
+    if (is_current()) return fits_columns(stored, columns, survey);
+    return stored.problem != Problem::single_label && folded_names(columns) == folded_names(stored.labels);
   }
 
   /// One column holds classes unless it has numbers with fractions. Numbers from 0 to 1 are taken for probabilities.
@@ -125,6 +104,13 @@ struct HeadChooser {
             "--label-separator gives each example several labels, so it needs --task multi-label, and no "
             "--class-weights");
     require(!survey.spellings.empty(), "no training row has a label");
+    require(options.problem || stored_has_all(options.class_names, stored.labels),
+            "the model was trained on lists of other labels; give --label-separator '", options.separator,
+            "' if these are lists too, or else --task");
+    if (!options.exact) {
+      refuse_joined_labels(survey);
+      refuse_gaps_and_slips(survey);
+    }
     HeadChoice choice{.head = {.labels = named_classes(), .problem = Problem::multi_label}};
     choice.head.numbered = !options.class_names.empty();
     if (stored.problem == Problem::multi_label && choice.head.numbered) {

@@ -3,6 +3,7 @@
 #include <halfstep/tasks/labels/label_text.hpp>
 
 #include <functional>
+#include <set>
 #include <unordered_map>
 
 namespace halfstep::detail::tasks {
@@ -29,7 +30,8 @@ class LabelSurvey {
   void add(const LabelCells& cells, const GetPlace& place) {
     ++rows;
     if (!separator_.empty()) {
-      for (const std::string& label : labels_in(cells[0], separator_)) count(label, place);
+      const std::vector<std::string> listed = labels_in(cells[0], separator_);
+      for (const std::string& label : std::set(listed.begin(), listed.end())) count(label, place);
       return;
     }
     count(cells[0], place);

@@ -11,11 +11,14 @@ class MissingLabels {
   MissingLabels() = default;
 
   /// For rows to train on. `survey` is of all of them.
-  static MissingLabels in_training(const LabelSurvey& survey, const LabelOptions& options, const Head& stored,
-                                   bool skip_faulty) {
+  static MissingLabels in_training(const LabelSurvey& survey, const std::vector<std::string>& columns,
+                                   const LabelOptions& options, const Head& stored, bool skip_faulty) {
     if (options.exact) return {};
-    const bool known = Classes(stored.labels, false).find("-1").has_value();
-    return {!known && training_has_marks(survey, options, stored), skip_faulty};
+    const bool known = std::any_of(stored.labels.begin(), stored.labels.end(), is_no_label_mark);
+    const bool amounts = options.problem
+                             ? options.problem == Problem::regression
+                             : stored.problem == Problem::regression && fits_columns(stored, columns, survey);
+    return {!known && !amounts && training_has_marks(survey, options, skip_faulty), skip_faulty};
   }
 
   /// For rows that are scored by a head.
@@ -53,12 +56,29 @@ class MissingLabels {
            (2 * survey.words > survey.rows || survey.largest > 1 || survey.has_minus_hundred);
   }
 
-  static bool training_has_marks(const LabelSurvey& survey, const LabelOptions& options, const Head& stored) {
-    if (options.problem == Problem::regression || survey.other_negatives) return false;
+  /// Whether -1 or a dash among classes marks a row without one. Only if it is far rarer than a class is that certain.
+  static bool classes_have_marks(const LabelSurvey& survey, const LabelOptions& options, bool skip_faulty) {
+    if (!cannot_be_sentiment(survey) || survey.spellings.contains("+")) return false;
+    Index marked = 0;
+    std::string mark;
+    for (const auto& [label, count] : survey.spellings) {
+      if (!is_no_label_mark(label)) continue;
+      marked += count;
+      mark = std::max(mark, label);
+    }
+    if (20 * marked <= survey.rows || survey.has_minus_hundred || skip_faulty) return true;
+    require(options.problem.has_value(), survey.describe(mark), ", which ", marked, " of ", survey.rows,
+            " rows have, may be a class or mean that there is no label; give --task classes if it is a class, or "
+            "--skip-faulty to leave those rows out");
+    return false;
+  }
+
+  static bool training_has_marks(const LabelSurvey& survey, const LabelOptions& options, bool skip_faulty) {
+    if (survey.other_negatives) return false;
     if (options.problem == Problem::multi_label || !options.separator.empty()) return true;
-    if (stored.problem == Problem::regression && !options.problem) return false;
-    if (!survey.first_marked) return 2 * survey.words > survey.rows;
-    if (survey.columns() == 1 && (!survey.fractions || options.problem)) return cannot_be_sentiment(survey);
+    if (survey.columns() == 1 && (!survey.fractions || options.problem))
+      return classes_have_marks(survey, options, skip_faulty);
+    if (!survey.first_marked) return false;
     if (survey.columns() > 1 && !survey.first_partly_marked && survey.has_zero && survey.largest <= 1) return true;
     fail(survey.first_partly_marked.value_or(*survey.first_marked).place,
          ": -1 may be a value, or mean that there is no label. Give --task regression if it is a value, or "

@@ -128,8 +128,12 @@ class Scores {
     }
     if (picks_one() || (head_.problem == Problem::regression && outputs_ == 1))
       json["label"] = ReportJson(json["label"][0]);
-    // ImageNet has two cranes; the likelier stays.
-    for (const auto& [name, score] : own.scores) json["scores"].emplace(name, rounded(score, 7));
+    json["scores"] = ReportJson::object();
+    auto& scores = json["scores"].get_ref<ReportJson::object_t&>();
+    for (const auto& [name, score] : own.scores) {
+      // ImageNet has two cranes; the likelier stays. Among thousands of labels, looking each one up would take long.
+      if (!picks_one() || scores.count(name) == 0) scores.emplace_back(name, rounded(score, 7));
+    }
     return json;
   }
 

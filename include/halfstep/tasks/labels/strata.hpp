@@ -19,38 +19,49 @@ class Strata {
   }
 
  private:
-  std::string kind_of(const LabelCells& cells) const {
-    if (!options_.separator.empty()) return rarest_listed(cells[0]);
+  std::string kind_of(const LabelCells& cells) {
+    if (!options_.separator.empty()) return rarest_of(listed_in(cells[0]));
     if (options_.problem == Problem::regression) return "";
     const bool amounts = survey_.words == survey_.formatted_numbers && survey_.are_mostly_distinct();
     const bool classes = cells.size() == 1 && (survey_.words > 0 || !survey_.fractions) && !amounts;
     if (options_.problem ? options_.problem == Problem::single_label : classes)
       return options_.exact ? cells[0] : class_key(cells[0]);
-    return survey_.largest > 1 || survey_.other_negatives ? "" : rarest_column(cells);
+    return survey_.largest > 1 || survey_.other_negatives ? "" : rarest_of(columns_that_hold(cells));
   }
 
-  std::string rarest_listed(const std::string& cell) const {
-    std::optional<std::pair<Index, std::string>> rarest;
+  /// With how many rows have each.
+  using Labels = std::vector<std::pair<double, std::string>>;
+
+  Labels listed_in(const std::string& cell) const {
+    Labels labels;
     for (const std::string& label : labels_in(cell, options_.separator)) {
       const auto counted = survey_.spellings.find(label);
-      const std::pair entry(counted == survey_.spellings.end() ? 1 : counted->second, label);
-      if (!rarest || entry < *rarest) rarest = entry;
+      labels.emplace_back(counted == survey_.spellings.end() ? 1 : counted->second, label);
     }
-    return rarest ? rarest->second : "";
+    return labels;
   }
 
-  std::string rarest_column(const LabelCells& cells) const {
-    std::optional<std::size_t> rarest;
+  Labels columns_that_hold(const LabelCells& cells) const {
+    Labels labels;
     for (std::size_t column = 0; column < cells.size(); ++column) {
-      const bool holds = as_number(cells[column]).value_or(0) >= 0.5F;
-      if (holds && (!rarest || survey_.means[column] < survey_.means[*rarest])) rarest = column;
+      if (as_number(cells[column]).value_or(0) >= 0.5F)
+        labels.emplace_back(survey_.means[column] * static_cast<double>(survey_.rows), std::to_string(column));
     }
-    return rarest ? std::to_string(*rarest) : "";
+    return labels;
+  }
+
+  /// The first example of each label is a kind of its own. It is then never held out, so every label is trained on.
+  std::string rarest_of(const Labels& labels) {
+    const std::size_t before = seen_.size();
+    for (const auto& [count, label] : labels) seen_.insert(label);
+    if (seen_.size() > before) return message("first of ", seen_.size());
+    return labels.empty() ? "" : "rarest " + std::min_element(labels.begin(), labels.end())->second;
   }
 
   const LabelSurvey& survey_;
   LabelOptions options_;
   std::map<std::string, std::uint32_t> numbers_;
+  std::set<std::string> seen_;
 };
 
 }  // namespace halfstep::detail::tasks

@@ -60,7 +60,9 @@ class TargetEncoder {
       const auto place = [&] {
         return survey.first_places.contains(entry.first) ? survey.first_places.at(entry.first) : "the training data";
       };
-      sums[class_of(entry.first, place)] += static_cast<double>(entry.second);
+      // A cell may have two spellings of one label.
+      double& sum = sums[class_of(entry.first, place)];
+      sum = std::min(sum + static_cast<double>(entry.second), static_cast<double>(survey.rows));
     }
     return sums;
   }

@@ -58,8 +58,14 @@ class QuestionJob final : public Job {
     if (!config.span_head) config.span_head = default_span_head(config.architecture);
     config.span_head->may_abstain |= windows.teach_to_abstain || natural;
     config.span_head->answer_types = natural ? answer_type_names : std::vector<std::string>{};
-    rules_.max_length = options_.max_answer_length.value_or(most(rules_.max_length, windows.longest_answer));
+
     choose_threshold(std::nullopt);  // The stored one was for other weights.
+    // The first recipe's evaluations, with which a resumed run compares its own, adapted neither.
+    if (run.version == RecipeVersion::first) {
+      rules_.threshold_is_fixed = true;
+    } else {
+      rules_.max_length = options_.max_answer_length.value_or(most(rules_.max_length, windows.longest_answer));
+    }
 
     training.example_count = windows.questions;
     training.left_out = examples.size() - windows.questions;
@@ -79,6 +85,7 @@ class QuestionJob final : public Job {
     const bool finds_threshold = run.trains && has_mixed_validation_;
     const bool mixed = !examples.ignores_labels && set->is_mixed();
     has_mixed_validation_ |= mixed;
+    if (mixed && run.version == RecipeVersion::first && !rules_.null_threshold) rules_.null_threshold = 0;
     if (!rules_.null_threshold && !finds_threshold && (examples.ignores_labels || (mixed && !run.trains))) {
       log("The model does not say that it may give no answer, so every question gets one. For a model of SQuAD 2.0, "
           "give "
@@ -110,7 +117,7 @@ class QuestionJob final : public Job {
  private:
   void choose_threshold(std::optional<double> stored) {
     const auto& head = encoder_.config.span_head;
-    rules_.threshold_is_given = options_.null_threshold.has_value();
+    rules_.threshold_is_fixed = options_.null_threshold.has_value();
     rules_.null_threshold = options_.null_threshold ? options_.null_threshold : stored;
     if (!rules_.null_threshold && head && head->may_abstain) rules_.null_threshold = 0;
   }

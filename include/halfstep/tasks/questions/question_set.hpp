@@ -12,7 +12,7 @@ namespace halfstep::detail::tasks::question_task {
 struct AnswerRules {
   Index max_length = 0;
   std::optional<double> null_threshold{};  ///< Without one, each question gets an answer.
-  bool threshold_is_given = false;
+  bool threshold_is_fixed = false;
 
   double least_score() const { return -null_threshold.value_or(std::numeric_limits<double>::infinity()); }
 };
@@ -63,7 +63,7 @@ class QuestionSet final : public ScoredSet {
   }
 
   void calibrate() override {
-    if (rules_.threshold_is_given || !is_mixed()) return;
+    if (rules_.threshold_is_fixed || !is_mixed()) return;
     for (const auto& [name, value] : metrics(all_rows())) {
       if (name == "best_null_threshold" || name == "best_long_null_threshold") rules_.null_threshold = value;
     }
@@ -76,6 +76,14 @@ class QuestionSet final : public ScoredSet {
   }
 
   NamedFiles prediction_files() const override { return files_of(attempts(all_rows()), rules_.least_score()); }
+
+  std::string signature() const override {
+    Fingerprint texts;
+    for (Index row = 0; row < std::ssize(questions_); ++row)
+      texts.add(id_text(questions_[row], row), *questions_[row].passage);
+    return message(fingerprint, ", ids and passages with ", texts.checksum(), ", answers of up to ", rules_.max_length,
+                   " tokens that score at least ", rules_.least_score());
+  }
 
  private:
   std::vector<Index> all_rows() const { return row_range(0, std::ssize(questions_)); }

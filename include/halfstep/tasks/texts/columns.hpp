@@ -16,6 +16,8 @@ struct ColumnNames {
   std::string text{};
   std::string pair{};
   std::vector<std::string> labels{};
+  /// One with a label's usual name, where the model's own label columns were taken in its place.
+  std::string passed_over_label{};
 };
 
 /// What to look for in each file.
@@ -82,6 +84,7 @@ class ColumnChoice {
     const auto label = known(label_names);
     take(text);
     take(label);
+    if (label && !found.empty() && options.label_columns.empty()) passed_over_label_ = names[*label];
     if (wanted.labelled && found.empty()) found = {label};
     // Beside a column that is known by name, which shows that there is a header, a single other one is obvious.
     has_header_ = !taken_.empty();
@@ -96,6 +99,7 @@ class ColumnChoice {
 
   ColumnNames chosen() const {
     ColumnNames result{.text = text ? trimmed(names[*text]) : "", .pair = pair ? trimmed(names[*pair]) : ""};
+    result.passed_over_label = passed_over_label_;
     for (const std::size_t place : labels) result.labels.push_back(trimmed(names[place]));
     return result;
   }
@@ -187,6 +191,7 @@ class ColumnChoice {
   }
 
   std::string file_;
+  std::string passed_over_label_;
   std::vector<std::size_t> taken_;
   bool has_header_ = false;
   bool is_remembered_text_ = false;  // And the model was trained on it alone.

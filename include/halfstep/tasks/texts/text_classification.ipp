@@ -9,15 +9,13 @@ namespace detail::tasks::text_task {
 
 inline Setup open_setup(const std::string& model, TextClassificationOptions options) {
   if (options.from_scratch) {
+    settle_separator(options.labels, {});
     const BertConfig small{.width = 128, .layers = 2, .heads = 4, .feed_forward = 512};
     return {.name = "A new model", .folder = {}, .config = small, .options = std::move(options)};
   }
   const std::filesystem::path folder = fetch_model(model, {.log = options.log});
   const BertConfig config = read_bert_config(folder);
-  LabelOptions& labels = options.labels;
-  const bool may_be_lists =
-      options.label_columns.size() <= 1 && labels.problem.value_or(Problem::multi_label) == Problem::multi_label;
-  if (labels.separator.empty() && may_be_lists) labels.separator = recorded(config.task_settings, "label_separator");
+  if (options.label_columns.size() <= 1) settle_separator(options.labels, config.task_settings);
   return {.name = model, .folder = folder, .config = config, .options = std::move(options)};
 }
 

@@ -24,6 +24,9 @@ class TextJob final : public ClassifierJob {
 
   Training prepare_training(const Selection& all, const Preparation& run) override {
     const auto& source = all.source_as<TextSource>();
+    require(source.columns.passed_over_label.empty(), "the model was trained on the column ",
+            quoted_list(source.label_columns), ", but the training data also has \"", source.columns.passed_over_label,
+            "\"; choose with --label-column");
     source.empty_texts.report(log, "warning: training rows with an empty text");
     Training training{.examples = choose_head(all, run)};
     const Selection& examples = training.examples;
@@ -41,10 +44,13 @@ class TextJob final : public ClassifierJob {
     }
     training.recipe = encoder_.prepare_training(options_.added_tokens, run.options);
     training.recipe.last_layers = {last_layer()};
+    training.has_rare_labels = rate_factor_ < 1;
     if (rate_factor_ < 1 && !model_folder.empty() && !run.options.lr) {
       training.recipe.adam_rate *= rate_factor_;
       if (run.options.optimizer != OptimizerKind::sgd)
-        log(message("Some labels are rare, so the learning rate is ", rounded(rate_factor_, 2), " of the usual one."));
+        log(message(
+            "Some labels are rare, so the learning rate is ", rounded(rate_factor_, 2),
+            " of the usual one. Judge them by `auc`: they may be ranked well, and still seldom be the likeliest."));
     }
     other_file_bytes = encoder_.other_file_bytes();
 
@@ -98,7 +104,7 @@ class TextJob final : public ClassifierJob {
     }
     start_weights(network, read);
     log(encoder_.describe(network.parameters()) + ", " + describe_head());
-    warn_of_rounding(network);
+    keep_digits(network, [&] { return read_output_layer(encoder_.config, model_folder); });
   }
 
   void save(Network& network, const std::filesystem::path& folder) override {

@@ -21,7 +21,6 @@ class TextSource final : public LabelledSource {
   TextSource(const std::vector<std::string>& paths, const TextClassificationOptions& options, const BertConfig& config,
              bool has_labels)
       : TextSource(options, has_labels) {
-    if (config.problem == Problem::regression && !label_options_.problem) label_options_.problem = config.problem;
     inputs = expand_paths(paths);
     if (inputs.size() > paths.size())
       options.log(message(inputs.size(), " files, from ", inputs.front().string(), " to ", inputs.back().string()));
@@ -35,6 +34,11 @@ class TextSource final : public LabelledSource {
     label_columns = columns.labels;
     for (std::size_t i = 0; labelled && i < options.label_columns.size(); ++i)
       label_columns[i] = first_name(options.label_columns[i]);
+
+    const Head stored{.labels = config.labels, .problem = config.problem};
+    if (labelled && !label_options_.problem && config.problem == Problem::regression &&
+        fits_columns(stored, label_columns, survey))
+      label_options_.problem = Problem::regression;
   }
 
   TextSource(std::vector<Row> rows, const TextClassificationOptions& options, bool pairs)

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <halfstep/io/checkpoint_folder.hpp>
+#include <halfstep/io/model_files.hpp>
+#include <halfstep/tasks/network.hpp>
+
+#include <fnmatch.h>
+
+#include <functional>
+
+// Which of a folder's files are a run's. All others are the user's, and are left alone.
+namespace halfstep::detail::tasks {
+
+using FileNames = std::vector<std::string>;
+
+inline constexpr const char* checkpoints_subfolder = "checkpoints";
+/// Where a run that replaces another works, until its model is whole.
+inline constexpr const char* new_run_subfolder = "new-run";
+inline constexpr const char* run_record_name = "run.json";
+inline constexpr const char* prediction_record_name = "prediction_run.json";
+
+/// Whether it is the TensorBoard file of one of our runs.
+inline bool is_event_file(const std::filesystem::path& path) {
+  return path.filename().string().starts_with("events.out.tfevents.") && path.extension() == ".halfstep";
+}
+
+inline FileNames files_where(const std::filesystem::path& folder, bool (*wanted)(const std::string& name)) {
+  FileNames names = names_in(folder);
+  std::erase_if(names, std::not_fn(wanted));
+  return names;
+}
+
+inline FileNames model_files(const std::filesystem::path& folder) {
+  FileNames names = model_files_in(folder);
+  if (is_file(folder / run_record_name)) names.emplace_back(run_record_name);
+  if (is_file(folder / adapter_subfolder / adapter_settings)) names.emplace_back(adapter_subfolder);
+  return names;
+}
+
+inline FileNames prediction_files(const std::filesystem::path& folder) {
+  return files_where(folder, [](const std::string& name) {
+    return name == "predictions.jsonl" || name == "predictions.csv" || name == "official.json" ||
+           name == prediction_record_name;
+  });
+}
+
+inline FileNames log_files(const std::filesystem::path& folder) {
+  return files_where(folder, [](const std::string& name) {
+    return name == "log.jsonl" || name == "report.html" || is_event_file(name);
+  });
+}
+
+inline bool has_own_log(const std::filesystem::path& folder) {
+  const FileNames logs = log_files(folder);
+  return std::any_of(logs.begin(), logs.end(), is_event_file);
+}
+
+/// With those that are damaged or incomplete.
+inline FileNames checkpoint_files(const std::filesystem::path& folder) {
+  FileNames names = files_where(folder / checkpoints_subfolder, [](const std::string& name) {
+    return ::fnmatch("step-[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]*", name.c_str(), 0) == 0;
+  });
+  for (std::string& name : names) name.insert(0, message(checkpoints_subfolder, "/"));
+  return names;
+}
+
+/// The newest first.
+inline std::vector<Index> checkpoint_steps(const std::filesystem::path& folder) {
+  return CheckpointFolder(folder / checkpoints_subfolder).steps();
+}
+
+/// All that a run which trains writes, or removes when it replaces another.
+inline FileNames run_files(const std::filesystem::path& folder) {
+  FileNames names;
+  for (const FileNames& part :
+       {model_files(folder), prediction_files(folder), log_files(folder), checkpoint_files(folder)})
+    names.insert(names.end(), part.begin(), part.end());
+  return names;
+}
+
+/// A run that was killed while it saved has left links in place of files, and perhaps empty folders of checkpoints.
+inline void clear_up_after_kill(const std::filesystem::path& folder) {
+  if (is_folder(folder / StagedFolder::work_name)) const StagedFolder settles(folder);
+  for (const std::string& name : checkpoint_files(folder)) ::rmdir((folder / name).c_str());
+}
+
+}  // namespace halfstep::detail::tasks
