@@ -127,8 +127,12 @@ class OutputFolder {
  private:
   /// What `decide` returns on the first rank. If it throws, all ranks do.
   Json decided_by_first(const std::function<Json()>& decide) const {
-    return Json::from_cbor(replicas_.gather(
-        [&] { return replicas_.rank() == 0 ? Json::to_cbor(decide()) : std::vector<std::uint8_t>{}; }));
+    const std::vector<char> bytes = replicas_.gather([&] {
+      std::vector<char> own;
+      if (replicas_.rank() == 0) Json::to_cbor(decide(), own);
+      return own;
+    });
+    return Json::from_cbor(bytes);
   }
 
   /// All that is there of what this run writes or removes.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/io/file.hpp>
 #include <halfstep/models/bert/pretrained.hpp>
 #include <halfstep/tasks/encoder/encoder_parts.hpp>
 #include <halfstep/tasks/job.hpp>
