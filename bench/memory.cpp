@@ -2,15 +2,15 @@
 // A process has one peak, so it runs one case; compare/memory.py runs them all.
 #include <CLI/CLI.hpp>
 #include <halfstep/halfstep.hpp>
+#include <halfstep/host/peak_memory.hpp>
 #include <halfstep/models/bert/bert.hpp>
 #include <nlohmann/json.hpp>
 
 #include <iostream>
 
-#include "../examples/support/peak_memory.hpp"
-#include "../examples/support/precisions.hpp"
 #include "median.hpp"
 #include "models.hpp"
+#include "precisions.hpp"
 
 #ifdef HALFSTEP_WITH_CUDA
 #include <halfstep/cuda.hpp>
@@ -140,7 +140,7 @@ nlohmann::ordered_json measure(const Flags& flags, const hs::BertConfig& config)
                                   .plan;
   const hs::MemoryUse use = run.context.memory();
   const double peak =
-      std::is_same_v<D, hs::Cpu> ? examples::peak_resident_mib() : static_cast<double>(use.reserved_bytes >> 20);
+      std::is_same_v<D, hs::Cpu> ? hs::detail::peak_resident_mib() : static_cast<double>(use.reserved_bytes >> 20);
   return {{"ms", 1000 * median(seconds)},
           {"peak_mib", std::lround(peak)},
           {"planned_mib", hs::detail::in_mib(plan.total())},
@@ -156,7 +156,7 @@ template <class D>
 nlohmann::ordered_json measure_on(const Flags& flags) {
   hs::BertConfig config = bench::config_of(flags.model, flags.length);
   config.span_head.emplace();
-  return examples::in_precision<D>(flags.precision, [&]<class P>(P /*policy*/) {
+  return bench::in_precision<D>(flags.precision, [&]<class P>(P /*policy*/) {
     return flags.answers ? measure<P, D, hs::BertAnswerer<P, D>>(flags, config)
                          : measure<P, D, hs::BertClassifier<P, D>>(flags, config);
   });
@@ -169,7 +169,7 @@ int main(int argc, char** argv) try {
   CLI::App app("Measures the memory and speed of training one model");
   app.option_defaults()->always_capture_default();
   app.add_option("--model", flags.model, "bert, xlm-r or xlnet, with -base or -large; minilm; distilbert");
-  app.add_option("--precision", flags.precision)->check(CLI::IsMember(examples::precision_names));
+  app.add_option("--precision", flags.precision)->check(CLI::IsMember(bench::precision_names));
   app.add_option("--device", flags.device)->check(CLI::IsMember({"cpu", "cuda"}));
   app.add_option("--batch", flags.batch)->check(CLI::PositiveNumber);
   app.add_option("--micro-batch", flags.micro_batch);

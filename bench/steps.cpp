@@ -1,12 +1,12 @@
 // Whole steps on random weights. Training is forward, backward, clipping and AdamW, with dropout on.
 // With HALFSTEP_BENCH_CSV and HALFSTEP_BENCH_VOCABULARY, the `text` cases take shuffled batches of real texts.
 #include <halfstep/halfstep.hpp>
+#include <halfstep/host/peak_memory.hpp>
 #include <halfstep/text.hpp>
 #include <halfstep/vision.hpp>
 
 #include <cstdlib>
 
-#include "../examples/support/peak_memory.hpp"
 #include "measure.hpp"
 #include "models.hpp"
 
@@ -170,7 +170,7 @@ void time_steps(benchmark::State& state, const Workload& work, bool training) tr
   const hs::MemoryUse memory = step.context.memory();
   state.counters["activations_mib"] = static_cast<double>(memory.peak_bytes - memory.bytes) / (1 << 20);
   // The process's peak, so it is one case's only when that is run alone.
-  state.counters["peak_mib"] = examples::peak_resident_mib();
+  state.counters["peak_mib"] = hs::detail::peak_resident_mib();
 } catch (const hs::Error& error) {
   state.SkipWithError(error.what());
 }

@@ -1,8 +1,5 @@
-#include <halfstep/tasks/questions/options.hpp>
-
 #include "../support/command_line.hpp"
 
-template <>
 bool examples::parse_flags(int argc, char** argv, Flags<hs::QuestionAnsweringOptions>& flags) {
   hs::QuestionAnsweringOptions& task = flags.task;
   CLI::App app("Fine-tunes BERT or one of its relatives to find answers in passages, on SQuAD or Natural Questions.");

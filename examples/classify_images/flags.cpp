@@ -1,8 +1,5 @@
-#include <halfstep/tasks/images/options.hpp>
-
 #include "../support/command_line.hpp"
 
-template <>
 bool examples::parse_flags(int argc, char** argv, Flags<hs::ImageClassificationOptions>& flags) {
   hs::ImageClassificationOptions& task = flags.task;
   flags.model = "timm/efficientnet_b0.ra_in1k";

@@ -1,8 +1,5 @@
-#include <halfstep/tasks/texts/options.hpp>
-
 #include "../support/command_line.hpp"
 
-template <>
 bool examples::parse_flags(int argc, char** argv, Flags<hs::TextClassificationOptions>& flags) {
   hs::TextClassificationOptions& task = flags.task;
   CLI::App app("Fine-tunes BERT or one of its relatives to classify texts.");

@@ -2,6 +2,9 @@
 
 #include <halfstep/backend/replicas.hpp>
 #include <halfstep/tasks/fine_tune_options.hpp>
+#include <halfstep/tasks/images/options.hpp>
+#include <halfstep/tasks/questions/options.hpp>
+#include <halfstep/tasks/texts/options.hpp>
 
 #include <string>
 #include <vector>
@@ -37,8 +40,9 @@ struct Flags : SharedFlags {
   Options task;
 };
 
-/// Each program's flags.cpp defines this. It returns false after printing the help, and throws if the flags are wrong.
-template <class Options>
-bool parse_flags(int argc, char** argv, Flags<Options>& flags);
+/// Each program's flags.cpp defines one. It returns false after printing the help, and throws if the flags are wrong.
+bool parse_flags(int argc, char** argv, Flags<hs::TextClassificationOptions>& flags);
+bool parse_flags(int argc, char** argv, Flags<hs::QuestionAnsweringOptions>& flags);
+bool parse_flags(int argc, char** argv, Flags<hs::ImageClassificationOptions>& flags);
 
 }  // namespace examples

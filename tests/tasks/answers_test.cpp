@@ -15,7 +15,7 @@ std::vector<Question> parse(const std::string& text) {
   const TemporaryFolder folder;
   write_file(folder / "data.json", text);
   std::vector<Question> questions;
-  read_questions({folder / "data.json", std::make_shared<hs::detail::Spool>()}, true,
+  read_questions({folder / "data.json", std::make_shared<detail::Spool>()}, true,
                  [&](Question question) { questions.push_back(std::move(question)); });
   return questions;
 }

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <halfstep/host/peak_memory.hpp>
 #include <halfstep/tasks/fine_tuning.hpp>
 #include <halfstep/tasks/output_folder.hpp>
-#include <halfstep/tasks/peak_memory.hpp>
 
 namespace halfstep::detail::tasks {
 

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <string>
 
-namespace halfstep::detail::tasks {
+namespace halfstep::detail {
 
 /// The most memory that this process has had resident. getrusage alone includes the peak of the one that started it.
 inline double peak_resident_mib() {
@@ -18,4 +18,4 @@ inline double peak_resident_mib() {
   return static_cast<double>(usage.ru_maxrss) / 1024;
 }
 
-}  // namespace halfstep::detail::tasks
+}  // namespace halfstep::detail
