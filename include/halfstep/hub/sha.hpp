@@ -1,5 +1,7 @@
 #pragma once
 
+#include <halfstep/numeric/config.hpp>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -44,6 +46,9 @@ class Sha {
   using Word = std::uint32_t;
   using State = std::array<Word, 8>;
 
+  /// Weights run to gigabytes, and in a debug build std::rotr is two calls.
+  static HALFSTEP_INLINE Word rotr(Word x, int bits) { return x >> bits | x << (32 - bits); }
+
   void compress() {
     Word w[80];
     const auto* bytes = reinterpret_cast<const unsigned char*>(block_.data());
@@ -78,19 +83,24 @@ class Sha {
         0x19a4c116, 0x1e376c08, 0x2748774c, 0x34b0bcb5, 0x391c0cb3, 0x4ed8aa4a, 0x5b9cca4f, 0x682e6ff3,
         0x748f82ee, 0x78a5636f, 0x84c87814, 0x8cc70208, 0x90befffa, 0xa4506ceb, 0xbef9a3f7, 0xc67178f2};
     for (int i = 16; i < 64; ++i) {
-      const Word early = std::rotr(w[i - 15], 7) ^ std::rotr(w[i - 15], 18) ^ w[i - 15] >> 3;
-      const Word late = std::rotr(w[i - 2], 17) ^ std::rotr(w[i - 2], 19) ^ w[i - 2] >> 10;
+      const Word early = rotr(w[i - 15], 7) ^ rotr(w[i - 15], 18) ^ w[i - 15] >> 3;
+      const Word late = rotr(w[i - 2], 17) ^ rotr(w[i - 2], 19) ^ w[i - 2] >> 10;
       w[i] = w[i - 16] + early + w[i - 7] + late;
     }
-    State v = state_;
+    auto [a, b, c, d, e, f, g, h] = state_;
     for (int i = 0; i < 64; ++i) {
-      const auto [a, b, c, d, e, f, g, h] = v;
-      const Word first =
-          h + (std::rotr(e, 6) ^ std::rotr(e, 11) ^ std::rotr(e, 25)) + ((e & f) ^ (~e & g)) + constants[i] + w[i];
-      const Word second = (std::rotr(a, 2) ^ std::rotr(a, 13) ^ std::rotr(a, 22)) + ((a & b) ^ (a & c) ^ (b & c));
-      v = {first + second, a, b, c, d + first, e, f, g};
+      const Word first = h + (rotr(e, 6) ^ rotr(e, 11) ^ rotr(e, 25)) + ((e & f) ^ (~e & g)) + constants[i] + w[i];
+      const Word second = (rotr(a, 2) ^ rotr(a, 13) ^ rotr(a, 22)) + ((a & b) ^ (a & c) ^ (b & c));
+      h = g;
+      g = f;
+      f = e;
+      e = d + first;
+      d = c;
+      c = b;
+      b = a;
+      a = first + second;
     }
-    return v;
+    return {a, b, c, d, e, f, g, h};
   }
 
   Kind kind_;
