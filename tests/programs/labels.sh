@@ -33,6 +33,12 @@ holds "$(field accuracy) == 1"
 has long/tokenizer_config.json '"model_max_length": 144'
 succeeds "$program" --model long --valid long.csv --max-length 128
 holds "$(field accuracy) == 0.5"
+# One from elsewhere records no length, and reads as much as it can.
+mkdir elsewhere
+cp long/{config.json,model.safetensors,tokenizer*} elsewhere
+sed -i 's/"\(model_\)\?max_length"/"unknown"/; s/"transformers_version": "[^"]*"/"transformers_version": "4.40.0"/' elsewhere/*config.json
+succeeds "$program" --model elsewhere --valid long.csv
+holds "$(field accuracy) == 1"
 refuses "takes single texts" --model long --valid all.csv --pair-column reply --label-column name
 
 # Numbers never take on names that nobody tied to them.

@@ -7,7 +7,7 @@ namespace halfstep {
 
 /// What is left open follows from the files, or is as the model was trained.
 struct TextClassificationOptions {
-  /// Tokens to keep of each text; by default the model's own, or 128.
+  /// Tokens to keep of each text; by default the model's own, or else 128 in training and 512 for a published model.
   std::optional<Index> max_length{};
   /// A new model of 2 layers, 128 wide, with a vocabulary from the training texts. The model's name is not used.
   bool from_scratch = false;

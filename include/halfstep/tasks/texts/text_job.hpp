@@ -24,6 +24,7 @@ class TextJob final : public ClassifierJob {
 
   Training prepare_training(const Selection& all, const Preparation& run) override {
     const auto& source = all.source_as<TextSource>();
+    trains_ = true;
     require(source.columns.passed_over_label.empty(), "the model was trained on the column ",
             quoted_list(source.label_columns), ", but the training data also has \"", source.columns.passed_over_label,
             "\"; choose with --label-column");
@@ -138,11 +139,15 @@ class TextJob final : public ClassifierJob {
     return Tokenizer::from_texts(texts, new_vocabulary);
   }
 
+  /// For a model that records none. One from elsewhere reads as much as it would in `transformers`, and one of format 1
+  /// as much as training takes by default.
+  Index usual_length() const { return trains_ || was_saved_by_halfstep(model_folder) ? 128 : 512; }
+
   RowEncoder row_encoder(const TextSource& source) const {
     if (source.has_pairs) encoder_.require_pairs();
     return {.tokenizer = encoder_.tokenizer,
             .config = encoder_.config,
-            .max_length = encoder_.max_length(options_.max_length, 128),
+            .max_length = encoder_.max_length(options_.max_length, usual_length()),
             .pairs = source.has_pairs};
   }
 
@@ -185,6 +190,7 @@ class TextJob final : public ClassifierJob {
 
   TextClassificationOptions options_;
   TextEncoder encoder_;
+  bool trains_ = false;
 };
 
 }  // namespace halfstep::detail::tasks::text_task
