@@ -9,7 +9,7 @@ configure_with() {
   cat > "$scratch/CMakeLists.txt" << EOF_PROJECT
 cmake_minimum_required(VERSION 3.22)
 project(user LANGUAGES $1)
-add_subdirectory("$PWD" halfstep)
+add_subdirectory("$project" halfstep)
 halfstep_add_kernels(my_cuda_kernels cuda bf16)
 add_library(mine OBJECT mine.cu mine.cpp)
 target_link_libraries(mine PRIVATE halfstep::cuda)

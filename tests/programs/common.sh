@@ -4,7 +4,8 @@ set -euo pipefail
 scratch=$(mktemp -d)
 trap 'jobs -p | xargs -r kill -KILL 2> /dev/null || true; rm -rf "$scratch"' EXIT
 # A run without --output saves in runs/, which must not be the project's.
-ln -s "$PWD"/{tests,examples} "$scratch"
+project=$PWD
+ln -s "$project"/{tests,examples} "$scratch"
 cd "$scratch"
 
 fail() {
