@@ -11,10 +11,8 @@ namespace halfstep::detail {
 
 std::string join_path(const std::string& parent, std::string_view name);
 
-/// `*` stands for any text, dots included, and `?` for one character.
-bool glob_matches(std::string_view pattern, std::string_view text);
-
-/// A pattern selects a parameter by its own path or by that of a layer that holds it.
+/// A pattern selects a parameter by its own path or by that of a layer that holds it. `*` stands for any text, dots
+/// included, and `?` for one character.
 bool selects(const std::string& pattern, const std::string& path);
 
 void require_match(const std::string& pattern, const std::vector<std::string>& paths, const char* op,
