@@ -39,14 +39,14 @@ class TextEncoder {
   void set_row(std::size_t row) { row_ = static_cast<std::int64_t>(row); }
 
   Encoding encode(std::string_view first, std::string_view second = {}) {
-    read(first, second);
+    read(first, second, room_);
     const auto [first_kept, second_kept] = kept_lengths();
     return finish({std::span(tokens_[0]).first(first_kept), std::span(tokens_[1]).first(second_kept)});
   }
 
   /// The whole first text with each part of the second.
   std::vector<Encoding> windows(std::string_view first, std::string_view second, std::size_t overlap) {
-    read(first, second);
+    read(first, second, std::numeric_limits<std::size_t>::max());
     const std::size_t fixed = tokens_[0].size(), length = tokens_[1].size();
     if (fixed + length > room_ && fixed + overlap >= room_) {
       refuse("the first text's ", fixed, " tokens and the overlap of ", overlap, " leave no room within max_length ",
@@ -70,7 +70,8 @@ class TextEncoder {
     fail(caller_, ", at index ", row_, ": ", parts...);
   }
 
-  void read(std::string_view first, std::string_view second) {
+  /// Tokens beyond the `kept` of each text are only counted, since they would take many times its memory.
+  void read(std::string_view first, std::string_view second, std::size_t kept) {
     for (const std::size_t i : {0U, 1U}) {
       const std::string_view text = i == 0 ? first : second;
       const char* name = !pairs_ ? "the text" : i == 0 ? "the first text" : "the second text";
@@ -79,7 +80,7 @@ class TextEncoder {
         refuse(name, " has invalid UTF-8 at byte ", at + 1);
       }
       try {
-        pipeline_.encode(text, options_.offsets != OffsetUnit::none, scratch_, tokens_[i]);
+        counts_[i] = pipeline_.encode(text, options_.offsets != OffsetUnit::none, kept, scratch_, tokens_[i]);
       } catch (const Error& error) {
         refuse(error.what());
       }
@@ -96,7 +97,7 @@ class TextEncoder {
 
   /// The longer text is cut first, which transformers calls `longest_first`.
   std::array<std::size_t, 2> kept_lengths() const {
-    std::array kept{tokens_[0].size(), tokens_[1].size()};
+    std::array kept = counts_;
     if (kept[0] + kept[1] <= room_) return kept;
     const std::size_t shorter = kept[0] <= kept[1] ? 0 : 1;
     kept[shorter] = std::min(kept[shorter], room_ / 2);
@@ -106,7 +107,7 @@ class TextEncoder {
 
   Encoding finish(const PostProcessor::Texts& kept) const {
     Encoding encoding = pipeline_.post_processor.apply(frame_, kept, options_);
-    encoding.truncated = std::ssize(tokens_[0]) + std::ssize(tokens_[1]) - std::ssize(kept[0]) - std::ssize(kept[1]);
+    encoding.truncated = static_cast<std::int64_t>(counts_[0] + counts_[1] - kept[0].size() - kept[1].size());
     if (options_.offsets != OffsetUnit::bytes) return encoding;
     for (std::size_t i = 0; i < encoding.offsets.size(); ++i) {
       if (encoding.text_ids[i] == Template::special) continue;
@@ -125,6 +126,7 @@ class TextEncoder {
   std::int64_t row_ = -1;
   TokenizerPipeline::Scratch scratch_;
   std::array<std::vector<TextToken>, 2> tokens_;
+  std::array<std::size_t, 2> counts_{};
   std::array<std::vector<std::int32_t>, 2> character_starts_;
 };
 

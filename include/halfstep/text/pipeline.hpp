@@ -87,10 +87,13 @@ class TokenizerPipeline {
     return added ? added : vocabulary().find(token);
   }
 
-  /// Replaces `tokens` with those of valid UTF-8.
-  void encode(std::string_view text, bool offsets, Scratch& scratch, std::vector<TextToken>& tokens) const {
+  /// Replaces `tokens` with the first `kept` of valid UTF-8, and returns how many it has in all.
+  std::size_t encode(std::string_view text, bool offsets, std::size_t kept, Scratch& scratch,
+                     std::vector<TextToken>& tokens) const {
     tokens.clear();
+    std::size_t count = 0;
     const auto emit = [&](std::int32_t id, const AlignedText& covered, bool added) {
+      if (count++ >= kept) return;
       TextToken& made = tokens.emplace_back();
       made.id = id;
       if (!offsets) return;
@@ -112,6 +115,7 @@ class TokenizerPipeline {
     };
     const bool aligned = offsets || pre_tokenizer.needs_origins;
     in_raw_text_.split({text, aligned ? number_characters(text, scratch.origins) : nullptr}, on_raw, on_added);
+    return count;
   }
 
  private:
