@@ -1,11 +1,20 @@
 find_package(CLI11 REQUIRED)
 
+# The programs load this when they meet a Parquet file, so turning it on compiles nothing else.
+if(TARGET halfstep::parquet)
+  add_library(halfstep_parquet SHARED support/parquet.cpp)
+  target_link_libraries(halfstep_parquet PRIVATE halfstep_light_settings halfstep::parquet)
+endif()
+
 set(classify_text_needs text tasks/texts)
 set(answer_questions_needs text tasks/questions)
 set(classify_images_needs text vision tasks/images)
 foreach(program classify_text answer_questions classify_images)
   halfstep_add_program(${program} ${program}/main.cpp ${program}/flags.cpp COMPONENTS ${${program}_needs})
-  target_link_libraries(${program} PRIVATE halfstep_ranks CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels>)
+  target_link_libraries(${program} PRIVATE halfstep_ranks CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels> ${CMAKE_DL_LIBS})
+  if(TARGET halfstep_parquet)
+    add_dependencies(${program} halfstep_parquet)
+  endif()
 endforeach()
 
 foreach(lesson image_head fashion_mnist)

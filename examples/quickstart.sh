@@ -12,6 +12,18 @@ if [[ ${1:-} == answer_questions || ${1:-} == classify_images ]]; then
 fi
 program=$root/build/examples/$name
 
+# Whether an argument is a Parquet file, or a folder or pattern that starts with some.
+names_parquet() {
+  local word file
+  for word in "$@"; do
+    word=${word#--*=}
+    while read -r file; do
+      if [[ -f $file ]] && cmp -s -n 4 -- "$file" <(echo PAR1); then return 0; fi
+    done < <(printf '%s\n' "$word" "$word"/* | head -n 32; compgen -G "$word" | head -n 32)
+  done
+  return 1
+}
+
 install_dependencies
 # The compute capability of the first GPU that this process may use, such as 86.
 gpu=
@@ -30,6 +42,7 @@ options=()
 [[ -z $architecture ]] || options=(-DHALFSTEP_CUDA=AUTO "-DCMAKE_CUDA_ARCHITECTURES=$architecture")
 [[ ! " $* " =~ \ --device[\ =]cuda\  ]] || options+=(-DHALFSTEP_CUDA=AUTO)
 ! has_command mpicxx || options+=(-DHALFSTEP_MPI=AUTO)
+! names_parquet "$@" || add_parquet_options
 configure "$root/build" "${options[@]}"
 build "$root/build" "$name"
 

@@ -45,6 +45,23 @@ install_dependencies() {
   install_packages "${missing[@]}"
 }
 
+# Adds to the array `options` what builds the parquet component. Debian has no Apache Arrow, but its makers' wheel for
+# Python holds the C++ headers and libraries. Only unpacking that takes Python.
+add_parquet_options() {
+  local folder=$root/build/arrow wheel='pyarrow>=21,<28'
+  options+=(-DHALFSTEP_PARQUET=ON)
+  ! has_header parquet/arrow/reader.h || return 0
+  options+=("-DHALFSTEP_ARROW_ROOT=$folder/pyarrow")
+  [[ ! -d $folder/pyarrow/include ]] || return 0
+  python3 -m pip --version > /dev/null 2>&1 || install_packages python3-pip
+  echo "Unpacking Apache Arrow, from PyPI's $wheel, in $folder" >&2
+  if ! PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --no-compile --no-deps --only-binary :all: \
+    --target "$folder" "$wheel" >&2; then
+    echo "error: pip could not get $wheel. Install Apache Arrow with Parquet, or write the data as JSON Lines." >&2
+    exit 2
+  fi
+}
+
 # configure FOLDER [CMAKE_OPTION...]. A folder that exists keeps its generator and its settings.
 configure() {
   local folder=$1 first_time=()

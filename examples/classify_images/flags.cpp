@@ -4,7 +4,7 @@ bool examples::parse_flags(int argc, char** argv, Flags<hs::ImageClassificationO
   hs::ImageClassificationOptions& task = flags.task;
   flags.model = "timm/efficientnet_b0.ra_in1k";
   CLI::App app("Fine-tunes an EfficientNet or a ResNet to classify images.");
-  describe_inputs(app, flags, "Class folders, or CSV, JSON Lines or TFRecord");
+  describe_inputs(app, flags, "Class folders, or CSV, JSON Lines, Parquet or TFRecord");
   app.get_option("--predict")->description("An image, a folder, a table or a TFRecord file to make predictions for");
   app.add_flag("--from-scratch", task.from_scratch,
                "Start from random weights; --model may then be a name such as efficientnet_b0")
@@ -12,7 +12,7 @@ bool examples::parse_flags(int argc, char** argv, Flags<hs::ImageClassificationO
   app.add_option("--image-path", task.image_path,
                  "For tables: a pattern of columns, such as 'train/{id}.jpg' or 'train/{id[0]}/{id[1]}/{id}.jpg'");
   app.add_option("--image-column", task.image_column,
-                 "The column of paths, or the feature of encoded images; by default the obvious one")
+                 "The column of paths, or the column or feature of encoded images; by default the obvious one")
       ->excludes("--image-path");
   app.add_option("--label-column", task.label_column, "By default the model's, or the obvious one");
   app.add_option("--id-column", task.id_column,

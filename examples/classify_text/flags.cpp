@@ -3,7 +3,7 @@
 bool examples::parse_flags(int argc, char** argv, Flags<hs::TextClassificationOptions>& flags) {
   hs::TextClassificationOptions& task = flags.task;
   CLI::App app("Fine-tunes BERT or one of its relatives to classify texts.");
-  describe_inputs(app, flags, "CSV, TSV, JSON Lines or TFRecord");
+  describe_inputs(app, flags, "CSV, TSV, JSON Lines, Parquet or TFRecord");
   app.get_option("--precision")->description("By default bf16, or fp32 for a regression without --train");
   app.add_flag("--from-scratch", task.from_scratch, "Train a small new model and vocabulary")
       ->excludes("--model")
@@ -14,9 +14,6 @@ bool examples::parse_flags(int argc, char** argv, Flags<hs::TextClassificationOp
   app.add_option("--label-column", task.label_columns,
                  "By default the model's, or the obvious one; several for as many labels a text");
   describe_labels(app, task.labels);
-  std::string delimiter;
-  app.add_option("--delimiter", delimiter, "One character, or `tab`; by default found from each file");
-  app.add_option("--quotes", task.quotes, "no if quotes in the files are text, yes if they enclose fields");
   app.add_flag("--skip-faulty", task.skip_faulty, "Leave out labelled rows that cannot be used, and count them");
   add_choice(app, "--task", task.labels.problem, "By default that of a head that fits, or what the labels suit",
              {{"classes", hs::Problem::single_label},
@@ -31,10 +28,6 @@ bool examples::parse_flags(int argc, char** argv, Flags<hs::TextClassificationOp
   app.get_option("--lora")->excludes("--from-scratch");
 
   if (!parse(app, flags, argc, argv)) return false;
-  if (delimiter == "tab" || delimiter == "\\t") delimiter = "\t";
-  if (delimiter.size() > 1 || delimiter.find_first_of("\"\r\n") == 0)
-    throw hs::Error("--delimiter must be `tab`, or one character that is no quote or line end");
-  task.delimiter = delimiter[0];
   if (!task.group_column.empty() && flags.valid.empty() && flags.valid_fraction == 0)
     throw hs::Error("--group-column needs --valid or --valid-fraction");
   return true;

@@ -37,12 +37,30 @@ CLI::Option* add_choice(CLI::App& app, const std::string& flag, Value& value, co
   return app.add_option_function<std::string>(flag, choose, help)->check(CLI::IsMember(choices));
 }
 
+template <class Options>
+void describe_files(CLI::App& app, Options& task) {
+  app.add_option("--encoding", task.encoding,
+                 "Of text files without a byte order mark, as iconv names it; by default UTF-8. It may be "
+                 "'UTF-8|WINDOWS-1252', for files that differ");
+  app.add_option("--columns", task.columns, "The names for a table without a header")->delimiter(',');
+  const auto set_delimiter = [&](const std::string& given) {
+    const std::string delimiter = given == "tab" || given == "\\t" ? "\t" : given;
+    if (delimiter.size() > 1 || delimiter.find_first_of("\"\r\n") == 0)
+      throw hs::Error("--delimiter must be `tab`, or one character that is no quote or line end");
+    task.delimiter = delimiter[0];
+  };
+  app.add_option_function<std::string>("--delimiter", set_delimiter,
+                                       "One character, or `tab`; by default found from each table");
+  app.add_option("--quotes", task.quotes, "no if quotes in the tables are text, yes if they enclose fields");
+}
+
 /// `format` is that of the data files, such as "CSV".
 template <class Options>
 void describe_inputs(CLI::App& app, Flags<Options>& f, const std::string& format) {
   app.option_defaults()->always_capture_default();
   app.add_option("--model", f.model, "A Hugging Face model name or folder");
-  auto* train = app.add_option("--train", f.train, format + " files, folders or patterns to train on");
+  auto* train =
+      app.add_option("--train", f.train, format + " files, folders or patterns to train on; - is standard input");
   auto* valid = app.add_option("--valid", f.valid, format + " files to evaluate on");
   app.add_option("--valid-fraction", f.valid_fraction, "Hold out this share of --train")
       ->check(below_one)
@@ -57,7 +75,7 @@ void describe_inputs(CLI::App& app, Flags<Options>& f, const std::string& format
   app.add_flag_callback(
          "--no-save", [&] { f.training.save = false; }, "Train without saving the model")
       ->needs(train);
-  app.add_option("--encoding", f.task.encoding, "Of the text files, as iconv names it; by default found from each");
+  describe_files(app, f.task);
   app.add_option("--precision", f.precision, "By default bf16")->check(CLI::IsMember(precision_names));
   app.add_option("--device", f.device)->check(CLI::IsMember({"cpu", "cuda"}));
   app.add_option("--threads", f.threads, "0 takes all that are available")->check(not_negative);
@@ -167,6 +185,7 @@ inline std::map<std::string, std::string> settings_of(const CLI::App& app) {
                                           "--output",
                                           "--overwrite",
                                           "--encoding",
+                                          "--columns",
                                           "--delimiter",
                                           "--quotes",
                                           "--text-column",

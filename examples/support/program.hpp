@@ -4,6 +4,7 @@
 #include <iostream>
 #include <thread>
 
+#include "parquet.hpp"
 #include "process.hpp"
 #include "ranks.hpp"
 
@@ -41,9 +42,11 @@ std::string chosen_precision(const Task& task, const SharedFlags& flags) {
 
 /// So that a slip in a name shows before a model is downloaded.
 inline void require_files(const SharedFlags& flags) {
+  int uses_of_input = 0;
   for (const auto& paths : {flags.train, flags.valid, std::vector{flags.predict}}) {
     for (const std::string& path : paths) {
-      const bool is_name = !path.empty() && path.find_first_of("*?[") == std::string::npos;
+      if (path == "-" && ++uses_of_input > 1) throw hs::Error("only one file can be -, which is standard input");
+      const bool is_name = !path.empty() && path != "-" && path.find_first_of("*?[") == std::string::npos;
       if (is_name && !std::filesystem::exists(path)) throw hs::Error("cannot open " + path + ": there is no such file");
     }
   }
@@ -108,6 +111,8 @@ int run_program(int argc, char** argv) {
     scale_with_ranks(flags, replicas.size());
     flags.task.threads = flags.threads;
     flags.task.log = say;
+    if (flags.task.encoding.empty()) flags.task.encoding = hs::detail::tasks::default_encoding(flags.training);
+    hs::detail::parquet_reader = read_parquet_on_demand;
     flags.training.stop = interruption;
     flags.training.on_start = stop_training_on_signals;
 

@@ -42,6 +42,18 @@ function(_halfstep_define_component _hs_name _hs_result)
     _halfstep_need_component(text)
     _halfstep_need_component(vision)
 
+  elseif(_hs_name STREQUAL "parquet")
+    _halfstep_need_component(files)
+    # HALFSTEP_ARROW_ROOT may be pyarrow's folder, which has no CMake package, and only libraries with a version.
+    set(_hs_arrow "Apache Arrow 21 or later (set HALFSTEP_ARROW_ROOT to its prefix, or to the folder of pyarrow)")
+    set(_hs_places HINTS ${HALFSTEP_ARROW_ROOT} PATH_SUFFIXES include lib)
+    _halfstep_need_header("${_hs_arrow}" HALFSTEP_ARROW_INCLUDE parquet/arrow/reader.h ${_hs_places})
+    foreach(_hs_library parquet arrow)
+      file(GLOB _hs_files RELATIVE "${HALFSTEP_ARROW_ROOT}/" "${HALFSTEP_ARROW_ROOT}/lib${_hs_library}.so.*")
+      string(TOUPPER HALFSTEP_${_hs_library}_LIBRARY _hs_variable)
+      _halfstep_need_library("${_hs_arrow}" ${_hs_variable} NAMES ${_hs_files} ${_hs_library} ${_hs_places})
+    endforeach()
+
   elseif(_hs_name STREQUAL "dlpack")
     _halfstep_need_component(halfstep)
     _halfstep_need_header("DLPack (libdlpack-dev)" HALFSTEP_DLPACK_INCLUDE dlpack/dlpack.h)
@@ -70,7 +82,7 @@ function(_halfstep_define_component _hs_name _hs_result)
     _halfstep_need_library("NCCL" HALFSTEP_NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
 
   else()
-    set(_hs_missing "a definition: the components are files, text, vision, tasks, dlpack, cuda, mpi and nccl")
+    set(_hs_missing "a definition: the components are files, text, vision, tasks, parquet, dlpack, cuda, mpi and nccl")
   endif()
 
   if(_hs_missing)

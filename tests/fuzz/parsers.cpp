@@ -32,7 +32,8 @@ void table(std::string_view bytes) {
   hs::TableOptions options{.expected_columns = {"text", "label"}};
   if (bytes.size() % 2 == 1) options.on_faulty_row = [](std::string_view /*fault*/) {};
   if (bytes.size() % 5 == 1) options.quotes = bytes.size() % 3 == 1;
-  if (bytes.size() % 7 == 1) options.delimiter = '\t', options.encoding = "UTF-8";
+  if (bytes.size() % 7 == 1) options.delimiter = '\t', options.encoding = "UTF-8|WINDOWS-1252";
+  if (bytes.size() % 11 == 1) options.columns = {"label", "text"};
   const auto read = hs::Table::read(saved(bytes), options);
   try {
     read.for_each([&](hs::Index number, const hs::Table::Row& row) {

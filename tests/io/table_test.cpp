@@ -56,23 +56,66 @@ TEST_CASE("on request, rows that cannot be read are left out and reported, unles
   CHECK_ERROR(parse("a\tb\n\"x\t1\ny\"\t2\nbroken\n", options), "whether the file has quoting");
 }
 
-TEST_CASE("encodings are found, named or refused") {
+TEST_CASE("text is UTF-8, unless a byte order mark or the caller names another encoding") {
   CHECK(parse("\xFF\xFEx\0,\0y\0\n\0\xE9\0,\0\x3D\xD8\0\xDE"sv).row(0) == Table::Row{"é", "😀"});
-  CHECK(parse("\0x\0,\0y\0\n\0\xE9\0,\x20\xAC"sv).row(0) == Table::Row{"é", "€"});
+  CHECK(parse("\xFE\xFF\0x\0,\0y\0\n\0\xE9\0,\x20\xAC"sv).row(0) == Table::Row{"é", "€"});
   CHECK(parse("\xFF\xFE\0\0x\0\0\0\n\0\0\0\xE9\0\0\0"sv).row(0) == Table::Row{"é"});
-  const Table western = parse("x,y\ncaf\xE9,\x80\n");
-  CHECK(western.row(0) == Table::Row{"café", "€"});
-  CHECK(western.notes().at(0).find("line 2 (byte 7) is not UTF-8") != std::string::npos);
-  const char* cyrillic = "x\n\xEF\xF0\xE8\xE2\xE5\xF2\n";
-  CHECK_ERROR(parse(cyrillic), "line 2", "name its encoding");
-  CHECK(parse(cyrillic, {.encoding = "CP1251"}).row(0) == Table::Row{"привет"});
-  CHECK_ERROR(parse(cyrillic, {.encoding = "UTF-8"}), "byte 2", "not UTF-8");
-  CHECK_ERROR(parse(cyrillic, {.encoding = "Martian"}), "no encoding 'Martian'");
-  CHECK_ERROR(parse("a,b\né,é\n3,caf\xE9"), "data.csv, line 3", "mixes encodings");
+  CHECK(parse("\xEF\xBB\xBFx\né", {.encoding = "LATIN1"}).column("x") == Strings{"é"});
+
+  // Only the user knows what such bytes mean.
+  const char* accents = "x\ncaf\xE8\n";
+  CHECK_ERROR(parse(accents), "data.csv, line 2 (byte 5)", "not UTF-8", "--encoding");
+  CHECK(parse(accents, {.encoding = "WINDOWS-1252"}).row(0) == Table::Row{"cafè"});
+  CHECK(parse(accents, {.encoding = "WINDOWS-1250"}).row(0) == Table::Row{"cafč"});
+  CHECK(parse(accents, {.encoding = "MACINTOSH"}).row(0) == Table::Row{"cafË"});
+  const auto unmarked = "\0x\0\n\0\xE9"sv;
+  CHECK_ERROR(parse(unmarked), "line 1 (byte 0)", "zero byte", "--encoding UTF-16LE or UTF-16BE");
+  CHECK(parse(unmarked, {.encoding = "UTF-16BE"}).row(0) == Table::Row{"é"});
+  // A point might follow this Hebrew letter, so iconv holds it back until the end.
+  CHECK(parse("x\n\xF9", {.encoding = "CP1255"}).row(0) == Table::Row{"\u05E9"});
+
+  CHECK(parse(accents, {.encoding = "UTF-8|ASCII|latin-1"}).row(0) == Table::Row{"cafè"});
+  CHECK(parse("x\ncafè\n", {.encoding = "UTF-8|latin-1"}).row(0) == Table::Row{"cafè"});
+  CHECK_ERROR(parse(accents, {.encoding = "UTF-8|ASCII"}), "line 2 (byte 5)", "not ASCII");
+  CHECK_ERROR(parse(accents, {.encoding = "Martian|LATIN1"}), "no encoding 'Martian'");
   CHECK_ERROR(parse("\xFF\xFEx\0,\0y"sv), "byte 6", "not UTF-16LE");
   CHECK_ERROR(parse("a,b\n1,\0\n"sv), "line 2", "zero byte");
   CHECK_ERROR(parse("PK\x03\x04"), "spreadsheet");
+  CHECK_ERROR(parse("PAR1\x15"), "is Parquet", "halfstep::parquet");
+  CHECK(parse("PAR1,PAR2\n1,2\n").size() == 1);
   CHECK_ERROR(parse("\x1F\x8B\x08"), "truncated", "byte 3");
+}
+
+TEST_CASE("UTF-8 is checked as Unicode defines it, wherever in a text") {
+  using halfstep::detail::find_invalid_utf8;
+  std::string before;
+  for (int i = 0; i < 600; ++i) {
+    before += i % 7 == 0 ? "a" : "é";
+    CHECK(find_invalid_utf8(before + "\u0080\uD7FF\uE000\uFFFE\uFFFF\U0010FFFF") == std::string::npos);
+    for (const char* fault : {"\x80", "\xC0\xAF", "\xE0\x9F\xBF", "\xED\xA0\x80", "\xF4\x90\x80\x80",
+                              "\xF8\x88\x80\x80\x80", "\xE2\x82", "\xE2\x82z"})
+      CHECK(find_invalid_utf8(before + fault) == before.size());
+  }
+  CHECK(halfstep::detail::printable("é\xE9\x1B\u009B\n\u00A0\xC2") == "é\\xE9\\x1B\\xC2\\x9B\n\u00A0\\xC2");
+}
+
+TEST_CASE("a table without a header takes the names that it is given") {
+  const halfstep::TableOptions options{.columns = {"label", "text"}};
+  for (const char* text : {"1,x y\n2,\"a, b\"\n",
+                           "\xEF\xBB\xBF"
+                           "1\tx y\r\n2\ta, b\r\n",
+                           "1;x y;\n2;a, b;\n", "1, x y\n2, \"a, b\"", "Text,Label\nx y,1\n\"a, b\",2\n",
+                           "{\"text\":\"x y\",\"label\":1}\n{\"text\":\"a, b\",\"label\":2}"}) {
+    CAPTURE(std::string(text));
+    const Table table = parse(text, options);
+    CHECK(table.column("text") == Strings{"x y", "a, b"});
+    CHECK(table.column("label") == Strings{"1", "2"});
+  }
+  CHECK(parse("1,text\n", options).place(0).ends_with("line 1"));
+  CHECK(parse("text\na\n", options).column("text") == Strings{"a"});
+  CHECK(parse("a, b\nc\n", {.columns = {"text"}}).column("text") == Strings{"a, b", "c"});
+  CHECK(parse("s\t1\t\ta \"b\" c\n", {.columns = {"id", "label", "", "text"}}).column("text") == Strings{"a \"b\" c"});
+  CHECK_ERROR(parse("1,2,3\n", options), "line 1: 3 fields, but --columns names 2");
 }
 
 TEST_CASE("quotes are read as their writer meant them, or refused where that is open") {

@@ -109,4 +109,4 @@ refuses "cannot be mixed" --model $tiny --train "$v1" --valid "$scratch/nq.jsonl
 refuses "fine-tune it first" --model $tiny --valid "$v1"
 refuses "answer types" --model "$scratch/v1" --valid "$scratch/nq.jsonl"
 refuses "absent.json" --model $tiny --train "$scratch/absent.json"
-refuses "invalid JSON" --model $tiny --train examples/data/train.csv
+refuses 'expected the columns "context" and "question"' --model $tiny --train examples/data/train.csv

@@ -20,9 +20,9 @@ trains_alike $tensorflow/tokens.tfrecord.gz
 logged 'the tokens are in "input_ids", and the labels in "label_ids"'
 trains_alike <(gzip -c $clean)
 trains_alike <(tr , '\t' < $clean | sed 's/$/\r/' | iconv -t UTF-16)
-trains_alike <(printf 'Caf\xe9 reviews;;\n\n; Sentence ;Mood\n' && rows | sed 's/^/7;/; s/,/;/; 1~2s/$/.0 /')
+trains_alike <(printf 'Caf\xe9 reviews;;\n\n; Sentence ;Mood\n' && rows | sed 's/^/7;/; s/,/;/; 1~2s/$/.0 /') \
+  --encoding WINDOWS-1252
 logged 'the texts are in " Sentence ", and the labels in "Mood"'
-logged "read as Windows-1252"
 logged "the header is on line 3"
 trains_alike <(rows | sed -E 's/(.*),(.)/{"text": "\1", "label": \2, "score": NaN}/')
 trains_alike <(rows | sed '1~2s/0$/NO/; s/0$/no/; 1~3s/1$/Yes /; s/1$/yes/; 1i text,label')
@@ -48,6 +48,7 @@ trains_alike <(cat $clean && echo 'a,#N/A') --skip-faulty
 succeeds "${train[@]}" --train <(cat $clean && echo ',12')
 logged "a single row"
 logged "an empty text"
+refuses "line 2 (byte 14): this is not UTF-8" "${train[@]:1}" --train <(printf 'text,label\ncaf\xe9,1\n')
 refuses "with --text-column" "${train[@]:1}" --train <(rows)
 refuses "with --label-column" "${train[@]:1}" --train <(printf 'text,category,sentiment\na,b,c\n')
 refuses 'line 2: there is no "text"' "${train[@]:1}" --train <(printf '{"text":"a","label":0}\n{"label":1}\n')

@@ -23,6 +23,17 @@ for program in "$@"; do
   logged "Resuming after step 6"
 done
 
+# That release took such a file for Windows-1252, and left out an answer that is beside its offset.
+program=$2
+command_of answer_questions
+{ cat questions.json && echo '{"context": "a b", "question": "c", "answers": [{"text": "b", "answer_start": 1}]}'; } |
+  iconv -f UTF-8 -t WINDOWS-1252 > western.json
+mv western.json questions.json
+refuses "this is not UTF-8" "${flags[@]}" --output western
+cp -r $stored/answer_questions/. western
+succeeds "$program" "${flags[@]}" --skip-faulty --output western
+logged "Resuming after step 3"
+
 # A finished run of that release has no record, so nothing says that it is this command's.
 program=$1
 command_of classify_text

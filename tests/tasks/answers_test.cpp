@@ -15,8 +15,9 @@ std::vector<Question> parse(const std::string& text) {
   const TemporaryFolder folder;
   write_file(folder / "data.json", text);
   std::vector<Question> questions;
-  read_questions({folder / "data.json", std::make_shared<detail::Spool>()}, true,
-                 [&](Question question) { questions.push_back(std::move(question)); });
+  const detail::Spools spools;
+  const QuestionFile file({folder / "data.json", spools.data}, spools, {.log = [](std::string_view /*line*/) {}});
+  file.for_each(true, [&](Question question) { questions.push_back(std::move(question)); });
   return questions;
 }
 
@@ -77,12 +78,71 @@ TEST_CASE("SQuAD's nested and flat forms give the same questions") {
   }
 }
 
+TEST_CASE("a question is the same in a table, and however its answer is written") {
+  for (const char* text : {
+           R"({"context": "é☃ [b]", "question": "q", "answer_text": "[b]", "answer_start": 3.0}
+              {"context": "data", "question": "r", "answer_text": null, "answer_start": NaN})",
+           R"([{"context": "é☃ [b]", "question": "q", "answers": {"text": "[b]", "answer_start": "3"}},
+               {"context": "\\\"data\": [", "question": "r", "answers": [], "data": "x"}])",
+           "context,question,answer_text,answer_start\né☃ [b],q,[b],3.0\na,r,,\n",
+           "Question;Context;Answer;Answer_Start;is_impossible\nq;é☃ [b];[b];3;FALSE\nr;a;;-1;1\n",
+           "context\tquestion\tanswers\tanswer_start\né☃ [b]\tq\t['[b]']\t[3.]\na\tr\t[]\t[]\n",
+           "context|question|answers\né☃ [b]|q|[{'text': np.str_('[b]'), 'answer_start': np.int32(3)}]\na|r|[]\n",
+           "context|question|answers\né☃ [b]|q|{\"text\": [\"\\u005Bb]\"], \"answer_start\": [3]}\na|r|[]\n",
+       }) {
+    CAPTURE(std::string(text));
+    const auto questions = parse(text);
+    REQUIRE(questions.size() == 2);
+    CHECK(questions[0].fault.empty());
+    CHECK(questions[0].text == "q");
+    CHECK(questions[0].span == TextSpan{6, 9});
+    CHECK_FALSE(questions[0].has_moved_answer);
+    CHECK(questions[1].answers.empty());
+  }
+}
+
+TEST_CASE("an answer that is right beside its offset is used, unless it is as near on the other side") {
+  const auto at = [](const char* answer, int start) {
+    const detail::Json record{
+        {"context", "ab é☃é☃é at five, x y x"}, {"question", "q"}, {"answer_text", answer}, {"answer_start", start}};
+    return parse(record.dump())[0];
+  };
+  for (int start = 0; start < 20; ++start) {
+    CAPTURE(start);
+    const Question question = at("at five", start);
+    const bool within_reach = std::abs(start - 9) <= 3;
+    CHECK(question.fault.empty() == within_reach);
+    CHECK(question.has_moved_answer == (within_reach && start != 9));
+    if (within_reach) CHECK(question.span == TextSpan{16, 23});
+  }
+  CHECK(at(" at five", 9).span == TextSpan{16, 23});
+  CHECK(at("     at five ", 4).span == TextSpan{16, 23});
+  CHECK(at(" ab", 0).span == TextSpan{0, 2});
+  CHECK(at("x", 19).span == TextSpan{25, 26});
+  CHECK(at("x", 21).span == TextSpan{29, 30});
+  CHECK(at("x", 20).fault.starts_with("the answer \"x\" is not at character 20"));
+}
+
+TEST_CASE("the original form of Natural Questions gives the questions of the simplified one") {
+  const std::string rest = R"("example_id": 1, "question_text": "q", "long_answer_candidates": [)"
+                           R"({"start_byte": 0, "end_byte": 30, "start_token": 0, "end_token": 4}], "annotations": [)" +
+                           annotation({0, 4}, {{2, 3}}) + "]}";
+  const Question simplified = parse(R"({"document_text": "<Td_colspan=2> _a b </Td>", )" + rest)[0];
+  const Question original = parse(
+      R"({"document_html": "<td colspan=2>", "document_tokens": [{"token": "<Td colspan=2>", "html_token": true}, )"
+      R"({"token": " a"}, {"token": "b"}, {"token": "</Td>"}], )" +
+      rest)[0];
+  CHECK(*original.passage == *simplified.passage);
+  CHECK(original.span == simplified.span);
+  CHECK(text_at(*original.passage, original.span.value()) == "b");
+}
+
 TEST_CASE("faults in a file are named with their place") {
   const auto with = [](const std::string& rest) {
     return parse("\n{\"context\": \"é b\", \"question\": \"q\", " + rest + "}\n\n");
   };
-  CHECK(with(R"("answers": [{"text": "b", "answer_start": 3}])")[0].fault ==
-        R"(the answer "b" is not at character 3, where the passage has ""; it is at 2)");
+  CHECK(with(R"("answers": [{"text": "b", "answer_start": 6}])")[0].fault ==
+        R"(the answer "b" is not at character 6, where the passage has ""; it is at 2)");
   CHECK(with(R"("answers": [{"text": "b", "answer_start": 2}, {"text": "c", "answer_start": 0}])")[0].fault ==
         R"(the answer "c" is not at character 0, where the passage has "é")");
   CHECK(with(R"("answers": [{"text": "b", "answer_start": -1}])")[0].fault ==
@@ -96,6 +156,16 @@ TEST_CASE("faults in a file are named with their place") {
   CHECK_ERROR(parse("[]"), "has no questions");
   CHECK_ERROR(parse("{\"text\": 1}"), "'context'");
   CHECK_ERROR(parse("[]\n{\n"), "line 2", "invalid JSON");
+  CHECK_ERROR(with(R"("answers": [{"txt": "b"}])"), "at answers[0]", "no \"text\"");
+  CHECK_ERROR(parse(R"({"data": [[], []])"), "byte 18", "invalid JSON");
+  CHECK_ERROR(parse(R"({"data": [[], )"), "truncated");
+  CHECK_ERROR(parse(R"({"data": [[] []]})"), "byte 13", "expected ',' or ']'");
+  CHECK_ERROR(parse(R"({"title": ?, "data": []})"), "byte 11", "invalid JSON");
+  CHECK_ERROR(parse(R"({"data": [], "title": ?})"), "byte 23", "invalid JSON");
+  CHECK_ERROR(parse("{\"data\": [[],\r\n{\"paragraphs\": [\r\n{\"context\": 1}]}]}"),
+              "data.json, at data[1].paragraphs[0].context");
+  CHECK_ERROR(parse("context,question\na,b\n"), "\"answer_text\" and \"answer_start\"");
+  CHECK_ERROR(parse("context,question,answers\na,b,[{oops\n"), "line 2, in the column \"answers\"", "invalid JSON");
   CHECK_ERROR(natural(annotation({3, 23})), "annotations[0].long_answer", "22 words");
   CHECK(natural(annotation({4, 9})).fault == "the long answer [4, 9) is none of the candidates");
   CHECK(natural(annotation({3, 9}, {{11, 12}})).fault == "the short answer [11, 12) is not text of the long answer");

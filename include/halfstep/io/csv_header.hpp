@@ -5,6 +5,7 @@
 
 #include <map>
 #include <tuple>
+#include <utility>
 
 // Finds the delimiter and the header among the first rows of a CSV file.
 namespace halfstep::detail {
@@ -15,6 +16,7 @@ struct CsvHeader {
   std::size_t end = 0, line = 0, next_line = 0;
   std::size_t titles = 0;    ///< The rows above it that are not blank.
   std::size_t expected = 0;  ///< How many of its names the caller looks for.
+  bool is_given = false;     ///< The file has none, and the names are the caller's.
   bool rows_fit = false;     ///< Most rows below have as many fields.
 };
 
@@ -60,10 +62,30 @@ class CsvSample {
     if (row.fields.size() > 1 && next != rows_.end() && std::all_of(next, rows_.end(), numbered))
       header.names.insert(header.names.begin(), "");
     header.rows_fit = header.names.size() == width_;
-    // A header typed as "text, label" shows that the space belongs to the delimiter.
-    header.dialect.skips_spaces =
-        std::all_of(row.fields.begin() + 1, row.fields.end(), [](const auto& name) { return name.starts_with(' '); });
+    header.dialect.skips_spaces = is_spaced(row);
     return header;
+  }
+
+  /// Whether the first row has only such names, as a file to predict may have some of them.
+  bool starts_with_names(const std::vector<std::string>& names) const {
+    const auto is_name = [&](const std::string& field) { return !matching_names(names, field).empty(); };
+    return !rows_.empty() && std::all_of(rows_[0].fields.begin(), rows_[0].fields.end(), is_name);
+  }
+
+  /// For a file whose rows start at `at`, on `line`.
+  CsvHeader given_header(const std::vector<std::string>& names, std::size_t at, std::size_t line) const {
+    CsvHeader header{.dialect = dialect_, .names = names, .end = at, .line = line, .next_line = line};
+    header.is_given = true;
+    header.dialect.skips_spaces = !rows_.empty() && is_spaced(rows_[0]);
+    return header;
+  }
+
+  /// How many rows have so many fields, and then how many most rows have.
+  std::pair<std::ptrdiff_t, std::size_t> fit(std::size_t count) const {
+    const auto fits = [&](const Row& row) {
+      return row.fields.size() == count || (row.fields.size() == count + 1 && row.fields.back().empty());
+    };
+    return {std::count_if(rows_.begin(), rows_.end(), fits), width_};
   }
 
  private:
@@ -72,6 +94,12 @@ class CsvSample {
     std::size_t end, line, next_line;
     std::size_t filled = 0, expected = 0;
   };
+
+  /// A first row typed as "text, label" shows that the space belongs to the delimiter.
+  static bool is_spaced(const Row& row) {
+    return std::all_of(row.fields.begin() + 1, row.fields.end(),
+                       [](const auto& field) { return field.starts_with(' '); });
+  }
 
   std::size_t header_place() const {
     const std::size_t count = std::min(rows_.size(), max_titles + 1);
@@ -102,6 +130,22 @@ class CsvSample {
   std::size_t width_ = 0;  // The most frequent.
 };
 
+/// The delimiter is one that gives as many fields as there are names. Nothing if the file has a header after all.
+inline std::optional<CsvHeader> given_csv_header(std::string_view text, std::size_t at, std::size_t line,
+                                                 std::string_view delimiters, const TableOptions& options) {
+  std::optional<CsvHeader> best;
+  std::pair<std::ptrdiff_t, std::size_t> best_fit;
+  for (const char delimiter : delimiters) {
+    const CsvSample sample(text, at, line, delimiter, options);
+    if (sample.starts_with_names(options.columns)) return std::nullopt;
+    const auto fit = sample.fit(options.columns.size());
+    if (best && fit <= best_fit) continue;
+    best = sample.given_header(options.columns, at, line);
+    best_fit = fit;
+  }
+  return best;
+}
+
 /// `text` is the file's start. The names are empty if it has no row.
 inline CsvHeader find_csv_header(std::string_view text, const TableOptions& options) {
   std::size_t at = text.size() - without_byte_order_mark(text).size(), line = 1;
@@ -114,6 +158,12 @@ inline CsvHeader find_csv_header(std::string_view text, const TableOptions& opti
     delimiters = hint[4], at += first.size();
   }
   if (options.delimiter != '\0') delimiters = options.delimiter;
+  if (!options.columns.empty()) {
+    if (const auto given = given_csv_header(text, at, line, delimiters, options)) return *given;
+    TableOptions with_header = options;
+    with_header.expected_columns = std::exchange(with_header.columns, {});
+    return find_csv_header(text, with_header);
+  }
   const auto merit = [](const CsvHeader& h) {
     const bool splits = h.names.size() > 1;
     return std::tuple(h.expected, splits && h.rows_fit, splits, -static_cast<int>(h.titles), h.names.size());

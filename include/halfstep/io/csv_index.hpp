@@ -71,7 +71,8 @@ class CsvIndexer {
       last = scan(Quoting::none);
       require(best.joined_line == 0 || best.beats(last) || last.beats(best) || !best.fatal.empty(), file_.name(),
               ", line ", best.joined_line,
-              ": quotes may join several lines into one row here, or be text; say whether the file has quoting");
+              ": quotes may join several lines into one row here, or be text; say whether the file has quoting, with "
+              "--quotes");
       if (last.beats(best)) best = last;
     }
     require(best.fatal.empty(), best.fatal);
@@ -155,8 +156,9 @@ class CsvIndexer {
                      line + record.line_ends, "; close each quote, and write a quote inside a field as \"\"");
     }
     const char delimiter = header_.dialect.delimiter;
-    return message(record.fields.size(), record.fields.size() == 1 ? " field" : " fields", ", but the header on line ",
-                   header_.line, " has ", header_.names.size(), "; a field that holds ",
+    return message(record.fields.size(), record.fields.size() == 1 ? " field" : " fields", ", but ",
+                   header_.is_given ? "--columns names " : message("the header on line ", header_.line, " has "),
+                   header_.names.size(), "; a field that holds ",
                    delimiter == '\t' ? "a tab" : std::string{'\'', delimiter, '\''}, " or a line break needs quotes",
                    header_.names.size() == 1 ? ", unless you name another delimiter" : "");
   }

@@ -13,10 +13,17 @@ namespace halfstep::detail {
 /// The most that one row or record may take.
 inline constexpr std::size_t max_record_bytes = std::size_t{256} << 20;
 
-/// Each path is a file, a folder of files, or a pattern of `*`, `?` and `[]`. What those stand for comes in byte order.
+inline constexpr const char* standard_input = "/dev/stdin";
+
+/// Each path is a file, a folder of files, a pattern of `*`, `?` and `[]`, or `-` for standard input. What those stand
+/// for comes in byte order.
 inline std::vector<std::filesystem::path> expand_paths(const std::vector<std::string>& paths) {
   std::vector<std::filesystem::path> files;
   for (const std::string& path : paths) {
+    if (path == "-") {
+      files.emplace_back(standard_input);
+      continue;
+    }
     std::vector<std::string> found;
     if (is_folder(path)) {
       std::error_code error;
@@ -55,7 +62,8 @@ class DataFile {
  public:
   /// Pipes are copied, and so are files for as long as that takes no disk.
   DataFile(const std::filesystem::path& path, const std::shared_ptr<Spool>& spool) : name_(path.string()) {
-    const Descriptor file(path, O_RDONLY);
+    // Standard input may be a socket, which cannot be opened by name.
+    const Descriptor file = path == standard_input ? Descriptor(STDIN_FILENO) : Descriptor(path, O_RDONLY);
     if (!file.is_open() || ::fstat(file.get(), &status_) != 0) fail_system("open", path);
     size_ = static_cast<std::uint64_t>(status_.st_size);
     if (S_ISREG(status_.st_mode) && spool->size() + size_ > Spool::memory_limit) {
@@ -109,11 +117,17 @@ class Scanner {
   std::string_view at(std::uint64_t offset, std::size_t count) {
     const std::uint64_t end = start_ + block_.size();
     if (offset < start_ || offset > end || std::min(offset + count, file_.size()) > end)
-      block_ = file_.read(start_ = offset, std::max(count, std::size_t{1} << 20));
+      read_block(offset, std::max(count, std::size_t{1} << 20));
     return std::string_view(block_).substr(offset - start_);
   }
 
  private:
+  void read_block(std::uint64_t offset, std::size_t count) {
+    std::string().swap(block_);  // A long row's two blocks would take twice the memory.
+    start_ = offset;
+    block_ = file_.read(offset, count);
+  }
+
   const DataFile& file_;
   std::uint64_t start_ = 0;
   std::string block_;

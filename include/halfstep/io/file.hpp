@@ -74,6 +74,8 @@ class Descriptor {
  public:
   Descriptor(const std::filesystem::path& path, int flags)
       : value_(above_standard_streams(::open(path.c_str(), flags | O_CLOEXEC, 0666))) {}
+  /// A second one for what is open already.
+  explicit Descriptor(int other) : value_(::fcntl(other, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)) {}
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor() {
@@ -222,10 +224,16 @@ inline std::string read_file(const std::filesystem::path& path) {
   constexpr std::size_t max_mib = 256;
   const Descriptor file(path, O_RDONLY);
   if (!file.is_open()) fail_system("open", path);
+  const auto require_within_limit = [&](std::uint64_t size) {
+    require(size <= max_mib << 20, path.string(), " is larger than the limit of ", max_mib, " MiB");
+  };
   std::string contents;
+  if (struct stat status{}; ::fstat(file.get(), &status) == 0) {
+    require_within_limit(status.st_size);
+    contents.reserve(status.st_size);
+  }
   for_each_block(file, path, [&](std::string_view block) {
-    require(contents.size() + block.size() <= max_mib << 20, path.string(), " is larger than the limit of ", max_mib,
-            " MiB");
+    require_within_limit(contents.size() + block.size());
     contents += block;
   });
   return contents;

@@ -19,8 +19,16 @@ namespace halfstep::detail {
 /// Not `ordered_json`, whose linear lookup takes seconds to read a vocabulary.
 using Json = nlohmann::json;
 
-/// `source` names the text in errors. A byte order mark is skipped.
-Json parse_json(std::string_view text, const std::string& source);
+/// Copying, comparing and printing a value all recurse, so deep nesting would overflow the stack.
+inline constexpr std::size_t max_json_depth = 128;
+/// A parsed value takes up to 150 bytes, however short its text. XLM-R's tokenizer.json has 750,000.
+inline constexpr std::size_t max_json_values = 4'000'000;
+
+/// Where the quote is that closes the one at `start`; the text's size if there is none.
+std::size_t json_string_end(std::string_view text, std::size_t start);
+
+/// `source` names the text in errors, which count its bytes from `offset`. A byte order mark is skipped.
+Json parse_json(std::string_view text, const std::string& source, std::uint64_t offset = 0);
 
 Json read_json(const std::filesystem::path& path);
 

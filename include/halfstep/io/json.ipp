@@ -4,41 +4,46 @@
 
 namespace halfstep::detail {
 
-/// Copying, comparing and printing a value all recurse, so deep nesting would overflow the stack.
-inline void check_json_depth(std::string_view text, const std::string& source) {
-  constexpr int max_depth = 128;
-  int depth = 0;
-  bool in_string = false;
+HALFSTEP_FILES_INLINE std::size_t json_string_end(std::string_view text, std::size_t start) {
+  for (std::size_t at = start; (at = text.find('"', at + 1)) != std::string_view::npos;) {
+    const std::size_t backslashes = at - 1 - text.find_last_not_of('\\', at - 1);
+    if (backslashes % 2 == 0) return at;
+  }
+  return text.size();
+}
+
+inline void check_json_limits(std::string_view text, const std::string& source, std::uint64_t offset) {
+  std::size_t depth = 0;
+  std::size_t values = 0;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];
-    if (c == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (c == '\\') ++at;
-    } else if (c == '[' || c == '{') {
-      if (++depth > max_depth) fail(source, ", byte ", at + 1, ": JSON is nested more than ", max_depth, " deep");
-    } else if ((c == ']' || c == '}') && depth > 0) {
-      --depth;
-    }
+    const bool opens = c == '[' || c == '{';
+    if (c == '"') at = json_string_end(text, at);
+    if ((c == ']' || c == '}') && depth > 0) --depth;
+    if (opens && ++depth > max_json_depth)
+      fail(source, ", byte ", offset + at + 1, ": JSON is nested more than ", max_json_depth, " deep");
+    if ((opens || c == ',') && ++values > max_json_values)
+      fail(source, ", byte ", offset + at + 1, ": the JSON has more than the limit of ", max_json_values, " values");
   }
 }
 
-HALFSTEP_FILES_INLINE Json parse_json(std::string_view text, const std::string& source) {
-  check_json_depth(text, source);
+HALFSTEP_FILES_INLINE Json parse_json(std::string_view text, const std::string& source, std::uint64_t offset) {
+  check_json_limits(text, source, offset);
   // The parser takes a zero byte for the end of the text, and would drop the rest.
   if (const auto zero = text.find('\0'); zero != std::string_view::npos) {
-    fail(source, ", byte ", zero + 1, ": invalid JSON: a zero byte (the text must be UTF-8)");
+    fail(source, ", byte ", offset + zero + 1, ": invalid JSON: a zero byte (the text must be UTF-8)");
   }
-  const auto reason = [](const Json::exception& error) {
-    const std::string_view message = error.what();  // "[json.exception.NAME] REASON"
-    return std::string(message.substr(message.find(' ') + 1, 200));
+  const auto after = [](std::string_view mark, const Json::exception& error) {
+    const std::string_view reason = error.what();  // "[json.exception.NAME] parse error at PLACE: REASON"
+    return std::string(reason.substr(reason.find(mark) + mark.size(), 200));
   };
   try {
     return Json::parse(text.data(), text.data() + text.size());
   } catch (const Json::parse_error& error) {
-    fail(source, ", byte ", error.byte, ": invalid JSON: ", reason(error));
+    // The parser's own line and column are of no use for a part of a file.
+    fail(source, ", byte ", offset + error.byte, ": invalid JSON: ", after(offset > 0 ? ": " : " ", error));
   } catch (const Json::exception& error) {
-    fail(source, ": invalid JSON: ", reason(error));
+    fail(source, ": invalid JSON: ", after(" ", error));
   }
 }
 

@@ -69,9 +69,13 @@ void for_each_member(const Json& object, const std::string& prefix, const F& f) 
   }
 }
 
-inline Json parse_json_row(std::string_view bytes, const std::string& place) {
+inline Json parse_python_json(std::string_view bytes, const std::string& place, std::uint64_t offset = 0) {
   const bool plain = bytes.find("NaN") == std::string_view::npos && bytes.find("Infinity") == std::string_view::npos;
-  Json row = plain ? parse_json(bytes, place) : parse_json(nan_as_null(bytes), place);
+  return plain ? parse_json(bytes, place, offset) : parse_json(nan_as_null(bytes), place, offset);
+}
+
+inline Json parse_json_row(std::string_view bytes, const std::string& place) {
+  Json row = parse_python_json(bytes, place);
   require(row.is_object(), place, ": a row must be an object, but this is ", row.type_name());
   return row;
 }
@@ -86,6 +90,7 @@ inline TableLayout index_json_rows(const DataFile& file, const TableOptions& opt
       for_each_member(row, "", [&](const std::string& name, const Json& value) {
         if (value.is_array()) layout.lists.insert(folded_name(name));
         const auto [entry, fresh] = own.emplace(folded_name(name), name);
+        require(own.size() <= CsvRecord::max_fields, "there are more than ", CsvRecord::max_fields, " columns");
         require(fresh, "the keys '", entry->second, "' and '", name, "' name the same column");
       });
       for (const auto& [key, name] : own) {

@@ -29,30 +29,8 @@ inline std::string_view without_byte_order_mark(std::string_view text) {
   return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
 }
 
-/// The length of the well-formed UTF-8 sequence at an offset, or 0.
-inline std::size_t utf8_length_at(std::string_view text, std::size_t at) {
-  const auto lead = static_cast<unsigned char>(text[at]);
-  if (lead < 0x80) return 1;
-  const std::size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (lead < 0xC2 || lead > 0xF4 || text.size() - at < length) return 0;
-  // The second byte's range rules out overlong forms, surrogates and anything above U+10FFFF.
-  const unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  const unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  for (std::size_t i = 1; i < length; ++i) {
-    const auto byte = static_cast<unsigned char>(text[at + i]);
-    if (byte < (i == 1 ? low : 0x80) || byte > (i == 1 ? high : 0xBF)) return 0;
-  }
-  return length;
-}
-
 /// The offset of the first sequence that is not well-formed UTF-8, or `npos`.
-inline std::size_t find_invalid_utf8(std::string_view text) {
-  for (std::size_t at = 0, length = 0; at < text.size(); at += length) {
-    length = utf8_length_at(text, at);
-    if (length == 0) return at;
-  }
-  return std::string_view::npos;
-}
+std::size_t find_invalid_utf8(std::string_view text);
 
 /// LF, CRLF and CR each end one line.
 inline std::size_t count_line_ends(std::string_view text) {
@@ -110,20 +88,10 @@ inline std::size_t find_name(const std::vector<std::string>& names, std::string_
 }
 
 /// For a terminal: control characters other than line ends and tabs, and invalid UTF-8, are spelled out.
-inline std::string printable(std::string_view text) {
-  std::string result;
-  for (std::size_t at = 0; at < text.size();) {
-    const auto byte = static_cast<unsigned char>(text[at]);
-    const std::size_t length = utf8_length_at(text, at);
-    const bool control = (byte < 0x20 && byte != '\n' && byte != '\t') || byte == 0x7F ||
-                         (length == 2 && byte == 0xC2 && static_cast<unsigned char>(text[at + 1]) < 0xA0);
-    if (length > 0 && !control) {
-      result += text.substr(at, length), at += length;
-    } else {
-      result += {'\\', 'x', "0123456789ABCDEF"[byte >> 4], "0123456789ABCDEF"[byte & 15]}, ++at;
-    }
-  }
-  return result;
-}
+std::string printable(std::string_view text);
 
 }  // namespace halfstep::detail
+
+#ifndef HALFSTEP_SEPARATE_FILES
+#include <halfstep/io/strings.ipp>
+#endif

@@ -18,7 +18,7 @@ struct IndexedTable;
 struct Spools;
 }  // namespace detail
 
-/// Named columns of text, from CSV, TSV or JSON Lines, plain or gzip. No value is interpreted: `null`, `NA` and `007`
+/// Named columns of text, from CSV, TSV, JSON Lines or Parquet. No value is interpreted: `null`, `NA` and `007`
 /// stay as they are written. All rows are checked at once, but a large file stays on disk. Threads may share a table.
 class Table {
  public:
@@ -40,7 +40,13 @@ class Table {
   /// Whether some of a column's values are JSON lists, and not text that looks like one.
   bool holds_lists(Index column) const;
 
-  /// What was guessed or left out, such as an encoding or a title.
+  /// Whether a column of Parquet has bytes, such as encoded images. All other values are valid UTF-8.
+  bool holds_bytes(Index column) const;
+
+  /// What a column's numbers stand for, if Hugging Face's `datasets` wrote it to Parquet as a ClassLabel.
+  std::vector<std::string> class_names(Index column) const;
+
+  /// What was guessed or left out, such as a title.
   const std::vector<std::string>& notes() const;
 
   /// Reads all of one column into memory.
@@ -52,7 +58,7 @@ class Table {
   /// Much faster than calling `row` for each.
   void for_each(const std::function<void(Index number, Row row)>& take) const;
 
-  /// "FILE, line N": where a row begins, for messages about its values.
+  /// "FILE, line N": where a row begins, for messages about its values. For Parquet, "FILE, row N".
   std::string place(Index number) const;
 
  private:

@@ -2,6 +2,7 @@
 
 #include <halfstep/io/csv_index.hpp>
 #include <halfstep/io/json_rows.hpp>
+#include <halfstep/io/parquet_rows.hpp>
 #include <halfstep/io/table.hpp>
 #include <halfstep/io/text_file.hpp>
 
@@ -12,11 +13,21 @@ namespace detail {
 struct IndexedTable {
   IndexedTable(const DataFile& stored, const TableOptions& options, const Spools& spools)
       : file(stored), index(spools.index) {
-    std::vector<std::string> notes;
-    file = as_utf8(stored, options.encoding, spools.data, notes);
+    if (is_gzip(file.read(0, 2))) file = unpack(file, spools.data);
+    if (is_parquet(file)) {
+      const std::uint64_t start = spools.data->size();
+      layout = ParquetIndexer(file, options, *spools.data, index).run();
+      file = DataFile(file.name(), spools.data, start, "");
+      return;
+    }
+    file = as_utf8(file, options.encoding, spools.data);
     layout = starts_as_json_rows(file.read(0, 4096)) ? index_json_rows(file, options, index)
                                                      : CsvIndexer(file, options, index).run();
-    layout.notes.insert(layout.notes.begin(), notes.begin(), notes.end());
+  }
+
+  const std::string& name_of(Index column) const {
+    require(column >= 0 && column < std::ssize(layout.names), file.name(), " has no column ", column);
+    return layout.names[column];
   }
 
   RecordIndex::Entry entry_of(Index number) const {
@@ -50,9 +61,17 @@ HALFSTEP_FILES_INLINE Index Table::column_index(std::string_view name) const {
 }
 
 HALFSTEP_FILES_INLINE bool Table::holds_lists(Index column) const {
-  detail::require(column >= 0 && column < std::ssize(state_->layout.names), state_->file.name(), " has no column ",
-                  column);
-  return state_->layout.lists.contains(detail::folded_name(state_->layout.names[column]));
+  return state_->layout.lists.contains(detail::folded_name(state_->name_of(column)));
+}
+
+HALFSTEP_FILES_INLINE bool Table::holds_bytes(Index column) const {
+  state_->name_of(column);
+  return state_->layout.byte_columns.contains(column);
+}
+
+HALFSTEP_FILES_INLINE std::vector<std::string> Table::class_names(Index column) const {
+  const auto found = state_->layout.class_names.find(state_->name_of(column));
+  return found != state_->layout.class_names.end() ? found->second : std::vector<std::string>{};
 }
 
 HALFSTEP_FILES_INLINE const std::vector<std::string>& Table::notes() const { return state_->layout.notes; }
@@ -78,7 +97,7 @@ HALFSTEP_FILES_INLINE void Table::for_each(const std::function<void(Index number
 }
 
 HALFSTEP_FILES_INLINE std::string Table::place(Index number) const {
-  return state_->file.name() + ", line " + std::to_string(state_->entry_of(number).line);
+  return state_->file.name() + ", " + state_->layout.unit + " " + std::to_string(state_->entry_of(number).line);
 }
 
 HALFSTEP_FILES_INLINE Table::Table(const detail::DataFile& file, const TableOptions& options,

@@ -3,6 +3,7 @@
 #include <halfstep/io/data_file.hpp>
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -19,6 +20,9 @@ struct TableLayout {
   std::function<Values(std::string_view bytes)> parse{};
   std::vector<std::string> notes{};
   std::set<std::string> lists{};  ///< The folded names of the columns that have a JSON list in some row.
+  std::set<std::size_t> byte_columns{};
+  std::map<std::string, std::vector<std::string>> class_names{};  ///< By the column's name.
+  const char* unit = "line";                                      ///< What the index counts, for messages.
 };
 
 /// Gives `measure` ever more of the file from `offset` on, until the size that it returns is certain.

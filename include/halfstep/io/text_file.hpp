@@ -1,94 +1,98 @@
 #pragma once
 
 #include <halfstep/io/compression.hpp>
+#include <halfstep/io/iconv.hpp>
 #include <halfstep/io/strings.hpp>
 
-#include <iconv.h>
+#include <optional>
 
 // From a file as it was saved to UTF-8.
 namespace halfstep::detail {
 
 /// Only for messages, since it reads all that comes before.
-inline std::string place_in_text(const DataFile& file, std::uint64_t offset) {
+inline std::size_t line_at(const DataFile& text, std::uint64_t offset) {
   std::size_t line = 1;
   for (std::uint64_t at = 0; at < offset;) {
-    std::string block = file.read(at, std::min<std::uint64_t>(std::size_t{1} << 20, offset - at));
+    std::string block = text.read(at, std::min<std::uint64_t>(std::size_t{1} << 20, offset - at));
     if (block.size() > 1 && block.back() == '\r') block.pop_back();  // It may be half of a line's end.
-    line += count_line_ends(block), at += block.size();
+    line += count_line_ends(block);
+    at += block.size();
   }
-  return message(file.name(), ", line ", line, " (", file.byte(offset), ")");
+  return line;
 }
 
-inline DataFile decode(const DataFile& file, const std::string& encoding, const std::shared_ptr<Spool>& spool) {
-  iconv_t handle = iconv_open("UTF-8", encoding.c_str());
-  require(reinterpret_cast<std::intptr_t>(handle) != -1, file.name(), ": this system knows no encoding '", encoding,
-          "'");
-  const std::unique_ptr<void, void (*)(void*)> owner(handle,
-                                                     [](void* open) { iconv_close(static_cast<iconv_t>(open)); });
-  const std::uint64_t start = spool->size();
-  Scanner scanner(file);
-  std::string block(std::size_t{1} << 16, '\0');
-  for (std::uint64_t offset = 0; offset < file.size();) {
-    const std::string_view input = scanner.at(offset, 16);
-    char *from = const_cast<char*>(input.data()), *to = block.data();
-    std::size_t left = input.size(), room = block.size();
-    iconv(handle, &from, &left, &to, &room);
-    require(left < input.size(), file.name(), ", ", file.byte(offset), ": this is not ", encoding,
-            "; the file is damaged, or has another encoding");
-    spool->append({block.data(), block.size() - room});
-    offset += input.size() - left;
-  }
-  return {file.name(), spool, start, " as UTF-8"};
-}
-
-/// By the byte order mark, or by the zeros in two ASCII characters. Empty for any other text.
-inline std::string wide_encoding(std::string_view start) {
-  using namespace std::string_view_literals;
-  if (start.size() < 4) return "";
-  std::string zeros;
-  for (const char c : start.substr(0, 4)) zeros += c == '\0' ? '0' : 'x';
-  if (start.starts_with("\xFF\xFE\0\0"sv) || zeros == "x000") return "UTF-32LE";
-  if (start.starts_with("\0\0\xFE\xFF"sv) || zeros == "000x") return "UTF-32BE";
-  if (start.starts_with("\xFF\xFE") || zeros == "x0x0") return "UTF-16LE";
-  return start.starts_with("\xFE\xFF") || zeros == "0x0x" ? "UTF-16BE" : "";
-}
-
-/// What the bytes above ASCII look like.
-struct ByteCensus {
-  std::uint64_t valid = 0, invalid = 0;  ///< UTF-8 sequences, and bytes outside any.
-  std::uint64_t high = 0, in_runs = 0;   ///< All, and those that follow two others.
-  std::uint64_t first_invalid = 0;
-
-  explicit ByteCensus(const DataFile& file) {
-    Scanner scanner(file);
-    int run = 0;
-    for (std::uint64_t offset = 0; offset < file.size();) {
-      const std::string_view block = scanner.at(offset, 8);
-      const std::size_t end = offset + block.size() == file.size() ? block.size() : block.size() - 4;
-      if (const std::size_t zero = block.find('\0'); zero != std::string_view::npos)
-        fail(place_in_text(file, offset + zero), ": a zero byte; the file is damaged or is not text");
-      std::size_t at = 0;
-      while (at < end) {
-        if (static_cast<unsigned char>(block[at]) < 0x80) {
-          run = 0, ++at;
-          continue;
-        }
-        const std::size_t length = utf8_length_at(block, at);
-        if (length == 0 && invalid++ == 0) first_invalid = offset + at;
-        valid += length > 0 ? 1 : 0;
-        for (std::size_t i = 0; i < std::max<std::size_t>(length, 1); ++i)
-          ++high, ++at, in_runs += run == 2 ? 1 : 0, run = std::min(run + 1, 2);
-      }
-      offset += at;
-    }
-  }
+/// A file as UTF-8, unless there is a fault.
+struct DecodedFile {
+  DataFile text;
+  std::string fault{};
 };
+
+/// A file that should be UTF-8 is read where it lies.
+inline DecodedFile checked_as_utf8(const DataFile& text) {
+  constexpr std::size_t longest_character = 4;
+  Scanner scanner(text);
+  for (std::uint64_t offset = 0; offset < text.size();) {
+    const std::string_view block = scanner.at(offset, longest_character);
+    const std::size_t valid = std::min({find_invalid_utf8(block), block.find('\0'), block.size()});
+    if (valid == 0) {
+      const char* cause = block[0] == '\0'
+                              ? "a zero byte; the file is damaged or is not text, or it needs --encoding UTF-16LE or "
+                                "UTF-16BE"
+                              : "this is not UTF-8; save the file as UTF-8, or name its encoding, as in --encoding "
+                                "WINDOWS-1252";
+      return {text, message(text.name(), ", line ", line_at(text, offset), " (", text.byte(offset), "): ", cause)};
+    }
+    offset += valid;
+  }
+  return {text};
+}
+
+inline DecodedFile decoded(const DataFile& file, std::string encoding, const std::shared_ptr<Spool>& spool) {
+  // Some of these are Python's spellings.
+  const std::string name = ascii_lowercase(encoding);
+  if (name.empty() || name == "utf-8" || name == "utf-8-sig") return checked_as_utf8(file);
+  if (name == "latin-1") encoding = "LATIN1";
+
+  Iconv conversion("UTF-8", encoding.c_str());
+  require(conversion.is_open(), file.name(), ": this system knows no encoding '", encoding,
+          "'; `iconv --list` has the names for --encoding");
+  const std::uint64_t start = spool->size();
+  const auto so_far = [&] { return DataFile(file.name(), spool, start, " as UTF-8"); };
+  Scanner scanner(file);
+  std::string room(std::size_t{1} << 16, '\0');
+  for (std::uint64_t offset = 0;;) {
+    const std::string_view block = scanner.at(offset, 16);
+    std::string_view rest = block;
+    spool->append(conversion.convert(rest, room));
+    if (block.empty()) return checked_as_utf8(so_far());
+    if (rest.size() == block.size()) {
+      return {file, message(file.name(), ", line ", line_at(so_far(), so_far().size()), " (", file.byte(offset),
+                            "): this is not ", encoding, "; the file is damaged, or needs another --encoding")};
+    }
+    offset += block.size() - rest.size();
+  }
+}
+
+/// The encoding that a byte order mark names.
+inline std::optional<std::string> marked_encoding(std::string_view start) {
+  using namespace std::string_view_literals;
+  constexpr std::pair<std::string_view, const char*> marks[] = {{"\xEF\xBB\xBF", "UTF-8"},
+                                                                {"\xFF\xFE\0\0"sv, "UTF-32LE"},
+                                                                {"\0\0\xFE\xFF"sv, "UTF-32BE"},
+                                                                {"\xFF\xFE", "UTF-16LE"},
+                                                                {"\xFE\xFF", "UTF-16BE"}};
+  for (const auto& [mark, encoding] : marks) {
+    if (start.starts_with(mark)) return encoding;
+  }
+  return std::nullopt;
+}
 
 inline void refuse_other_formats(const DataFile& file) {
   constexpr std::pair<std::string_view, const char*> formats[] = {
       {"PK\x03\x04", "a spreadsheet or a zip archive: save the table as CSV, or unpack it"},
       {"\xD0\xCF\x11\xE0", "a spreadsheet: save the table as CSV"},
-      {"PAR1\x15", "Parquet: write it as JSON Lines or CSV"},
+      {"ARROW1", "in Arrow's own format: write it with to_parquet"},
+      {"\xFF\xFF\xFF\xFF", "in Arrow's own format, as save_to_disk writes it: write it with to_parquet"},
       {"BZh91AY", "compressed with bzip2: unpack it, or use gzip"},
       {"\xFD\x37zXZ", "compressed with xz: unpack it, or use gzip"},
       {"\x28\xB5\x2F\xFD", "compressed with zstd: unpack it, or use gzip"},
@@ -97,26 +101,19 @@ inline void refuse_other_formats(const DataFile& file) {
   for (const auto& [signature, what] : formats) require(!start.starts_with(signature), file.name(), " is ", what);
 }
 
-/// Unpacks gzip, and decodes from `encoding` or else from the one that it finds. A guess is added to `notes`.
-inline DataFile as_utf8(DataFile file, std::string encoding, const std::shared_ptr<Spool>& spool,
-                        std::vector<std::string>& notes) {
-  if (is_gzip(file.read(0, 2))) file = unpack(file, spool);
+/// Decodes from the encoding that a byte order mark names, or else from `encoding`, or else from UTF-8. Where files
+/// differ, `encoding` has several names with `|` between them, and the first that fits all of the file counts.
+inline DataFile as_utf8(const DataFile& file, const std::string& encoding, const std::shared_ptr<Spool>& spool) {
   refuse_other_formats(file);
-  // Python's names for these.
-  if (ascii_lowercase(encoding) == "latin-1") encoding = "LATIN1";
-  if (ascii_lowercase(encoding) == "utf-8-sig") encoding = "UTF-8";
-  if (encoding.empty()) encoding = wide_encoding(file.read(0, 4));
-  if (!encoding.empty()) file = decode(file, encoding, spool);
-  const ByteCensus bytes(file);
-  if (bytes.invalid == 0) return file;
-  const std::string place = place_in_text(file, bytes.first_invalid);
-  // Western text has its accents singly, and hardly ever in an order that is UTF-8 by chance.
-  require(4 * bytes.in_runs <= bytes.high || bytes.valid > bytes.invalid, place,
-          ": the text is neither UTF-8 nor Windows-1252; name its encoding, or save it as UTF-8");
-  require(20 * bytes.valid < bytes.invalid, place,
-          ": invalid UTF-8, though other parts are valid; the file is damaged or mixes encodings, unless you name one");
-  notes.push_back(place + " is not UTF-8, so the file is read as Windows-1252.");
-  return decode(file, "WINDOWS-1252", spool);
+  const std::uint64_t start = spool->size();
+  for (std::string names = marked_encoding(file.read(0, 4)).value_or(encoding);;) {
+    const std::size_t bar = names.find('|');
+    const DecodedFile result = decoded(file, names.substr(0, bar), spool);
+    if (result.fault.empty()) return result.text;
+    require(bar != std::string::npos, result.fault);
+    spool->shorten(start);
+    names.erase(0, bar + 1);
+  }
 }
 
 }  // namespace halfstep::detail

@@ -33,6 +33,7 @@ struct ImageList {
   std::size_t size = 0;
   std::function<ListedImage(std::size_t number)> image{};
   std::string label_column{};
+  std::vector<std::string> class_names{};  ///< If it says what its labels' numbers stand for.
 };
 
 }  // namespace halfstep::detail::tasks::image_task

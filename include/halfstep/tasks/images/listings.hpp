@@ -1,11 +1,11 @@
 #pragma once
 
-#include <halfstep/io/table.hpp>
 #include <halfstep/tasks/images/image_list.hpp>
 #include <halfstep/tasks/images/options.hpp>
 #include <halfstep/tasks/records.hpp>
+#include <halfstep/tasks/tables.hpp>
 
-// Tables that list image files, and TFRecords that hold images.
+// Tables that list image files, and Parquet and TFRecord files that hold images.
 namespace halfstep::detail::tasks::image_task {
 
 inline const std::vector<std::string> image_names{"image",     "image/encoded", "image_raw", "image_path", "path",
@@ -88,17 +88,21 @@ struct Columns {
   std::vector<std::string> names;
   std::optional<PathPattern> pattern;
   std::optional<std::size_t> image, label, id;
+  bool is_embedded = false;                  ///< A table's column has the images themselves.
+  std::optional<std::size_t> embedded_path;  ///< Their names, or their files where the bytes are null.
 
-  Columns(std::vector<std::string> all, const std::string& file, const ListingSettings& settings, bool table)
+  /// Records have no `table`.
+  Columns(std::vector<std::string> all, const std::string& file, const ListingSettings& settings, const Table* table)
       : names(std::move(all)) {
     const ImageClassificationOptions& options = settings.options;
     const bool labelled = settings.labelled;
     const auto insist = [&](bool found, const char* advice) {
-      require(found, file, ": ", advice, "; its columns are ", quoted_list(names));
+      require(found, file, ": ", advice, "; its columns are ", quoted_list(names),
+              table != nullptr ? ". If the file has no header, name its columns with --columns" : "");
     };
     if (table && !options.image_path.empty()) {
       pattern.emplace(options.image_path, names, file);
-    } else {
+    } else if (!table || !find_embedded(*table, options.image_column)) {
       image = find_column(names, options.image_column, image_names, file);
       insist(image.has_value(), table ? "say where the images are with --image-path or --image-column"
                                       : "name the images with --image-column");
@@ -111,13 +115,33 @@ struct Columns {
     label = find_column(names, options.label_column, usual, file);
     std::vector<std::size_t> others;
     for (std::size_t i = 0; i < names.size(); ++i) {
-      if (i != image && i != id && !names[i].empty() && !(pattern && pattern->uses(i))) others.push_back(i);
+      if (i != image && i != embedded_path && i != id && !names[i].empty() && !(pattern && pattern->uses(i)))
+        others.push_back(i);
     }
     if (!label && others.size() == 1) label = others[0];
     insist(label.has_value(), "name the column of the labels with --label-column");
   }
 
   std::string label_name() const { return label ? names[*label] : ""; }
+
+ private:
+  /// `datasets` writes an image as a struct of "bytes" and "path". Others write a plain column of bytes.
+  bool find_embedded(const Table& table, const std::string& given) {
+    const auto stem = [&](std::size_t i) { return names[i].substr(0, names[i].rfind(".bytes")); };
+    std::vector<std::size_t> found;
+    std::vector<std::size_t> usual;
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (!table.holds_bytes(i) || (!given.empty() && matching_names({names[i], stem(i)}, given).empty())) continue;
+      found.push_back(i);
+      if (!matching_names(image_names, stem(i)).empty()) usual.push_back(i);
+    }
+    if (usual.size() == 1) found = usual;
+    if (found.size() != 1) return false;
+    image = found[0];
+    is_embedded = true;
+    if (table.has_column(stem(*image) + ".path")) embedded_path = table.column_index(stem(*image) + ".path");
+    return true;
+  }
 };
 
 inline ListedImage at_place(const std::string& place, const std::function<void(ListedImage&)>& fill) {
@@ -134,12 +158,20 @@ inline ListedImage at_place(const std::string& place, const std::function<void(L
 inline ImageList table_list(const Table& table, const std::filesystem::path& file, const Columns& columns) {
   const auto from = [=](const std::filesystem::path& base) {
     return [=](std::size_t number) {
-      return at_place(table.place(number), [&, row = table.row(number)](ListedImage& example) {
-        const auto value = [&](std::size_t column) { return std::string(trim_invisible(row[column].value_or(""))); };
-        const std::string path = columns.pattern ? (*columns.pattern)(value) : value(*columns.image);
-        require(!path.empty(), "the image's path is empty");
-        example.file = base / path;
-        example.id = columns.id ? value(*columns.id) : path;
+      Table::Row row = table.row(number);
+      return at_place(table.place(number), [&](ListedImage& example) {
+        const auto value = [&](std::size_t column) {
+          require(!table.holds_bytes(column), '"', columns.names[column], "\" holds bytes, not text");
+          return std::string(trim_invisible(row[column].value_or("")));
+        };
+        const std::optional<std::size_t> path_column = columns.is_embedded ? columns.embedded_path : columns.image;
+        const std::string path = columns.pattern ? (*columns.pattern)(value) : path_column ? value(*path_column) : "";
+        if (columns.is_embedded) example.bytes = std::move(*row[*columns.image]);
+        if (example.bytes.empty()) {
+          require(!path.empty(), columns.is_embedded ? "there is no image" : "the image's path is empty");
+          example.file = base / path;
+        }
+        if (columns.id || !path.empty()) example.id = columns.id ? value(*columns.id) : path;
         if (columns.label) example.label = value(*columns.label);
       });
     };
@@ -153,7 +185,8 @@ inline ImageList table_list(const Table& table, const std::filesystem::path& fil
   };
   return {.size = static_cast<std::size_t>(table.size()),
           .image = from(!has_first(file.parent_path()) && has_first("") ? "" : file.parent_path()),
-          .label_column = columns.label_name()};
+          .label_column = columns.label_name(),
+          .class_names = columns.label ? table.class_names(*columns.label) : std::vector<std::string>{}};
 }
 
 inline ImageList record_list(const RecordShard& records, const Columns& columns) {
@@ -175,18 +208,20 @@ inline ImageList listing(const std::filesystem::path& path, const Spools& spools
   if (file.size() == 0 || holds_records(file)) {
     const RecordShard records(file, spools);
     if (records.size() == 0) return {};
-    return record_list(records, Columns(feature_names(records.example(0)), path.string(), settings, false));
+    return record_list(records, Columns(feature_names(records.example(0)), path.string(), settings, nullptr));
   }
-  TableOptions layout{.expected_columns = image_names, .encoding = options.encoding, .on_faulty_row = settings.skip};
-  layout.expected_columns.insert(layout.expected_columns.end(), label_names.begin(), label_names.end());
+  std::vector<std::string> expected = image_names;
+  expected.insert(expected.end(), label_names.begin(), label_names.end());
   for (const std::string& name :
        {options.image_column, options.label_column, options.id_column, settings.remembered_label, std::string("id")}) {
-    if (!name.empty()) layout.expected_columns.push_back(name);
+    if (!name.empty()) expected.push_back(name);
   }
-  const auto table = Access::make<Table>(file, layout, spools);
-  for (const std::string& note : table.notes()) options.log(note);
+  const Table table = open_table(file, spools, options, expected, settings.skip);
   if (table.size() == 0) return {};
-  return table_list(table, path, Columns(table.column_names(), path.string(), settings, true));
+  const Columns columns(table.column_names(), path.string(), settings, &table);
+  require(!columns.label || !table.holds_lists(*columns.label) || options.labels.separator == ",", path.string(),
+          ": \"", columns.label_name(), "\" holds lists; give --label-separator , if they are each image's labels");
+  return table_list(table, path, columns);
 }
 
 }  // namespace halfstep::detail::tasks::image_task

@@ -14,14 +14,17 @@ struct ImageClassificationOptions {
 
   /// For tables: a pattern of columns, such as "train/{id}.jpg" or "{id[0]}/{id[1]}/{id}.jpg".
   std::string image_path{};
-  /// The column of paths, or the feature of encoded images.
+  /// The column of paths, or the column or feature of encoded images.
   std::string image_column{};
   std::string label_column{};
   /// Names the predictions in a run's files.
   std::string id_column{};
   LabelOptions labels{};
-  /// Of the tables, as iconv names it.
+  /// As in TableOptions.
+  char delimiter = '\0';
+  std::optional<bool> quotes{};
   std::string encoding{};
+  std::vector<std::string> columns{};
   /// Decode all labelled images first; leave out the faulty ones, and count them.
   bool skip_faulty = false;
 

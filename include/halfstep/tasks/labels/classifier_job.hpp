@@ -4,6 +4,7 @@
 #include <halfstep/models/load_options.hpp>
 #include <halfstep/ops/losses.hpp>
 #include <halfstep/tasks/fingerprint.hpp>
+#include <halfstep/tasks/labels/file_class_names.hpp>
 #include <halfstep/tasks/labels/imbalance.hpp>
 #include <halfstep/tasks/labels/last_layer.hpp>
 #include <halfstep/tasks/labels/missing_labels.hpp>
@@ -22,6 +23,7 @@ class LabelledSource : public ExampleSource {
 
   LabelSurvey survey;  ///< Of all rows.
   std::vector<std::string> label_columns;
+  std::vector<std::string> class_names;  ///< If the files say what their numbers stand for.
 };
 
 /// Texts or images to score.
@@ -124,7 +126,7 @@ class ClassifierJob : public Job {
                               .version = run.version,
                               .of_images = of_images_,
                               .log = log};
-    choice_ = chooser.choose();
+    choice_ = with_file_class_names(chooser.choose(), chooser, source.class_names);
     head_ = choice_.head;
     const TargetEncoder encoder = target_encoder(source, run.version);
     encoder.check(survey);
@@ -160,6 +162,8 @@ class ClassifierJob : public Job {
     Head head = head_;
     head.numbered |= version == RecipeVersion::first;
     LabelOptions options = label_options_;
+    if (options.class_names.empty() && knows_class_names(head, source.class_names, options.exact))
+      options.class_names = source.class_names;
     // An image has one cell, which then names one of the labels.
     if (of_images_ && head.problem == Problem::multi_label && options.separator.empty()) options.separator = "\n";
     return {head, source.label_columns, options};

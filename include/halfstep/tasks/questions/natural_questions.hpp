@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-// A line of Natural Questions in its simplified form. The passage is the text of the long answer candidates, each led
+// A line of Natural Questions, original or simplified. The passage is the text of the long answer candidates, each led
 // by its opening tag. That tag is the span to find for a long answer without a short one, as it fits any window.
 namespace halfstep::detail::tasks::question_task {
 
@@ -103,8 +103,21 @@ inline void choose_target(Question& question) {
   }
 }
 
+/// The original form has a list of tokens, which is simplified here as the data set's own text_utils.py does it.
+inline std::string document_text(const JsonView& entry) {
+  if (entry["document_text"]) return entry["document_text"].string();
+  std::vector<std::string> words;
+  for (const JsonView& token : entry["document_tokens"].elements()) {
+    std::string& word = words.emplace_back(token["token"].string());
+    std::replace(word.begin(), word.end(), ' ', '_');
+  }
+  return joined(words, " ");
+}
+
 inline Question read_natural_question(const JsonView& entry, bool labelled) {
-  const std::vector<std::string_view> words = split_words(entry["document_text"].string());
+  const std::string text = document_text(entry);
+  require_passage_fits(text, entry);
+  const std::vector<std::string_view> words = split_words(text);
   Document document;
   for (const JsonView& candidate : entry["long_answer_candidates"].elements()) {
     if (const auto span = read_words(candidate, words.size()))

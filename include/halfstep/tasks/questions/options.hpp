@@ -24,8 +24,11 @@ struct QuestionAnsweringOptions {
   /// The share of training windows without an answer to keep: 1, or 0.02 for Natural Questions.
   std::optional<double> keep_answerless{};
 
-  /// Of the files, as iconv names it.
+  /// As in TableOptions.
+  char delimiter = '\0';
+  std::optional<bool> quotes{};
   std::string encoding{};
+  std::vector<std::string> columns{};
   /// Leave out training questions whose labels are faulty, and count them.
   bool skip_faulty = false;
 

@@ -60,8 +60,10 @@ struct Question {
   /// What to train on: bytes of the passage, if it has an answer.
   std::optional<TextSpan> span{};
   AnswerType type = AnswerType::none;
-  std::optional<TextSpan> evidence{};  ///< The long answer, if the span is only its tag.
-  std::string fault{};                 ///< Why the labels must not be trained on.
+  std::optional<TextSpan> evidence{};       ///< The long answer, if the span is only its tag.
+  std::string fault{};                      ///< Why the labels must not be trained on.
+  bool has_moved_answer = false;            ///< An answer was found beside its offset.
+  bool was_faulty_in_first_recipe = false;  ///< Which took only exact offsets, written as whole numbers.
 
   std::string name() const { return id.is_null() ? place : message(place, " (id ", id.dump(), ")"); }
 };
@@ -75,6 +77,13 @@ inline TextSpan trimmed(const std::string& passage, const TextSpan& span) {
   const std::string_view text = unicode::trim_start(text_at(passage, span));
   const auto begin = static_cast<std::int32_t>(span.end - std::ssize(text));
   return {begin, static_cast<std::int32_t>(begin + std::ssize(unicode::trim_end(text)))};
+}
+
+/// All of a passage's windows are in memory at once, and take up to 50 times its size.
+inline void require_passage_fits(std::string_view passage, const JsonView& record) {
+  constexpr std::size_t max_mib = 16;
+  if (passage.size() > max_mib << 20)
+    fail(record.place(), ": the passage is longer than the limit of ", max_mib, " MiB");
 }
 
 inline Json read_id(const JsonView& id) {

@@ -52,7 +52,8 @@ class QuestionJob final : public Job {
                                        .windows = windows_,
                                        .keep_answerless = options_.keep_answerless.value_or(natural ? 0.02 : 1),
                                        .seed = run.factory.context.options().seed,
-                                       .skip_faulty = options_.skip_faulty});
+                                       .skip_faulty = options_.skip_faulty,
+                                       .version = run.version});
     windows.report(log);
     BertConfig& config = encoder_.config;
     if (!config.span_head) config.span_head = default_span_head(config.architecture);
@@ -69,7 +70,7 @@ class QuestionJob final : public Job {
 
     training.example_count = windows.questions;
     training.left_out = examples.size() - windows.questions;
-    training.counts = {{"train_windows", windows.set.size()}};
+    training.counts = {{"train_windows", windows.set.size()}, {"moved_answers", windows.moved.count()}};
     training.fingerprint = windows.set.fingerprint();
     training.inputs = std::make_unique<WindowSet>(std::move(windows.set));
     return training;

@@ -28,9 +28,7 @@ class QuestionSource final : public ExampleSource {
         record_file_ = file.name();
         continue;
       }
-      std::vector<std::string> notes;
-      files_.emplace_back(as_utf8(file, options.encoding, spools.data, notes));
-      for (const std::string& note : notes) options.log(note);
+      files_.emplace_back(QuestionFile(file, spools, options));
     }
     survey();
     require(size() > 0, paths[0], " has no questions");
@@ -77,7 +75,8 @@ class QuestionSource final : public ExampleSource {
     Partition rows;
     Index number = 0;
     const auto take = [&](const Question& question) {
-      const bool held = question.fault.empty() && seeded(seed, "hold out").fork(*question.passage).uniform(0) < share;
+      const bool usable = question.fault.empty() && !question.was_faulty_in_first_recipe;
+      const bool held = usable && seeded(seed, "hold out").fork(*question.passage).uniform(0) < share;
       (held ? rows.valid : rows.train).push_back(number++);
     };
     read_all(take, {});
@@ -93,8 +92,8 @@ class QuestionSource final : public ExampleSource {
   void read_all(const TakeQuestion& take, const TakeRecord& take_record) const {
     for (const Question& question : given_) take(question);
     for (const auto& file : files_) {
-      if (const auto* text = std::get_if<DataFile>(&file)) {
-        read_questions(*text, labelled, take);
+      if (const auto* text = std::get_if<QuestionFile>(&file)) {
+        text->for_each(labelled, take);
         continue;
       }
       const auto& records = std::get<RecordShard>(file);
@@ -120,7 +119,7 @@ class QuestionSource final : public ExampleSource {
         });
   }
 
-  std::vector<std::variant<DataFile, RecordShard>> files_;
+  std::vector<std::variant<QuestionFile, RecordShard>> files_;
   std::vector<Question> given_;
   std::string record_file_;  // One that is tokenized, if any is.
   std::optional<bool> natural_;

@@ -2,6 +2,7 @@
 
 #include <halfstep/tasks/questions/question_source.hpp>
 #include <halfstep/tasks/questions/tokenized_windows.hpp>
+#include <halfstep/tasks/recipe_version.hpp>
 
 namespace halfstep::detail::tasks::question_task {
 
@@ -15,13 +16,17 @@ class TrainingWindows {
     double keep_answerless;
     std::uint64_t seed;
     bool skip_faulty;
+    RecipeVersion version;
   };
 
   TrainingWindows(const Selection& examples, const Settings& settings)
       : settings_(settings), cutter_(settings.tokenizer, settings.windows) {
     std::vector<Question> pending;
     const auto take = [&](Question question) {
+      if (settings.version == RecipeVersion::first && question.was_faulty_in_first_recipe)
+        question.fault = "the run began without it, as its answer_start is not exact";
       if (!question.fault.empty()) return faulty_.add(question.name() + ": " + question.fault);
+      if (question.has_moved_answer) moved.add(question.name());
       if (faulty_.count() > 0 && !settings.skip_faulty) return;
       pending.push_back(std::move(question));
       if (pending.size() == WindowCutter::together) add_questions(std::exchange(pending, {}));
@@ -36,6 +41,7 @@ class TrainingWindows {
 
   void report(const Log& log) const {
     faulty_.report(log, "Questions left out of training for their faulty labels");
+    moved.report(log, "Questions whose answer was found right beside its answer_start");
     cutter_.cut_questions.report(log, "Questions cut to --max-question-length");
     too_long_.report(log, "Questions left out of training, as no window holds the whole answer (raise --overlap)");
     log(message(questions, " training questions give ", set.size(), " windows, ", answered_,
@@ -43,6 +49,7 @@ class TrainingWindows {
   }
 
   WindowSet set;
+  Tally moved;
   Index questions = 0;
   Index longest_answer = 0;  ///< In tokens.
   bool teach_to_abstain = false;

@@ -147,7 +147,8 @@ class ColumnChoice {
   /// It must be there, unless it has no name.
   std::optional<std::size_t> given(const std::string& wanted) const {
     if (const auto place = first_present(wanted); place || wanted.empty()) return place;
-    return find_name(names, wanted, file_);
+    fail(file_, " has no column \"", wanted, "\"; its columns are ", quoted_list(names),
+         ". If the file has no header, name its columns with --columns");
   }
 
   /// The first of the usual names, or else the only one that is there.
@@ -179,7 +180,8 @@ class ColumnChoice {
       if (!is_row_number(names[i]) && !is_taken(i)) others.push_back(i);
     }
     require(may_guess && has_header_ && others.size() == 1, file_, ": name the column of the ", what, " with ", flag,
-            "; its columns are ", quoted_list(names), has_header_ ? "" : ", if that is a header");
+            "; its columns are ", quoted_list(names),
+            has_header_ ? "" : ", if that is a header. If the file has none, name its columns with --columns");
     return *take(others[0]);
   }
 

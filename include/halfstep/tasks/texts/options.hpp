@@ -28,6 +28,7 @@ struct TextClassificationOptions {
   char delimiter = '\0';
   std::optional<bool> quotes{};
   std::string encoding{};
+  std::vector<std::string> columns{};
   /// Leave out labelled rows that cannot be used, and count them.
   bool skip_faulty = false;
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <halfstep/io/table.hpp>
 #include <halfstep/tasks/encoder/token_records.hpp>
+#include <halfstep/tasks/tables.hpp>
 #include <halfstep/tasks/texts/columns.hpp>
 
 #include <functional>
@@ -28,7 +28,8 @@ class RowFile {
       : labels_may_be_empty_(!wanted.options.labels.separator.empty()) {
     const DataFile file = unpack_if_compressed({path, spools.data}, spools.data);
     if (file.size() > 0 && !holds_records(file)) {
-      open_table(file, spools, wanted, skip);
+      table_ = open_table(file, spools, wanted.options, expected_names(wanted), skip);
+      if (size() > 0) choose_columns(file, wanted);
       return;
     }
     records_.emplace(file, spools);
@@ -70,19 +71,12 @@ class RowFile {
     });
   }
 
-  std::optional<ColumnChoice> choice;  ///< If it has rows.
+  std::optional<ColumnChoice> choice;    ///< If it has rows.
+  std::vector<std::string> class_names;  ///< If it says what its labels' numbers stand for.
 
  private:
-  void open_table(const DataFile& file, const Spools& spools, const WantedColumns& wanted, const SkipRow& skip) {
+  void choose_columns(const DataFile& file, const WantedColumns& wanted) {
     const TextClassificationOptions& options = wanted.options;
-    const TableOptions layout{.expected_columns = expected_names(wanted),
-                              .delimiter = options.delimiter,
-                              .quotes = options.quotes,
-                              .encoding = options.encoding,
-                              .on_faulty_row = skip};
-    table_ = Access::make<Table>(file, layout, spools);
-    for (const std::string& note : table_->notes()) options.log(note);
-    if (size() == 0) return;
     choice.emplace(file.name(), table_->column_names(), wanted, false);
     for (const std::size_t column : {*choice->text, choice->pair.value_or(*choice->text)})
       require(!table_->holds_lists(column), file.name(), ": \"", choice->names[column], "\" holds lists, not texts");
@@ -90,6 +84,7 @@ class RowFile {
       require(!table_->holds_lists(column) || options.labels.separator == ",", file.name(), ": \"",
               choice->names[column], "\" holds lists; give --label-separator , if they are each text's labels");
     }
+    if (choice->labels.size() == 1) class_names = table_->class_names(choice->labels[0]);
   }
 
   Row assemble(std::string place, const std::function<std::string(std::size_t column)>& value,
@@ -105,7 +100,8 @@ class RowFile {
         const std::string& label = row.labels.emplace_back(trimmed(value(column)));
         require(!label.empty() || labels_may_be_empty_, "the column '", choice->names[column], "' is empty");
         require(!choice->text_is_guessed || label != choice->names[column], "the label '", label,
-                "' is its column's name too, so the file may lack a header; if it has one, give --text-column");
+                "' is its column's name too, so the file may lack a header; give --columns, or if it has one, "
+                "--text-column");
       }
     } catch (const Error& error) {
       fail(row.place, ": ", error.what());
@@ -116,6 +112,8 @@ class RowFile {
   Row from_table(std::size_t number, const Table::Row& values) const {
     const auto value = [&](std::size_t column) {
       require(values[column].has_value(), "there is no \"", choice->names[column], '"');
+      require(!table_->holds_bytes(column) || find_invalid_utf8(*values[column]) == std::string::npos, '"',
+              choice->names[column], "\" holds bytes that are not UTF-8");
       return *values[column];
     };
     return assemble(table_->place(number), value, nullptr);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/tasks/labels/file_class_names.hpp>
 #include <halfstep/tasks/tally.hpp>
 #include <halfstep/tasks/texts/row_file.hpp>
 
@@ -30,6 +31,7 @@ class Rows {
         log(path.string() + ": " + file.choice->description());
         note_columns(path, *file.choice);
       }
+      agree_on_class_names(class_names, file.class_names, path.string());
       has_groups &= !file.choice || file.choice->group;
     }
     for (std::size_t file = 0; file < files_.size(); ++file) add_rows(file, skip, take);
@@ -50,6 +52,7 @@ class Rows {
   }
 
   std::optional<ColumnNames> columns;  ///< As the first file with rows has them.
+  std::vector<std::string> class_names;
   bool has_groups = true;
   Index skipped = 0;
 

@@ -29,6 +29,7 @@ class TextSource final : public LabelledSource {
     require(size() > 0, paths[0], paths.size() > 1 ? " and the others have" : " has", " no rows to use");
     skipped = files_->skipped;
     has_groups = files_->has_groups;
+    class_names = files_->class_names;
     columns = *files_->columns;
     has_pairs = !columns.pair.empty();
     label_columns = columns.labels;

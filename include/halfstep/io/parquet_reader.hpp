@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+// All that the tables know of the parquet component, so that no other unit needs Apache Arrow.
+namespace halfstep::detail {
+
+struct ParquetColumn {
+  enum class Kind { text, list, bytes };
+
+  std::string name;  ///< "outer.inner" for a member of a struct.
+  Kind kind;
+};
+
+/// A file, and where its contents go. A list becomes JSON, a null is empty, and any other value but bytes is its text.
+struct ParquetJob {
+  std::uint64_t size;
+  std::function<std::string(std::uint64_t offset, std::size_t count)> read;
+  /// Called first. `features` is the JSON that Hugging Face's `datasets` adds to a file, or empty.
+  std::function<void(std::vector<ParquetColumn> columns, const std::string& features)> take_columns;
+  std::function<void(const std::vector<std::string>& values)> take_row;
+};
+
+using ReadParquet = void (*)(const ParquetJob& job);
+
+/// Null unless some unit of the program includes halfstep/parquet.hpp.
+inline ReadParquet parquet_reader = nullptr;
+
+}  // namespace halfstep::detail
