@@ -33,6 +33,6 @@ refuses "config.json is larger than the limit of 256 MiB" --model model --valid 
 repeated '[' 1 > large.json
 program=$2 refuses "nested more than 128 deep" "${flags[@]}" --train large.json
 { echo -n '{"context": "' && repeated a 17 && echo '"}'; } > large.json
-program=$2 refuses "line 1: the passage is longer than the limit of 16 MiB" "${flags[@]}" --train large.json
-{ echo -n '{"context": "' && repeated a 257; } > large.json
-program=$2 refuses "line 1: a row is longer than the limit of 256 MiB" "${flags[@]}" --train large.json
+program=$2 refuses "line 1: a text is longer than the limit of 16 MiB" "${flags[@]}" --train large.json
+{ printf 'text,label\n"' && repeated a 257; } > large.csv
+refuses "line 2: a row is longer than the limit of 256 MiB" "${flags[@]}" --train large.csv

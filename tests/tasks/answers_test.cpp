@@ -85,6 +85,7 @@ TEST_CASE("a question is the same in a table, and however its answer is written"
            R"([{"context": "é☃ [b]", "question": "q", "answers": {"text": "[b]", "answer_start": "3"}},
                {"context": "\\\"data\": [", "question": "r", "answers": [], "data": "x"}])",
            "context,question,answer_text,answer_start\né☃ [b],q,[b],3.0\na,r,,\n",
+           "context,question,answer_text,answer_start\né☃ [b],q,[b],3E+00\na,r,,-1.0\n",
            "Question;Context;Answer;Answer_Start;is_impossible\nq;é☃ [b];[b];3;FALSE\nr;a;;-1;1\n",
            "context\tquestion\tanswers\tanswer_start\né☃ [b]\tq\t['[b]']\t[3.]\na\tr\t[]\t[]\n",
            "context|question|answers\né☃ [b]|q|[{'text': np.str_('[b]'), 'answer_start': np.int32(3)}]\na|r|[]\n",
@@ -153,6 +154,8 @@ TEST_CASE("faults in a file are named with their place") {
   CHECK_ERROR(natural(""), "annotations", "empty");
   CHECK_ERROR(with(R"("answers": [], "is_impossible": false)"), "line 2", "is_impossible");
   CHECK_ERROR(with(R"("id": 1)"), "line 2, at answers", "expected a list");
+  CHECK(with(R"("id": 7.0, "answers": [])")[0].id.dump() == "7");
+  CHECK_ERROR(parse("context,question,answers\n"), "has no questions");
   CHECK_ERROR(parse("[]"), "has no questions");
   CHECK_ERROR(parse("{\"text\": 1}"), "'context'");
   CHECK_ERROR(parse("[]\n{\n"), "line 2", "invalid JSON");

@@ -76,7 +76,8 @@ class CsvSample {
   CsvHeader given_header(const std::vector<std::string>& names, std::size_t at, std::size_t line) const {
     CsvHeader header{.dialect = dialect_, .names = names, .end = at, .line = line, .next_line = line};
     header.is_given = true;
-    header.dialect.skips_spaces = !rows_.empty() && is_spaced(rows_[0]);
+    // A quoted field does not show its space.
+    header.dialect.skips_spaces = 2 * std::count_if(rows_.begin(), rows_.end(), is_spaced) >= std::ssize(rows_);
     return header;
   }
 
@@ -95,7 +96,7 @@ class CsvSample {
     std::size_t filled = 0, expected = 0;
   };
 
-  /// A first row typed as "text, label" shows that the space belongs to the delimiter.
+  /// A row typed as "text, label" shows that the space belongs to the delimiter.
   static bool is_spaced(const Row& row) {
     return std::all_of(row.fields.begin() + 1, row.fields.end(),
                        [](const auto& field) { return field.starts_with(' '); });

@@ -71,6 +71,8 @@ class CsvRecord {
 
   void read_quoted(std::string& field) {
     const bool backslashes = dialect_.quoting == CsvDialect::Quoting::backslash;
+    // Without this, all that follows a stray quote would be copied before it is refused.
+    if (text_.find('"', size) == std::string_view::npos) size = text_.size();
     for (;;) {
       const std::size_t start = size;
       const auto special = [](char c) { return c == '"' || c == '\\' || c == '\r' || c == '\n'; };

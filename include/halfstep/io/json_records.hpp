@@ -12,8 +12,13 @@ class JsonRecords {
  public:
   using Take = std::function<void(const JsonView& record)>;
 
-  JsonRecords(const DataFile& file, std::vector<std::string> holders, Take take)
-      : file_(file), scanner_(file), holders_(std::move(holders)), take_(std::move(take)) {}
+  /// A text of more than `max_text_bytes` is refused before it is parsed.
+  JsonRecords(const DataFile& file, std::vector<std::string> holders, std::size_t max_text_bytes, Take take)
+      : file_(file),
+        scanner_(file),
+        holders_(std::move(holders)),
+        max_text_bytes_(max_text_bytes),
+        take_(std::move(take)) {}
 
   void read() {
     while (peek() != '\0') {
@@ -135,6 +140,8 @@ class JsonRecords {
       if (c != '"') continue;
       const std::size_t start = at + 1;
       at = json_string_end(text, at);
+      if (at - start > max_text_bytes_)
+        fail(here(), ": a text is longer than the limit of ", max_text_bytes_ >> 20, " MiB");
       if (depth != 1) continue;
       const auto holder = std::find(holders_.begin(), holders_.end(), text.substr(start, at - start));
       if (holder == holders_.end()) continue;
@@ -148,6 +155,7 @@ class JsonRecords {
   const DataFile& file_;
   Scanner scanner_;
   std::vector<std::string> holders_;
+  std::size_t max_text_bytes_;
   Take take_;
   std::uint64_t offset_ = 0;
   std::size_t line_ = 1;

@@ -27,14 +27,16 @@ inline bool starts_as_json_rows(std::string_view start) {
 inline std::size_t json_object_size(std::string_view text, bool one_line) {
   if (!text.starts_with('{')) return std::min(text.find_first_of("\r\n"), text.size());
   std::size_t depth = 0;
-  bool in_string = false;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];
     if (one_line && (c == '\n' || c == '\r')) return at;
-    if (c == '"') in_string = !in_string;
-    if (in_string && c == '\\' && at + 1 < text.size() && (text[at + 1] == '"' || text[at + 1] == '\\')) ++at;
-    if (!in_string && c == '{') ++depth;
-    if (!in_string && c == '}' && --depth == 0) return at + 1;
+    if (c == '{') ++depth;
+    if (c == '}' && --depth == 0) return at + 1;
+    if (c != '"') continue;
+    const std::string_view string = text.substr(at, json_string_end(text, at) - at);
+    const std::size_t line_end = std::min(string.find('\n'), string.find('\r'));
+    if (one_line && line_end != std::string_view::npos) return at + line_end;
+    at += string.size();
   }
   return text.size();
 }

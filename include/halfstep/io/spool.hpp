@@ -25,8 +25,15 @@ class Spool {
   std::uint64_t size() const { return stored_ + tail_.size(); }
 
   void append(std::string_view bytes) {
+    const std::size_t room = stored_ == 0 ? memory_limit : block_bytes;
+    if (tail_.size() + bytes.size() > room) {
+      store(tail_);
+      std::string().swap(tail_);
+      if (bytes.size() > block_bytes) return store(bytes);
+    }
+    // Growing by steps would hold two copies. What is reserved takes no memory until it is written.
+    if (tail_.size() + bytes.size() > std::max(tail_.capacity(), block_bytes)) tail_.reserve(room);
     tail_ += bytes;
-    if (tail_.size() > (stored_ == 0 ? memory_limit : std::size_t{1} << 20)) store();
   }
 
   /// Forgets what lies beyond `size`.
@@ -43,7 +50,9 @@ class Spool {
   }
 
  private:
-  void store() {
+  static constexpr std::size_t block_bytes = std::size_t{1} << 20;
+
+  void store(std::string_view bytes) {
     if (file_ < 0) {
       // Not /tmp, which is often held in memory.
       const char* chosen = std::getenv("TMPDIR");
@@ -53,13 +62,12 @@ class Spool {
       if (file_ < 0) fail_system(action, folder_);
       ::unlink(name.c_str());
     }
-    for (std::size_t done = 0; done < tail_.size();) {
-      const auto count = ::pwrite(file_, tail_.data() + done, tail_.size() - done, static_cast<off_t>(stored_ + done));
+    for (std::size_t done = 0; done < bytes.size();) {
+      const auto count = ::pwrite(file_, bytes.data() + done, bytes.size() - done, static_cast<off_t>(stored_ + done));
       if (count < 0 && errno != EINTR) fail_system(action, folder_);
       done += static_cast<std::size_t>(std::max<ssize_t>(count, 0));
     }
-    stored_ += tail_.size();
-    std::string().swap(tail_);
+    stored_ += bytes.size();
   }
 
   static constexpr const char* action = "keep an index or unpacked data (TMPDIR names another place) in";

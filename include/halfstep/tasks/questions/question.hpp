@@ -1,10 +1,12 @@
 #pragma once
 
 #include <halfstep/io/json.hpp>
+#include <halfstep/io/strings.hpp>
 #include <halfstep/tasks/tally.hpp>
 #include <halfstep/text/encoding.hpp>
 #include <halfstep/text/unicode.hpp>
 
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <string>
@@ -80,13 +82,28 @@ inline TextSpan trimmed(const std::string& passage, const TextSpan& span) {
 }
 
 /// All of a passage's windows are in memory at once, and take up to 50 times its size.
+inline constexpr std::size_t max_passage_bytes = std::size_t{16} << 20;
+
 inline void require_passage_fits(std::string_view passage, const JsonView& record) {
-  constexpr std::size_t max_mib = 16;
-  if (passage.size() > max_mib << 20)
-    fail(record.place(), ": the passage is longer than the limit of ", max_mib, " MiB");
+  if (passage.size() > max_passage_bytes)
+    fail(record.place(), ": the passage is longer than the limit of ", max_passage_bytes >> 20, " MiB");
+}
+
+/// Also from 32.0, which is how pandas writes a column that has a gap, and from a text.
+inline std::optional<std::int64_t> whole_number(const Json& value) {
+  if (value.is_string()) {
+    const std::string_view text = trim_invisible(value.get_ref<const std::string&>());
+    const Json number = text.size() < 32 ? Json::parse(text.data(), text.data() + text.size(), nullptr, false) : Json();
+    return number.is_number() ? whole_number(number) : std::nullopt;
+  }
+  if (!value.is_number()) return std::nullopt;
+  const auto real = value.get<double>();
+  if (std::trunc(real) != real || std::abs(real) >= 0x1p53) return std::nullopt;
+  return static_cast<std::int64_t>(real);
 }
 
 inline Json read_id(const JsonView& id) {
+  if (const auto whole = id.json().is_number_float() ? whole_number(id.json()) : std::nullopt) return *whole;
   if (!id.json().is_null() && !id.json().is_number_integer()) id.string();
   return id.json();
 }

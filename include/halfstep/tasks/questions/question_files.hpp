@@ -53,7 +53,7 @@ class QuestionFile {
         take_record({columns.record(row, place), place});
       });
     } else {
-      JsonRecords(file_, {"data", "paragraphs"}, take_record).read();
+      JsonRecords(file_, {"data", "paragraphs"}, max_passage_bytes, take_record).read();
     }
     require(count > 0, file_.name(), " has no questions");
   }

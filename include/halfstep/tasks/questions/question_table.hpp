@@ -13,7 +13,7 @@ inline const std::vector<std::string> question_column_names{"id",      "context"
 
 class QuestionColumns {
  public:
-  QuestionColumns(const Table& table, const std::string& file, bool labelled) : table_(table) {
+  QuestionColumns(const Table& table, const std::string& file, bool labelled) : table_(table), file_(file) {
     const auto insist = [&](bool found, const char* what) {
       require(found, file, ": expected ", what, "; its columns are ", quoted_list(table.column_names()),
               ". For a CSV file without a header, give --columns");
@@ -46,7 +46,7 @@ class QuestionColumns {
     const bool lists = list_column_ && trim(row[*list_column_].value_or("")).starts_with('[');
     Json json = Json::object();
     for (const auto& [name, column, kind] : columns_) {
-      const std::string& cell = row[column].value_or("");
+      const std::string cell = row[column].value_or("");
       if (kind != Kind::text && cell.empty()) {
         json[name] = nullptr;
       } else if (kind == Kind::literal || (kind == Kind::answer && lists)) {
@@ -69,18 +69,18 @@ class QuestionColumns {
   bool use(const char* name, Kind kind) {
     if (!table_.has_column(name)) return false;
     const Index place = table_.column_index(name);
-    require(!table_.holds_bytes(place), table_.place(0), ": \"", name, "\" holds bytes, not texts");
+    require(!table_.holds_bytes(place), file_, ": \"", name, "\" holds bytes, not texts");
     columns_.push_back({.name = name, .place = place, .kind = kind});
     return true;
   }
 
   static Json flag(const std::string& cell) {
-    const std::string word = without_zero_fraction(folded_name(cell));
-    if (word == "true" || word == "1") return true;
-    return word == "false" || word == "0" ? Json(false) : Json(cell);
+    if (folded_name(cell) == "true" || whole_number(cell) == 1) return true;
+    return folded_name(cell) == "false" || whole_number(cell) == 0 ? Json(false) : Json(cell);
   }
 
   const Table& table_;
+  std::string file_;
   std::vector<Column> columns_;
   std::optional<Index> list_column_;  // Its cell shows whether a row has lists of answers.
 };

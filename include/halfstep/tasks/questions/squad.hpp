@@ -1,6 +1,5 @@
 #pragma once
 
-#include <halfstep/tasks/labels/label_text.hpp>
 #include <halfstep/tasks/questions/question.hpp>
 
 // A question of SQuAD 1.1 or 2.0: nested as published, flat as Hugging Face's `datasets` writes it, or with its answer
@@ -18,12 +17,6 @@ inline std::size_t byte_of(const std::string& text, std::int64_t character) {
   std::size_t at = 0;
   while (character-- > 0 && at < text.size()) unicode::next(text, at);
   return at;
-}
-
-/// Also from 32.0, which is how pandas writes a column that has a gap, and from a text.
-inline std::optional<std::int64_t> whole_number(const Json& value) {
-  if (!value.is_string() && !value.is_number()) return std::nullopt;
-  return as_integer(without_zero_fraction(value.is_string() ? tasks::trimmed(value.get<std::string>()) : value.dump()));
 }
 
 /// The byte nearest to `character` where an answer is, leaving aside the blanks at its ends. Nothing if it is not
