@@ -6,14 +6,35 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <type_traits>
 
+// The header of DLPack 0.x, which Debian 12 has, lacks the versioned struct. All of DLPack 1.x keeps its layout.
+#ifndef DLPACK_MAJOR_VERSION
+struct DLPackVersion {
+  std::uint32_t major;
+  std::uint32_t minor;
+};
+
+struct DLManagedTensorVersioned {
+  DLPackVersion version;
+  void* manager_ctx;
+  void (*deleter)(DLManagedTensorVersioned* self);
+  std::uint64_t flags;
+  DLTensor dl_tensor;
+};
+#endif
+
 HALFSTEP_BEGIN_LIBRARY
 namespace halfstep {
 namespace detail {
+
+/// We use nothing that later minor versions add.
+inline constexpr DLPackVersion dlpack_version{.major = 1, .minor = 0};
+inline constexpr std::uint64_t dlpack_read_only = 1;
 
 template <class T>
 constexpr DLDataType dlpack_type() {
@@ -80,11 +101,67 @@ inline Shape contiguous_shape(const DLTensor& tensor) {
   return shape;
 }
 
+template <class T, class D, class Managed>
+Tensor<T, D> import_tensor(Runtime& runtime, Managed* managed) {
+  require(managed != nullptr, "from_dlpack: needs a tensor, but got a null pointer");
+  if constexpr (std::is_same_v<Managed, DLManagedTensorVersioned>) {
+    // Under another major version, only the version and the deleter are where we expect them.
+    require(managed->version.major == dlpack_version.major, "from_dlpack: needs DLPack ", dlpack_version.major,
+            ".x, but got ", managed->version.major, ".", managed->version.minor);
+  }
+  const DLTensor& tensor = managed->dl_tensor;
+  const auto require_same = [](const auto& needed, const auto& got) {
+    const std::string own = dlpack_name(needed);
+    const std::string theirs = dlpack_name(got);
+    require(own == theirs, "from_dlpack: needs ", own, ", but got ", theirs);
+  };
+  require_same(dlpack_type<T>(), tensor.dtype);
+  // Managed memory belongs to no one GPU.
+  if (!is_gpu<D> || tensor.device.device_type != kDLCUDAManaged) require_same(dlpack_device<D>(runtime), tensor.device);
+  const Shape shape = contiguous_shape(tensor);
+  const void* const start = tensor.data ? static_cast<const char*>(tensor.data) + tensor.byte_offset : nullptr;
+  const auto* data = static_cast<const T*>(start);
+  check_user_array<D>(runtime, "from_dlpack:", data, shape.elements(), tensor_alignment<T, D>);
+  const auto release = [](Managed* self) {
+    if (self->deleter) self->deleter(self);
+  };
+  return {borrow(runtime, data, shape.elements(), std::shared_ptr<Managed>(managed, release)), shape};
+}
+
+template <class Managed>
 struct ExportedTensor {
   std::shared_ptr<Allocation> values;
-  Extents sizes{}, strides{};
-  DLManagedTensor managed{};
+  Extents sizes{};
+  Extents strides{};
+  Managed managed{};
 };
+
+template <class Managed, class T, class D>
+Managed* export_tensor(const Tensor<T, D>& tensor) {
+  const Buffer<T>& buffer = Access::buffer(tensor);
+  Runtime& runtime = runtime_of(buffer);
+  require(!runtime.shapes_only(), "to_dlpack: needs values, but tensors have none in a dry run or context.planning()");
+  if (runtime.options.stream) {
+    runtime.end_graph();  // Work that a graph has only gathered is not on the caller's stream yet.
+  } else {
+    runtime.synchronize();
+  }
+  T* const data = buffer.data();
+  const Shape& shape = tensor.shape();
+  auto* exported = new ExportedTensor<Managed>{.values = buffer.allocation(), .strides = row_major_strides(shape)};
+  std::copy(shape.begin(), shape.end(), exported->sizes.begin());
+  Managed& managed = exported->managed;
+  managed.dl_tensor = {.data = data,
+                       .device = dlpack_device<D>(runtime),
+                       .ndim = shape.rank(),
+                       .dtype = dlpack_type<T>(),
+                       .shape = exported->sizes.data(),
+                       .strides = exported->strides.data(),
+                       .byte_offset = 0};
+  managed.manager_ctx = exported;
+  managed.deleter = [](Managed* self) { delete static_cast<ExportedTensor<Managed>*>(self->manager_ctx); };
+  return &managed;
+}
 
 }  // namespace detail
 
@@ -92,47 +169,29 @@ struct ExportedTensor {
 /// If it throws, the tensor is still the caller's.
 template <class T, class D>
 Tensor<detail::Canonical<T>, D> from_dlpack(const Context<D>& context, DLManagedTensor* managed) {
-  using namespace detail;
-  using Element = Canonical<T>;
-  require(managed != nullptr, "from_dlpack: needs a tensor, but got a null pointer");
-  Runtime& runtime = runtime_of(context);
-  const DLTensor& tensor = managed->dl_tensor;
-  const auto require_same = [](const auto& needed, const auto& got) {
-    const std::string own = dlpack_name(needed), theirs = dlpack_name(got);
-    require(own == theirs, "from_dlpack: needs ", own, ", but got ", theirs);
-  };
-  require_same(dlpack_type<Element>(), tensor.dtype);
-  // Managed memory belongs to no one GPU.
-  if (!is_gpu<D> || tensor.device.device_type != kDLCUDAManaged) require_same(dlpack_device<D>(runtime), tensor.device);
-  const Shape shape = contiguous_shape(tensor);
-  const void* const start = tensor.data ? static_cast<const char*>(tensor.data) + tensor.byte_offset : nullptr;
-  const auto* data = static_cast<const Element*>(start);
-  check_user_array<D>(runtime, "from_dlpack:", data, shape.elements(), tensor_alignment<Element, D>);
-  const auto release = [](DLManagedTensor* self) {
-    if (self->deleter) self->deleter(self);
-  };
-  return {borrow(runtime, data, shape.elements(), std::shared_ptr<DLManagedTensor>(managed, release)), shape};
+  return detail::import_tensor<detail::Canonical<T>, D>(detail::runtime_of(context), managed);
+}
+
+/// The same for DLPack 1. A view is never written to, so the tensor may be read-only.
+template <class T, class D, std::same_as<DLManagedTensorVersioned> Versioned>
+Tensor<detail::Canonical<T>, D> from_dlpack(const Context<D>& context, Versioned* managed) {
+  return detail::import_tensor<detail::Canonical<T>, D>(detail::runtime_of(context), managed);
 }
 
 /// Lends the values, for reading only, until the result's deleter is called; that call counts as a use of the context.
 /// It waits for the device, unless the context has the caller's stream.
 template <class T, class D>
 [[nodiscard]] DLManagedTensor* to_dlpack(const Tensor<T, D>& tensor) {
-  using namespace detail;
-  const Buffer<T>& buffer = Access::buffer(tensor);
-  Runtime& runtime = runtime_of(buffer);
-  require(!runtime.shapes_only(), "to_dlpack: needs values, but tensors have none in a dry run or context.planning()");
-  // Work that a graph has only gathered is not on the caller's stream yet.
-  runtime.options.stream ? runtime.end_graph() : runtime.synchronize();
-  T* const data = buffer.data();
-  const Shape& shape = tensor.shape();
-  auto* exported = new ExportedTensor{buffer.allocation(), {}, row_major_strides(shape)};
-  std::copy(shape.begin(), shape.end(), exported->sizes.begin());
-  exported->managed = {{data, dlpack_device<D>(runtime), shape.rank(), dlpack_type<T>(), exported->sizes.data(),
-                        exported->strides.data(), 0},
-                       exported,
-                       [](DLManagedTensor* self) { delete static_cast<ExportedTensor*>(self->manager_ctx); }};
-  return &exported->managed;
+  return detail::export_tensor<DLManagedTensor>(tensor);
+}
+
+/// The same for DLPack 1, whose flags tell the other library that the values are read-only.
+template <class T, class D>
+[[nodiscard]] DLManagedTensorVersioned* to_dlpack_versioned(const Tensor<T, D>& tensor) {
+  auto* managed = detail::export_tensor<DLManagedTensorVersioned>(tensor);
+  managed->version = detail::dlpack_version;
+  managed->flags = detail::dlpack_read_only;
+  return managed;
 }
 
 }  // namespace halfstep

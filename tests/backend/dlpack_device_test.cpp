@@ -73,6 +73,23 @@ TEST_CASE("to_dlpack lends finished values, which outlive their tensor and conte
   CHECK(from_dlpack<bfloat16>(guest_context(), managed).to_vector<double>() == Values{2, 4, 6, 8, 10, 12});
 }
 
+TEST_CASE("the versioned struct is lent read-only, and one of another major version is left to the caller") {
+  // As in dlpack.h of release 1, on a 64-bit machine.
+  static_assert(offsetof(DLManagedTensorVersioned, deleter) == 16 &&
+                offsetof(DLManagedTensorVersioned, dl_tensor) == 32);
+  const Context<D> context = make_context();
+  DLManagedTensorVersioned* managed = to_dlpack_versioned(context.tensor<float>(Values{1, 2}, {2}));
+  CHECK(managed->version.major == 1);
+  CHECK(managed->flags == 1);
+  managed->version = {.major = 2, .minor = 5};
+  CHECK_ERROR(from_dlpack<float>(context, managed), "needs DLPack 1.x, but got 2.5");
+  managed->version.major = 1;
+  CHECK_ERROR(from_dlpack<half>(context, managed), "needs float16, but got float32");
+  CHECK(context.memory().bytes == 8);
+  CHECK(from_dlpack<float>(context, managed).to_vector<double>() == Values{1, 2});
+  CHECK(context.memory().bytes == 0);
+}
+
 TEST_CASE("integers cross DLPack with their width and sign") {
   const Context<D> context = make_context();
   const std::vector<std::int64_t> labels{3, -100};
