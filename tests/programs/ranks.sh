@@ -36,6 +36,16 @@ cmp "$scratch"/{whole,sharded}/adapter/adapter_model.safetensors
 succeeds mpirun -n 4 "${text[@]}" --max-steps 2 --batch 3 --lr 0.001 --scale-with-ranks sqrt --bf16-gradients
 logged "The batch is 12 over all ranks, and the learning rate 0.002"
 
+# A rank leaves Open MPI's default of one core, and keeps a binding that was asked for. Release 5 sets other variables.
+threads_of() { succeeds "$@" "${text[@]}" --max-steps 1 --no-save && grep -oE '[0-9]+ threads?' "$scratch/log"; }
+all=$(threads_of env)
+cat > release_5.sh <<'END'
+unset OMPI_MCA_orte_bound_at_launch OMPI_MCA_hwloc_base_binding_policy
+PRTE_LAUNCHED=1 exec "$@"
+END
+[[ $(threads_of mpirun -n 1) == "$all" && $(threads_of mpirun -n 1 bash release_5.sh) == "$all" ]] || fail "cores are idle"
+[[ $(threads_of mpirun -n 1 --bind-to hwthread bash release_5.sh) == "1 thread"* ]] || fail "the binding is undone"
+
 squad train.json 1 0
 agrees 2 exact_match f1 -- "$2" --model tests/data/tiny-bert --train "$scratch/train.json" --valid "$scratch/train.json" \
   --predict "$scratch/train.json" --max-length 40 --batch 7 --max-steps 6 --optimizer sgd

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <halfstep/host/limits.hpp>
+#include <halfstep/replicas/binding.hpp>
 #include <halfstep/replicas/mpi_calls.hpp>
 
 #include <algorithm>
-#include <cstdlib>
 #include <vector>
 
 #include <unistd.h>
@@ -12,14 +12,14 @@
 namespace halfstep::detail::mpi {
 
 /// This rank's share of the cores, among the `ranks` of its machine.
-inline int share_of_cores(MPI_Comm machine, int ranks) {
+inline int share_of_cores([[maybe_unused]] MPI_Comm world, MPI_Comm machine, int ranks) {
   double cores = static_cast<double>(available_threads()) / ranks;
 #ifdef __linux__
   cpu_set_t own;
   // Unless it is told how to bind, Open MPI gives each of two ranks a single core, however many there are.
-  const bool by_default = std::getenv("OMPI_MCA_orte_bound_at_launch") != nullptr &&
-                          std::getenv("OMPI_MCA_hwloc_base_binding_policy") == nullptr &&
-                          std::getenv("OMPI_MCA_rmaps_base_mapping_policy") == nullptr;
+  int asked = sees_request_for_binding() ? 1 : 0;
+  check(MPI_Allreduce(MPI_IN_PLACE, &asked, 1, MPI_INT, MPI_MAX, world), "compare the ranks' bindings");
+  const bool by_default = launched_by_open_mpi() && asked == 0;
   if (by_default && available_threads() <= 2 && sched_getaffinity(getppid(), sizeof own, &own) == 0)
     sched_setaffinity(0, sizeof own, &own);
   if (sched_getaffinity(0, sizeof own, &own) != 0) CPU_ZERO(&own);

@@ -52,7 +52,7 @@ class World final : public Group {
     check(MPI_Comm_split_type(hosts_, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &machine),
           "find this machine's ranks");
     MPI_Comm_rank(machine, &local_rank), MPI_Comm_size(machine, &local_size);
-    threads = share_of_cores(machine, local_size);
+    threads = share_of_cores(hosts_, machine, local_size);
     MPI_Comm_free(&machine);
     const auto all =
         exchange("starting", std::vector<double>{options.shard ? 1.0 : 0, options.bf16_gradients ? 1.0 : 0,
