@@ -2,9 +2,9 @@ cmake_minimum_required(VERSION 3.22)
 # No VERSION here: as a subproject, that would become CMAKE_PROJECT_VERSION in a project that has none.
 project(halfstep LANGUAGES CXX)
 
-option(HALFSTEP_FILES "Weights, checkpoints, logs and data files; needs nlohmann/json, zlib, protozero and libcurl" ${PROJECT_IS_TOP_LEVEL})
+option(HALFSTEP_FILES "Weights, checkpoints, logs and data files; needs nlohmann/json, zlib, protozero, libcurl, libcrypto and ISA-L" ${PROJECT_IS_TOP_LEVEL})
 option(HALFSTEP_TEXT "Pretrained text models; needs those and utf8proc" ${PROJECT_IS_TOP_LEVEL})
-option(HALFSTEP_VISION "Pretrained image models; needs those, libjpeg-turbo and libpng" ${PROJECT_IS_TOP_LEVEL})
+option(HALFSTEP_VISION "Pretrained image models; needs those, libjpeg-turbo, libpng, libwebp, giflib, stb_image and libexif" ${PROJECT_IS_TOP_LEVEL})
 option(HALFSTEP_TASKS "Whole jobs, from data files to predictions; needs text and vision" ${PROJECT_IS_TOP_LEVEL})
 option(HALFSTEP_DLPACK "Tensors to and from other libraries; needs DLPack's header" ${PROJECT_IS_TOP_LEVEL})
 set(HALFSTEP_PARQUET OFF CACHE STRING "Parquet files: ON, OFF, or AUTO to read them if Apache Arrow is found")

@@ -37,6 +37,8 @@ install_dependencies() {
   has_command ninja || missing+=(ninja-build)
   for entry in nlohmann/json.hpp:nlohmann-json3-dev utf8proc.h:libutf8proc-dev curl/curl.h:libcurl4-openssl-dev \
     zlib.h:zlib1g-dev protozero/version.hpp:libprotozero-dev jconfig.h:libjpeg-dev png.h:libpng-dev \
+    openssl/evp.h:libssl-dev isa-l/crc.h:libisal-dev webp/demux.h:libwebp-dev gif_lib.h:libgif-dev \
+    stb/stb_image.h:libstb-dev libexif/exif-data.h:libexif-dev \
     dlpack/dlpack.h:libdlpack-dev CLI/CLI.hpp:libcli11-dev doctest/doctest.h:doctest-dev \
     benchmark/benchmark.h:libbenchmark-dev; do
     has_header "${entry%:*}" || missing+=("${entry#*:}")

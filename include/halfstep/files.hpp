@@ -1,7 +1,7 @@
 #pragma once
 
-// The files component: weights, checkpoints, logs, data files and the hub. Needs nlohmann/json, zlib, protozero and
-// libcurl.
+// The files component: weights, checkpoints, logs, data files and the hub. Needs nlohmann/json, zlib, protozero,
+// libcurl, libcrypto and ISA-L.
 #include <halfstep/numeric/config.hpp>
 
 HALFSTEP_BEGIN_LIBRARY

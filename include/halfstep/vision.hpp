@@ -1,6 +1,7 @@
 #pragma once
 
-// The vision component: pretrained image models, JPEG and PNG. Needs libjpeg-turbo, libpng and the files component.
+// The vision component: pretrained image models and image files. Needs libjpeg-turbo, libpng, libwebp, giflib,
+// stb_image, libexif and the files component.
 #include <halfstep/numeric/config.hpp>
 
 HALFSTEP_BEGIN_LIBRARY

@@ -11,9 +11,24 @@ from conan.tools.files import copy
 
 required_conan_version = ">=2.1"
 
-FILES = ("nlohmann_json/[>=3.10 <4]", "libcurl/[>=7.78 <9]", "zlib/[>=1.2.11 <2]", "protozero/[>=1.7 <2]")
+FILES = (
+    "nlohmann_json/[>=3.10 <4]",
+    "libcurl/[>=7.78 <9]",
+    "openssl/[>=1.1 <4]",
+    "isa-l/[>=2.30 <3]",
+    "zlib/[>=1.2.11 <2]",
+    "protozero/[>=1.7 <2]",
+)
 TEXT = (*FILES, "utf8proc/[>=2.7 <3]")
-VISION = (*FILES, "libjpeg-turbo/[>=2.1 <4]", "libpng/[>=1.6.32 <2]")
+VISION = (
+    *FILES,
+    "libjpeg-turbo/[>=2.1 <4]",
+    "libpng/[>=1.6.32 <2]",
+    "libwebp/[>=1.2 <2]",
+    "giflib/[>=5.1 <6]",
+    "stb/[>=cci.20220909]",
+    "libexif/[>=0.6.23 <1]",
+)
 # CUDA, MPI and NCCL must match a machine's driver and launcher, so they come from the system and have no option.
 REQUIREMENTS = {
     "files": FILES,

@@ -42,5 +42,5 @@ if [[ -n $faults ]]; then
   status=1
 fi
 core=$(c++ -std=c++20 -M -Iinclude -x c++ include/halfstep/halfstep.hpp)
-if grep -E 'nlohmann|utf8proc|curl|cuda|jpeg|png|mpi\.h|nccl' <<< "$core"; then status=1; fi
+if grep -E 'nlohmann|utf8proc|curl|openssl|isa-l|cuda|jpeg|png|webp|gif_lib|stb_image|exif|mpi\.h|nccl' <<< "$core"; then status=1; fi
 exit $status

@@ -9,7 +9,7 @@ parsers=("${@:2}")
 [[ ${#parsers[@]} -gt 0 ]] || parsers=(table tfrecord checkpoint safetensors tokenizer image image_config run_state)
 mkdir -p build/fuzz
 clang++ -std=c++20 -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Iinclude \
-  tests/fuzz/parsers.cpp -lz -lutf8proc -ljpeg -lpng -o build/fuzz/parsers
+  tests/fuzz/parsers.cpp -lcurl -lcrypto -lisal -lz -lutf8proc -ljpeg -lpng -lwebpdemux -lwebp -lgif -lexif -o build/fuzz/parsers
 
 for parser in "${parsers[@]}"; do
   seeds=build/fuzz/$parser/corpus

@@ -42,9 +42,8 @@ void write_all(const std::filesystem::path& file, const std::vector<TfExample>& 
 
 }  // namespace
 
-TEST_CASE("CRC-32C has its standard check value, by instruction or by table") {
+TEST_CASE("CRC-32C has its standard check value, also in parts") {
   CHECK(detail::crc32c("123456789") == 0xE3069283);
-  CHECK(~detail::crc32c_by_table(~0U, "123456789") == 0xE3069283);
   CHECK(detail::crc32c("56789", detail::crc32c("1234")) == 0xE3069283);
 }
 

@@ -176,6 +176,57 @@ def png(width, height, depth, colour, interlace, rows):
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", body) + chunk(b"IEND", b"")
 
 
+def bmp(header_size, bits, rows, masks=(), palette=b"", top_down=False):
+    """The kinds that Pillow reads but does not write. A gap comes before the pixels, as in files from some scanners."""
+    if header_size == 12:
+        header = struct.pack("<IHHHH", 12, 13, 9, 1, bits)
+    else:
+        height, compression = -9 if top_down else 9, 3 if masks else 0
+        header = struct.pack("<IiiHHI12xI4x", header_size, 13, height, 1, bits, compression, len(palette) // 4)
+        header = (header + struct.pack(f"<{len(masks)}I", *masks)).ljust(header_size, b"\0")
+    front = header + palette + bytes(6)
+    body = b"".join(row.tobytes() + bytes(-row.nbytes % 4) for row in (rows if top_down else rows[::-1]))
+    return b"BM" + struct.pack("<I4xI", 14 + len(front) + len(body), 14 + len(front)) + front + body
+
+
+def rarer_formats(image, faded):
+    """Files by name: WebP, GIF and BMP."""
+
+    def saved(source, kind, **options):
+        source.save(buffer := io.BytesIO(), kind, **options)
+        return buffer.getvalue()
+
+    exif = Image.Exif()
+    exif[0x112] = 6
+    animated = {"save_all": True, "append_images": [ImageOps.mirror(image)]}
+    # The same frame, at (2, 1) on a canvas of 16 x 12.
+    inset = bytearray(saved(image.quantize(12), "GIF", transparency=3, optimize=False))
+    frame = inset.index(b",\0\0\0\0")
+    inset[6:10], inset[frame + 1 : frame + 5] = struct.pack("<HH", 16, 12), struct.pack("<HH", 2, 1)
+    red, green, blue = np.asarray(image).astype("<u2").transpose(2, 0, 1)
+    indices = np.asarray(image.quantize(12))
+    nibbles = np.pad(indices, ((0, 0), (0, 1)))
+    colours = bytes(range(256)) * 3
+    return {
+        "lossy.webp": saved(image, "WEBP"),
+        "alpha.webp": saved(faded, "WEBP", lossless=True),
+        "turned6.webp": saved(image, "WEBP", exif=exif),
+        "animated.webp": saved(image, "WEBP", **animated),
+        "interlaced.gif": saved(image.resize((16, 17)).quantize(12), "GIF", interlace=True),
+        "animated.gif": saved(image, "GIF", **animated),
+        "inset.gif": inset,
+        "plain.bmp": saved(image, "BMP"),
+        "bits.bmp": saved(image.convert("1"), "BMP"),
+        "palette.bmp": saved(image.quantize(12), "BMP"),
+        "padded.bmp": saved(faded, "BMP"),
+        "nibbles.bmp": bmp(108, 4, nibbles[:, ::2] << 4 | nibbles[:, 1::2], palette=colours[:48]),
+        "os2.bmp": bmp(12, 8, 255 - indices, palette=colours),
+        "555.bmp": bmp(40, 16, red >> 3 << 10 | green >> 3 << 5 | blue >> 3, top_down=True),
+        "565.bmp": bmp(56, 16, red >> 3 << 11 | green >> 2 << 5 | blue >> 3, (0xF800, 0x7E0, 0x1F)),
+        "alpha.bmp": bmp(124, 32, np.asarray(faded), (0xFF, 0xFF00, 0xFF0000, 0xFF000000)),
+    }
+
+
 def files():
     image = picture(13, 9)
     pixels = np.asarray(image)
@@ -197,6 +248,8 @@ def files():
     (FILES / "formats").mkdir(exist_ok=True)
     for name, (source, options) in saved.items():
         source.save(FILES / "formats" / name, **options)
+    for name, contents in rarer_formats(image, faded).items():
+        (FILES / "formats" / name).write_bytes(contents)
     passes = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
     interlaced = [row for y, x, down, across in passes for row in pixels[y::down, x::across]]
     (FILES / "formats" / "interlaced.png").write_bytes(png(13, 9, 8, 2, 1, interlaced))

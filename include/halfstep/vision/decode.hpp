@@ -7,8 +7,9 @@
 
 namespace halfstep {
 
-/// A JPEG or a PNG, told by its contents, turned upright and made 8-bit RGB. Colour profiles are ignored, as they
-/// were when models were pretrained, and so is alpha unless it holds the picture. `name` is for errors.
+/// A JPEG, PNG, WebP, GIF or BMP image, told by its contents, turned upright and made 8-bit RGB. An animation gives its
+/// first frame. Colour profiles are ignored, as they were when models were pretrained, and so is alpha unless it holds
+/// the picture. `name` is for errors.
 Image decode_image(std::string_view bytes, std::string_view name = "the image");
 
 Image read_image(const std::filesystem::path& file);

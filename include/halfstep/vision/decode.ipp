@@ -1,34 +1,27 @@
 #pragma once
 
 #include <halfstep/io/file.hpp>
+#include <halfstep/vision/bmp.hpp>
 #include <halfstep/vision/decode.hpp>
+#include <halfstep/vision/gif.hpp>
+#include <halfstep/vision/image_format.hpp>
 #include <halfstep/vision/jpeg.hpp>
 #include <halfstep/vision/png.hpp>
+#include <halfstep/vision/webp.hpp>
 
 namespace halfstep {
 
-namespace detail {
-
-inline const char* other_image_format(std::string_view bytes) {
-  const auto has = [&](std::size_t at, std::string_view mark) {
-    return bytes.size() > at && bytes.substr(at).starts_with(mark);
-  };
-  if (bytes.empty()) return "is empty";
-  if (has(0, "GIF8")) return "is a GIF";
-  if (has(8, "WEBP")) return "is a WebP image";
-  if (has(0, "BM")) return "is a BMP";
-  if (has(0, "II*") || has(0, {"MM\0*", 4})) return "is a TIFF";
-  if (has(4, "ftyp")) return "is a HEIC or AVIF image, or a video";
-  return has(0, "<") ? "is HTML or XML" : "is no image";
-}
-
-}  // namespace detail
-
 HALFSTEP_VISION_INLINE Image decode_image(std::string_view bytes, std::string_view name) {
   try {
-    if (bytes.starts_with("\xFF\xD8\xFF")) return detail::JpegReader().read(bytes);
-    if (bytes.starts_with("\x89PNG")) return detail::PngReader().read(bytes);
-    detail::fail("it ", detail::other_image_format(bytes), "; only JPEG and PNG can be read");
+    switch (detail::image_format(bytes)) {
+      case detail::ImageFormat::jpeg: return detail::JpegReader().read(bytes);
+      case detail::ImageFormat::png: return detail::PngReader().read(bytes);
+      case detail::ImageFormat::webp: return detail::read_webp(bytes);
+      case detail::ImageFormat::gif: return detail::GifReader(bytes).read();
+      case detail::ImageFormat::bmp: return detail::BmpReader(bytes).read();
+      case detail::ImageFormat::other: break;
+    }
+    detail::fail("it ", detail::describe_other_format(bytes), "; only JPEG, PNG, WebP, GIF and BMP can be read");
   } catch (const Error& error) {
     detail::fail(name, ": ", error.what());
   }

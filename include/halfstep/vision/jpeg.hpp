@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/vision/exif.hpp>
 #include <halfstep/vision/orientation.hpp>
 
 #include <csetjmp>
@@ -59,10 +60,9 @@ class JpegReader {
   }
 
   int orientation() const {
-    constexpr std::string_view prefix("Exif\0\0", 6);
     for (auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
       const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
-      if (data.starts_with(prefix)) return exif_orientation(data.substr(prefix.size()));
+      if (data.starts_with(exif_prefix)) return exif_orientation(data);
     }
     return 1;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/vision/exif.hpp>
 #include <halfstep/vision/orientation.hpp>
 #include <halfstep/vision/samples.hpp>
 

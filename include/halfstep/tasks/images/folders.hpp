@@ -3,6 +3,7 @@
 #include <halfstep/io/strings.hpp>
 #include <halfstep/tasks/images/image_list.hpp>
 #include <halfstep/tasks/tally.hpp>
+#include <halfstep/vision/image_format.hpp>
 
 #include <map>
 #include <set>
@@ -16,9 +17,9 @@ inline bool is_image(const std::filesystem::path& file) {
   if (endings.contains(ascii_lowercase(file.extension().string()))) return true;
   if (!is_file(file)) return false;  // A pipe can be read only once.
   const InputFile input(file);
-  std::string start(std::min<std::uint64_t>(8, input.size()), '\0');
+  std::string start(std::min<std::uint64_t>(image_signature_bytes, input.size()), '\0');
   input.read(0, std::as_writable_bytes(std::span(start)));
-  return start.starts_with("\xFF\xD8\xFF") || start.starts_with("\x89PNG");
+  return image_format(start) != ImageFormat::other;
 }
 
 /// The images at any depth, from the folder on and in byte order. Hidden files and folders do not count.
