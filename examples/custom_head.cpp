@@ -43,7 +43,7 @@ hs::TextDataset read(const char* file, const hs::Tokenizer& tokenizer, hs::Index
 
 void train(const std::filesystem::path& folder, const std::string& name) {
   const hs::Context<> context({.seed = 1, .log = [](std::string_view line) { std::cerr << line << '\n'; }});
-  const auto pretrained = hs::fetch_model(name);
+  const auto pretrained = hs::fetch_text_model(name);
   const auto tokenizer = hs::Tokenizer::load(pretrained);
   Model model(hs::read_bert_config(pretrained));
   hs::load_pretrained(context, model.encoder, pretrained);

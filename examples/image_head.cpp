@@ -1,5 +1,5 @@
 // EfficientNet-B3 under a head of one's own: pooling, Dense(512), BatchNorm and a classifier.
-// usage: image_head IMAGES OUTPUT [MODEL]    where IMAGES has a folder of JPEG or PNG files for each class
+// usage: image_head IMAGES OUTPUT [MODEL]    where IMAGES has a folder of image files for each class
 #include <halfstep/vision.hpp>
 
 #include <fstream>
@@ -61,7 +61,8 @@ std::set<fs::path> entries_of(const fs::path& folder) {
 int main(int argc, char** argv) try {
   if (argc < 3) throw hs::Error("usage: image_head IMAGES OUTPUT [MODEL]");
   const hs::Context<> context({.seed = 1, .log = [](std::string_view line) { std::cerr << line << '\n'; }});
-  const fs::path pretrained = hs::fetch_model(argc > 3 ? argv[3] : "timm/efficientnet_b3.ra2_in1k"), output = argv[2];
+  const fs::path pretrained = hs::fetch_image_model(argc > 3 ? argv[3] : "timm/efficientnet_b3.ra2_in1k"),
+                 output = argv[2];
   hs::ImageConfig config = hs::read_image_config(pretrained);
   config.drop_connect = 0.2;
 

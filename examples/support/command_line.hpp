@@ -59,6 +59,7 @@ template <class Options>
 void describe_inputs(CLI::App& app, Flags<Options>& f, const std::string& format) {
   app.option_defaults()->always_capture_default();
   app.add_option("--model", f.model, "A Hugging Face model name or folder");
+  app.add_option("--revision", f.task.revision, "The branch, tag or full commit hash of a model on the hub");
   auto* train =
       app.add_option("--train", f.train, format + " files, folders or patterns to train on; - is standard input");
   auto* valid = app.add_option("--valid", f.valid, format + " files to evaluate on");
@@ -89,6 +90,7 @@ inline void describe_ranks(CLI::App& app, SharedFlags& f) {
   app.add_option("--scale-with-ranks", f.scale_with_ranks,
                  "Multiply --batch by the number of ranks, and --lr by that number or by its square root")
       ->check(CLI::IsMember({"none", "linear", "sqrt"}));
+  app.add_flag("--independent", f.independent, "Run alone, even as one of several tasks of mpirun or srun");
   app.add_option("--rank-timeout", f.replicas.timeout_seconds,
                  "Seconds that a rank may keep the others waiting; 0 for no limit")
       ->check(not_negative);
@@ -203,6 +205,7 @@ inline std::map<std::string, std::string> settings_of(const CLI::App& app) {
                                           "--shard",
                                           "--bf16-gradients",
                                           "--rank-timeout",
+                                          "--independent",
                                           "--micro-batch",
                                           "--recompute",
                                           "--memory-limit",
@@ -251,6 +254,8 @@ inline bool parse(CLI::App& app, SharedFlags& flags, int argc, char** argv) {
   }
   if (!flags.training.save && flags.predict.empty() && !flags.training.output.empty())
     throw hs::Error("with --no-save, --output is only for predictions; give --predict, or leave one of them out");
+  if (app.get_option("--revision")->as<std::string>() != "main" && std::filesystem::is_directory(flags.model))
+    throw hs::Error("--revision is for a model on the hub, but " + flags.model + " is a folder");
   flags.training.runs_folder = "runs";
   flags.training.settings = settings_of(app);
   flags.training.command.assign(argv, argv + argc);

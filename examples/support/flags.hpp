@@ -32,6 +32,7 @@ struct SharedFlags {
   hs::FineTuneOptions training;
   hs::ReplicaOptions replicas;
   std::string scale_with_ranks = "none";
+  bool independent = false;
 };
 
 /// With a task's own options.

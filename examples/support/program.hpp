@@ -91,7 +91,7 @@ std::string run_anywhere(const Flags<Options>& flags, const hs::Replicas& replic
 }
 
 inline int refuse(const std::string& cause, const hs::Replicas& replicas) {
-  const int rank = launched_rank();
+  const int rank = launch.rank;
   // An error that all ranks have is then said once, since the first rank's end is the end of all.
   if (rank > 0) std::this_thread::sleep_for(std::chrono::seconds(3));
   hs::print_line("error: " + (rank > 0 ? "rank " + std::to_string(rank) + ": " : "") + cause);
@@ -120,6 +120,8 @@ int run_program(int argc, char** argv) {
     if (replicas.rank() == 0 && !(std::cout << line << std::endl))
       throw hs::Error("cannot write the result to standard output: " + line);
     return interruption.stop_requested() ? 128 + stopping_signal : 0;
+  } catch (const hs::ServerError& error) {
+    return refuse(error.what(), replicas);
   } catch (const hs::NetworkError& error) {
     return refuse(std::string("no network: ") + error.what(), replicas);
   } catch (const std::exception& error) {

@@ -1,8 +1,14 @@
 #include <doctest/doctest.h>
 #include <halfstep/hub/hub.hpp>
-#include <halfstep/hub/sha.hpp>
+#include <halfstep/hub/remote_file.hpp>
+#include <halfstep/hub/settings.hpp>
+#include <halfstep/tasks.hpp>
+#include <halfstep/text.hpp>
+#include <halfstep/vision.hpp>
 #include <hub/mock_server.hpp>
 #include <support/files.hpp>
+
+#include <pwd.h>
 
 #include <chrono>
 #include <cstdlib>
@@ -11,22 +17,37 @@
 #include <future>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace {
 
 namespace fs = std::filesystem;
 using halfstep::fetch_model;
 using halfstep::NetworkError;
-using halfstep::detail::Sha;
+using halfstep::ServerError;
 using namespace halfstep::test;
 
-std::string hash(Sha::Kind kind, const std::string& bytes) {
-  Sha sha(kind);
-  for (std::size_t at = 0; at < bytes.size(); at += 100) sha.add(std::string_view(bytes).substr(at, 100));
-  return sha.hex();
+using Seconds = std::vector<unsigned>;
+
+std::string hash(const EVP_MD* algorithm, const std::string& bytes) {
+  halfstep::detail::Digest digest(algorithm);
+  digest.add(bytes);
+  return digest.finish();
+}
+
+/// Answers a request for the rest of a file as storage does, but hangs up after `most` bytes.
+std::string part_of(const std::string& contents, const Request& request, std::size_t most) {
+  const std::string key = "Range: bytes=";
+  const std::size_t at = request.text.find(key);
+  const std::size_t first = at == std::string::npos ? 0 : std::stoul(request.text.substr(at + key.size()));
+  const std::string range =
+      halfstep::detail::message("Content-Range: bytes ", first, "-", contents.size() - 1, "/", contents.size(), "\r\n");
+  const std::string whole = reply(request, first > 0 ? 206 : 200, first > 0 ? range : "", contents.substr(first));
+  return whole.substr(0, whole.find("\r\n\r\n") + 4 + most);
 }
 
 /// Changes variables until it is destroyed.
@@ -65,8 +86,8 @@ struct HubState {
 
   /// Git's hash for JSON and the vocabulary, and SHA-256 for the weights.
   static std::string etag(const std::string& contents) {
-    if (!contents.starts_with('{') && !contents.starts_with('[')) return hash(Sha::Kind::sha256, contents);
-    return hash(Sha::Kind::sha1, "blob " + std::to_string(contents.size()) + '\0' + contents);
+    if (!contents.starts_with('{') && !contents.starts_with('[')) return hash(EVP_sha256(), contents);
+    return hash(EVP_sha1(), "blob " + std::to_string(contents.size()) + '\0' + contents);
   }
   static std::string file_of(const Request& request) { return request.target.substr(request.target.rfind('/') + 1); }
 
@@ -107,6 +128,7 @@ struct Hub {
   MockServer hub{[this](const Request& request) { return state.from_hub(request, storage.url()); }};
   fs::path cache = home / ".cache/huggingface/hub/models--owner--model";
   std::string log;
+  Seconds waits;  ///< Noted, and not waited for.
 
   Hub() {
     for (const char* name : {"HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "XDG_CACHE_HOME", "HF_HUB_OFFLINE",
@@ -123,7 +145,9 @@ struct Hub {
 
   fs::path fetch(const std::string& name = "owner/model", const std::string& revision = "main") {
     log.clear();
-    return fetch_model(name, {revision, [this](std::string_view line) { log += std::string(line) + "\n"; }});
+    waits.clear();
+    return halfstep::detail::fetch_with({.sleep = [this](unsigned seconds) { waits.push_back(seconds); }}, name,
+                                        {revision, [this](std::string_view line) { log += std::string(line) + "\n"; }});
   }
 
   void change(const std::function<void()>& action) {
@@ -207,7 +231,10 @@ TEST_CASE_FIXTURE(Hub, "without the hub only a complete cached model is used, an
   const fs::path folder = fetch();
   std::string reason = "out of reach";
   SUBCASE("no answer") { lose_network(); }
-  SUBCASE("the hub is down") { hub_answers(503, ""); }
+  SUBCASE("the hub is down") {
+    hub_answers(503, "");
+    reason = "busy or failing";
+  }
   SUBCASE("a login page answers") { hub_answers(200, ""); }
   SUBCASE("endless redirects") { hub_answers(307, "Location: /again\r\n"); }
   SUBCASE("HF_HUB_OFFLINE") { environment.set(reason = "HF_HUB_OFFLINE", "1"); }
@@ -216,6 +243,7 @@ TEST_CASE_FIXTURE(Hub, "without the hub only a complete cached model is used, an
   CHECK(fetch() == folder);
   CHECK(logged("using the cached copy of owner/model"));
   CHECK(logged(reason));
+  CHECK(waits.empty());
   CHECK((hub.count("") == requests) == reason.ends_with("OFFLINE"));
   CHECK_THROWS_AS(fetch("owner/other"), NetworkError);
   for (const char* file : {"tokenizer_config.json", "vocab.txt", "model.safetensors", "config.json"}) {
@@ -224,19 +252,105 @@ TEST_CASE_FIXTURE(Hub, "without the hub only a complete cached model is used, an
   }
 }
 
-TEST_CASE_FIXTURE(Hub, "a partial or damaged download is never kept") {
+TEST_CASE_FIXTURE(Hub,
+                  "an expired token or a withdrawn model leaves a whole cache usable, but a wrong revision does not") {
+  const fs::path folder = fetch();
+  for (const auto& [status, code] : {std::pair(401, ""), {401, "RepoNotFound"}, {403, "GatedRepo"}, {404, ""}}) {
+    hub_answers(status, std::string("X-Error-Code: ") + code + "\r\n");
+    CHECK(fetch() == folder);
+    CHECK(logged("because the hub refuses it"));
+  }
+  hub_answers(404, "X-Error-Code: RevisionNotFound\r\n");
+  CHECK_ERROR(fetch(), "no revision");
+  hub_answers(401, "");
+  fs::remove(folder / "model.safetensors");
+  CHECK_ERROR(fetch(), "HF_TOKEN", "401");
+  CHECK(waits.empty());
+}
+
+TEST_CASE_FIXTURE(Hub, "any request that meets a busy hub or a dropped connection is tried again") {
+  for (const int status : {0, 408, 429, 500, 502, 503, 504}) {
+    fs::remove_all(cache);
+    hub_answers(
+        [files = state, url = storage.url(), status, failed = std::set<std::string>()](const Request& request) mutable {
+          if (!failed.insert(request.method + request.target).second) return files.from_hub(request, url);
+          return status == 0 ? std::string() : reply(request, status, "");
+        });
+    CHECK(read_file(fetch() / "model.safetensors") == "the weights");
+    CHECK(logged("trying again in 1 s"));
+  }
+}
+
+TEST_CASE_FIXTURE(Hub, "the waits are those of huggingface_hub, and a hub that stays busy is not a missing network") {
+  const auto waits_for = [&](int status, const std::string& headers) {
+    hub_answers(status, headers);
+    CHECK_THROWS_AS(fetch(), ServerError);
+    return waits;
+  };
+  CHECK(waits_for(503, "") == Seconds{1, 2, 4, 8, 8});
+  CHECK(waits_for(503, "Retry-After: 30\r\n") == Seconds(5, 31));
+  CHECK(waits_for(503, "Retry-After: Wed, 21 Oct 2015 07:28:00 GMT\r\n") == Seconds{1, 2, 4, 8, 8});
+  CHECK(waits_for(429, "RateLimit: \"resolvers\"; r=0; t=55\r\nRetry-After: 2\r\n") == Seconds(5, 56));
+  CHECK(waits_for(429, "RateLimit: \"resolvers\";r=7;t=55\r\n") == Seconds{1, 2, 4, 8, 8});
+  CHECK(waits_for(501, "").empty());
+  CHECK(waits_for(429, "Retry-After: 86400\r\n").empty());
+  CHECK_ERROR(fetch(), "busy", "HTTP 429", "86400 s");
+}
+
+TEST_CASE_FIXTURE(Hub, "a hub that cannot be connected to is not waited for") {
+  environment.set("HF_ENDPOINT", MockServer({}).url());  // It has closed by the time of the fetch.
+  CHECK_ERROR(fetch(), "out of reach");
+  CHECK(waits.empty());
+}
+
+TEST_CASE_FIXTURE(Hub, "a broken download goes on from where it was, for as long as it gets on") {
+  change([&] { state.storage_override = [](const Request& request) { return part_of("the weights", request, 1); }; });
+  CHECK(read_file(fetch() / "model.safetensors") == "the weights");
+  CHECK(storage.count("GET ") == 11);
+  CHECK(storage.count("Range: bytes=10-\r\n") == 1);
+  CHECK(waits == Seconds(10, 1));
+}
+
+TEST_CASE_FIXTURE(Hub, "the next fetch goes on with a download that failed, if its bytes are sound") {
+  const fs::path partial = cache / "blobs" / (HubState::etag("the weights") + ".incomplete");
+  change([&] { state.storage_override = [](const Request& request) { return reply(request, 200, "", "the we"); }; });
+  CHECK_ERROR(fetch(), "ends after 6 of its 11 bytes");
+  CHECK(read_file(partial) == "the we");
+  const std::size_t before = storage.count("GET ");
+  std::size_t requests = 1;
+  MockServer::Handler answer = [](const Request& request) {
+    return request.text.find("Range: bytes=6-") == std::string::npos ? "" : part_of("the weights", request, 99);
+  };
+  SUBCASE("the rest is sent") {}
+  SUBCASE("the server ignores the range") { answer = nullptr; }
+  SUBCASE("the bytes are wrong") {
+    write_file(partial, "the wr");
+    answer = [](const Request& request) { return part_of("the weights", request, 99); };
+    requests = 2;
+  }
+  SUBCASE("the server refuses the range") {
+    answer = [](const Request& request) {
+      return reply(request, request.text.find("Range:") == std::string::npos ? 200 : 416, "", "the weights");
+    };
+    requests = 2;
+  }
+  change([&] { state.storage_override = answer; });
+  CHECK(read_file(fetch() / "model.safetensors") == "the weights");
+  CHECK(logged("of which 6 bytes are there already"));
+  CHECK(storage.count("GET ") == before + requests);
+  CHECK_FALSE(fs::exists(partial));
+}
+
+TEST_CASE_FIXTURE(Hub, "a damaged download is never kept") {
   MockServer::Handler broken;
-  SUBCASE("cut off") {
-    broken = [](const Request&) { return "HTTP/1.1 200 OK\r\nContent-Length: 11\r\n\r\nthe we"; };
-  }
-  SUBCASE("short") {
-    broken = [](const Request& request) { return reply(request, 200, "", "the we"); };
-  }
   SUBCASE("long") {
     broken = [](const Request& request) { return reply(request, 200, "", "the weights and more"); };
   }
   SUBCASE("other bytes") {
     broken = [](const Request& request) { return reply(request, 200, "", "the wrights"); };
+  }
+  SUBCASE("another part") {
+    broken = [](const Request& request) { return reply(request, 206, "Content-Range: bytes 4-10/11\r\n", "weights"); };
   }
   const std::string blob = HubState::etag("the weights");
   write_file(cache / "blobs" / (blob + ".of-a-killed-process.incomplete"), "the");
@@ -281,6 +395,71 @@ TEST_CASE_FIXTURE(Hub, "the variables choose the cache in the order of huggingfa
   }
 }
 
+TEST_CASE_FIXTURE(Hub, "the folders' variables are expanded as Python does it") {
+  environment.set("SCRATCH", home / "a b");
+  environment.set("UNSET", std::nullopt);
+  const auto cache_for = [&](const std::string& value) {
+    environment.set("HF_HOME", value);
+    return fetch().parent_path().parent_path().parent_path();
+  };
+  CHECK(cache_for("$SCRATCH/hf") == home / "a b/hf/hub");
+  CHECK(cache_for("${SCRATCH}c/*") == home / "a bc/*/hub");
+  CHECK(cache_for("~/$UNSET/${UNSET}/${SCRATCH/$") == home / "$UNSET/${UNSET}/${SCRATCH/$/hub");
+  write_file(home / "a b/secret", "from-file");
+  environment.set("HF_TOKEN_PATH", "$SCRATCH/secret");
+  fetch();
+  CHECK(hub.count("Bearer from-file") > 0);
+  CHECK(halfstep::detail::expand_user("~root/hf") == getpwnam("root")->pw_dir + std::string("/hf"));
+  CHECK(halfstep::detail::expand_user("~no one/hf") == "~no one/hf");
+}
+
+TEST_CASE_FIXTURE(Hub, "a model that cannot be loaded is refused before its weights are downloaded") {
+  const auto publish = [&](const std::map<std::string, std::string>& files) {
+    fs::remove_all(cache);
+    change([&] {
+      state.files = files;
+      state.files.insert({{"model.safetensors", "the weights"}, {"vocab.txt", "[UNK]\n[CLS]\n[SEP]\n"}});
+    });
+  };
+  const auto text = [] { return halfstep::fetch_text_model("owner/model"); };
+  const auto images = [] { return halfstep::fetch_image_model("owner/model"); };
+  publish({{"config.json", R"({"model_type": "gpt2"})"}});
+  CHECK_ERROR(text(), "config.json", "'gpt2' is not supported");
+  CHECK_ERROR(images(), "'gpt2' is not supported for images");
+  publish({{"config.json", R"({"architecture": "vit_base_patch16_224"})"}});
+  CHECK_ERROR(images(), "'vit_base_patch16_224' is not supported");
+  publish({{"config.json", R"({"model_type": "bert", "position_embedding_type": "relative_key"})"}});
+  CHECK_ERROR(text(), "'relative_key'");
+  CHECK(hub.count("") == hub.count("/config.json "));
+
+  publish({{"config.json", R"({"model_type": "bert"})"},
+           {"tokenizer_config.json", R"({"tokenizer_class": "BertJapaneseTokenizer"})"}});
+  CHECK_ERROR(text(), "BertJapaneseTokenizer");
+  publish({{"config.json", R"({"model_type": "resnet", "num_channels": 3})"},
+           {"preprocessor_config.json", R"({"image_processor_type": "DetrImageProcessor"})"}});
+  CHECK_ERROR(images(), "'DetrImageProcessor' is not supported");
+  publish({{"adapter_config.json", R"({"peft_type": "IA3"})"}, {"adapter_model.safetensors", "the adapter"}});
+  CHECK_ERROR(text(), "only LORA");
+  publish({{"config.json", R"({"model_type": "gpt2"})"}});
+  write_file(home / "adapter/adapter_config.json", R"({"base_model_name_or_path": "owner/model"})");
+  CHECK_ERROR(halfstep::fetch_text_model(home / "adapter"), "base_model_name_or_path", "'gpt2'");
+  CHECK(storage.count("") == 0);
+
+  publish({{"config.json", R"({"model_type": "bert"})"}});
+  CHECK(read_file(text() / "model.safetensors") == "the weights");
+}
+
+TEST_CASE_FIXTURE(Hub, "the command that converts a model is for its kind and its revision") {
+  change([&] { state.files = {{"config.json", R"({"architecture": "resnet18"})"}}; });
+  CHECK_ERROR(fetch("owner/model", "refs/pr/1"), "snapshot_download", "'owner/model' 'refs/pr/1'");
+}
+
+TEST_CASE_FIXTURE(Hub, "a task opens the revision that its options name") {
+  CHECK_ERROR(halfstep::TextClassification::open("owner/model", {.revision = "v9"}), "no revision \"v9\"");
+  CHECK_ERROR(halfstep::QuestionAnswering::open("owner/model", {.revision = "v9"}), "no revision \"v9\"");
+  CHECK_ERROR(halfstep::ImageClassification::open("owner/model", {.revision = "v9"}), "no revision \"v9\"");
+}
+
 TEST_CASE_FIXTURE(Hub, "hub requests go through the proxy") {
   MockServer proxy([&](const Request& request) {
     return request.target.starts_with(storage.url() + "/") ? state.from_storage(request)
@@ -296,13 +475,16 @@ TEST_CASE_FIXTURE(Hub, "hub requests go through the proxy") {
 }
 
 TEST_CASE_FIXTURE(Hub, "a hub that stays silent times out") {
+  fetch();
   std::promise<void> release;
   hub_answers([released = release.get_future().share()](const Request&) {
     released.wait_for(std::chrono::seconds(20));
     return std::string();
   });
   environment.set("HF_HUB_ETAG_TIMEOUT", "1");
-  CHECK_ERROR(fetch(), "out of reach", "timed out");
+  fetch();
+  CHECK(logged("out of reach"));
+  CHECK(logged("timed out"));
   release.set_value();
   environment.set("HF_HUB_ETAG_TIMEOUT", "soon");
   CHECK_ERROR(fetch(), "HF_HUB_ETAG_TIMEOUT", "soon");
@@ -332,15 +514,9 @@ TEST_CASE_FIXTURE(Hub, "folders and wrong names are told apart") {
   CHECK_ERROR(fetch(), "owner/model is gated", "HF_TOKEN");
 }
 
-TEST_CASE("SHA-1 and SHA-256 give the standard's examples") {
-  const std::string two_blocks = "abcdbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq";
-  const std::string million(1'000'000, 'a');
-  CHECK(hash(Sha::Kind::sha1, "abc") == "a9993e364706816aba3e25717850c26c9cd0d89d");
-  CHECK(hash(Sha::Kind::sha256, "abc") == "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
-  CHECK(hash(Sha::Kind::sha1, two_blocks) == "84983e441c3bd26ebaae4aa1f95129e5e54670f1");
-  CHECK(hash(Sha::Kind::sha256, two_blocks) == "248d6a61d20638b8e5c026930c3e6039a33ce45964ff2167f6ecedd419db06c1");
-  CHECK(hash(Sha::Kind::sha1, million) == "34aa973cd4c4daa4f61eeb2bdbad27316534016f");
-  CHECK(hash(Sha::Kind::sha256, million) == "cdc76e5c9914fb9281a1c7e284d73e67f1809a48a497200e046d39ccc7112cd0");
+TEST_CASE("the mock's etags are the hashes that git hash-object and sha256sum give") {
+  CHECK(HubState::etag("{}") == "9e26dfeeb6e641a33dae4961196235bdb965b21b");
+  CHECK(HubState::etag("abc") == "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
 }
 
 TEST_CASE_FIXTURE(Hub, "a small file is checked against Git's hash, and a storage's own etag is not taken for a hash") {

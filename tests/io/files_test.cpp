@@ -158,7 +158,11 @@ TEST_CASE("a folder without safetensors says what it needs") {
   const TemporaryFolder folder;
   CHECK_ERROR(TensorArchive(folder.path()), folder.path().string(), "model.safetensors");
   write_file(folder / "pytorch_model.bin", "");
-  CHECK_ERROR(TensorArchive(folder.path()), "pytorch_model.bin", "python -c", "save_pretrained");
+  CHECK_ERROR(TensorArchive(folder.path()), "pytorch_model.bin", "python -c", "save_pretrained", "AutoTokenizer");
+  write_file(folder / "config.json", R"({"model_type": "resnet", "num_channels": 3})");
+  CHECK_ERROR(TensorArchive(folder.path()), "AutoImageProcessor");
+  write_file(folder / "config.json", R"({"architecture": "resnet18"})");
+  CHECK_ERROR(TensorArchive(folder.path()), "torch.load", "save_file");
 }
 
 TEST_CASE("safetensors are written aligned, with the metadata that transformers needs") {

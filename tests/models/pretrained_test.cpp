@@ -1,4 +1,5 @@
 #include <halfstep/io/json.hpp>
+#include <halfstep/io/model_files.hpp>
 #include <halfstep/io/safetensors.hpp>
 #include <halfstep/text.hpp>
 #include <support/device.hpp>
@@ -149,9 +150,13 @@ TEST_CASE("a saved model has the settings that transformers wrote, and loads aga
                ours = detail::read_json(folder / "config.json");
     for (const auto& setting : ours.items()) {
       INFO(setting.key());
-      const std::set<std::string> may_differ{"classifier_dropout", "problem_type", "transformers_version"};
+      const std::set<std::string> may_differ{"classifier_dropout", "problem_type", "halfstep"};
       CHECK((may_differ.contains(setting.key()) || theirs.at(setting.key()) == setting.value()));
     }
+
+    CHECK(ours.at("transformers_version") == theirs.at("transformers_version"));
+    if (fs::exists(data_path(name) / "vocab.txt"))
+      CHECK(read_file(folder / "vocab.txt") == read_file(data_path(name) / "vocab.txt"));
 
     save_pretrained(model.encoder, Tokenizer::load(data_path(name)), folder / "encoder");
     Bert<Fp32> encoder(read_bert_config(folder / "encoder"), {.pooler = name == std::string("tiny-bert")});
@@ -174,12 +179,59 @@ TEST_CASE("what a configuration asks for is done or refused by name") {
   CHECK_ERROR(with("hidden_size", "wide"), "hidden_size");
   CHECK_ERROR(with("num_attention_heads", 5), "5 heads");
   CHECK_ERROR(with("intermediate_size", 41), "intermediate.dense.weight", "[40, 64]", "[41, 64]");
+  CHECK_ERROR(with("num_hidden_layers", 100000), "num_hidden_layers", "100000 layers are above the limit of 1000");
   CHECK(with("num_hidden_layers", 1).second.unused.size() == 16);
 
   BertConfig config = read_bert_config(data_path("tiny-bert"));
   config.heads = 1;
   Bert<Fp32> other(config);
   CHECK_ERROR(load_pretrained(make_context(), other, data_path("tiny-bert")), "heads", "config.json");
+}
+
+TEST_CASE("absurd numbers of layers, labels and positions are refused from config.json, in every family") {
+  const auto read = [](const char* settings) {
+    const TemporaryFolder folder;
+    write_file(folder / "config.json", settings);
+    return read_bert_config(folder.path());
+  };
+  CHECK(read(R"({"model_type": "bert", "num_hidden_layers": 1000})").layers == 1000);
+  CHECK_ERROR(read(R"({"model_type": "distilbert", "n_layers": 1001})"), "n_layers", "above the limit");
+  CHECK_ERROR(read(R"({"model_type": "xlnet", "n_layer": 1001})"), "n_layer", "above the limit");
+  CHECK_ERROR(read(R"({"model_type": "roberta", "pad_token_id": 511})"), "pad_token_id", "none of the 512 positions");
+  CHECK_ERROR(
+      read(R"({"model_type": "bert", "architectures": ["BertForSequenceClassification"], "num_labels": 16000000})"),
+      "num_labels", "above the limit");
+}
+
+TEST_CASE("a new model names a version of transformers only if that would warn without one") {
+  const auto names_version = [](Index vocabulary) {
+    return detail::config_text({.vocabulary = vocabulary}, detail::HeadKind::none).find("transformers_version") !=
+           std::string::npos;
+  };
+  CHECK_FALSE(names_version(100'000));
+  CHECK(names_version(100'001));
+}
+
+TEST_CASE("an adapter names its task, and holds the whole of the modules that PEFT wraps for that") {
+  const TemporaryFolder folder;
+  BertConfig config = read_bert_config(data_path("tiny-roberta"));
+  config.span_head = SpanHead{};
+  const auto saved = [&](auto&& model, const char* adapted) {
+    const auto context = make_context();
+    load_pretrained(context, model, data_path("tiny-roberta"));
+    freeze(model, {"*"});
+    add_lora(model, {.match = {adapted}, .rank = 2});
+    context.initialize(model);
+    save_adapter(model, "base", folder.path());
+    return detail::read_json(folder / detail::adapter_settings);
+  };
+  const detail::Json classifier = saved(BertClassifier<Fp32>(config), "*.query");
+  CHECK(classifier["task_type"] == "SEQ_CLS");
+  CHECK(classifier["modules_to_save"] == detail::Json::array({"classifier"}));
+  CHECK(detail::TensorArchive(folder / detail::adapter_weights).contains("base_model.model.classifier.dense.bias"));
+  CHECK_FALSE(saved(BertClassifier<Fp32>(config), "classifier.dense").contains("task_type"));
+  CHECK(saved(BertAnswerer<Fp32>(config), "*.query")["task_type"] == "QUESTION_ANS");
+  CHECK(saved(Bert<Fp32>(config, {.pooler = false}), "*.query")["task_type"] == "FEATURE_EXTRACTION");
 }
 
 TEST_CASE("XLNet's variants are refused by name") {
@@ -342,7 +394,8 @@ TEST_CASE("a saved model leaves nothing of the one before it, and no wider permi
   load_pretrained(make_context(), model, data_path("tiny-roberta"));
   save_pretrained(model, Tokenizer::load(data_path("tiny-roberta")), folder.path());
   CHECK(detail::names_in(folder.path()) == std::vector<std::string>{"config.json", "model.safetensors", "notes.txt",
-                                                                    "tokenizer.json", "tokenizer_config.json"});
+                                                                    "tokenizer.json", "tokenizer_config.json",
+                                                                    "vocab.txt"});
   CHECK(fs::status(folder / "model.safetensors").permissions() == own);
   CHECK(load(folder.path()).first == weights_of(model));
   // RoBERTa has a single token type.

@@ -67,10 +67,15 @@ TEST_CASE("a new adapter changes nothing, and a saved one is what PEFT wrote") {
     if (path == "pre_classifier.bias") parameter.set_frozen(false);
   });
   save_adapter(loaded.model, "tiny-distilbert", folder.path());
-  CHECK(detail::TensorArchive(folder / detail::adapter_weights).names() ==
-        detail::TensorArchive(data_path("tiny-adapter") / detail::adapter_weights).names());
-  const auto theirs = detail::read_json(data_path("tiny-adapter") / detail::adapter_settings),
-             ours = detail::read_json(folder / detail::adapter_settings);
+  // PEFT's was made without a task. For ours, PEFT also wraps the unchanged classifier.
+  auto names = detail::TensorArchive(folder / detail::adapter_weights).names();
+  CHECK(std::erase_if(names,
+                      [](const std::string& name) { return name.starts_with("base_model.model.classifier."); }) == 2);
+  CHECK(names == detail::TensorArchive(data_path("tiny-adapter") / detail::adapter_weights).names());
+  auto theirs = detail::read_json(data_path("tiny-adapter") / detail::adapter_settings);
+  theirs["task_type"] = "SEQ_CLS";
+  theirs["modules_to_save"] = detail::Json::array({"classifier", "pre_classifier"});
+  const auto ours = detail::read_json(folder / detail::adapter_settings);
   for (const auto& setting : ours.items())
     CHECK((setting.key() == "target_modules" || theirs.at(setting.key()) == setting.value()));
   load_adapter(again.context, again.model, folder.path());

@@ -90,5 +90,7 @@ refuses "output folder" --model $tiny --train $train --output "$scratch/one.csv/
 refuses "--batch" --model $tiny --train $train --batch 0
 refuses "--precision" --model $tiny --train $train --precision fp8
 HF_HUB_OFFLINE=1 HF_HUB_CACHE=$scratch/cache refuses "error: no network" --train $train
+HF_HUB_OFFLINE=1 HF_HUB_CACHE=$scratch/cache refuses "lacks revision v2" --train $train --revision v2
+refuses "is a folder" --model $tiny --train $train --revision v2
 # Whether the program was built with CUDA or without.
 CUDA_VISIBLE_DEVICES='' refuses CUDA --model $tiny --train $train --device cuda

@@ -36,7 +36,7 @@ holds "$(field accuracy) == 0.5"
 # One from elsewhere records no length, and reads as much as it can.
 mkdir elsewhere
 cp long/{config.json,model.safetensors,tokenizer*} elsewhere
-sed -i 's/"\(model_\)\?max_length"/"unknown"/; s/"transformers_version": "[^"]*"/"transformers_version": "4.40.0"/' elsewhere/*config.json
+sed -i 's/"\(model_\)\?max_length"/"unknown"/; s/"model_type"/"torch_dtype": "float32", &/' elsewhere/*config.json
 succeeds "$program" --model elsewhere --valid long.csv
 holds "$(field accuracy) == 1"
 refuses "takes single texts" --model long --valid all.csv --pair-column reply --label-column name

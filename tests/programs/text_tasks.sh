@@ -93,6 +93,8 @@ lora=("$program" --model tests/data/tiny-bert --train "$all" --label-column blue
 succeeds "${lora[@]}" --output "$scratch/lora"
 succeeds "${lora[@]}" --output "$scratch/recomputed" --recompute
 for file in model.safetensors adapter/adapter_model.safetensors; do cmp "$scratch"/{lora,recomputed}/$file; done
+has "$scratch/lora/adapter/adapter_config.json" '"task_type": "SEQ_CLS"'
+for file in vocab.txt tokenizer_config.json; do cmp "$scratch"/lora/{.,adapter}/$file; done
 succeeds "$program" --model "$scratch/lora" --valid "$all" --label-column blue
 holds "$(field accuracy) == 1"
 

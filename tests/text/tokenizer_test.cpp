@@ -231,6 +231,12 @@ TEST_CASE("P25: byte-level BPE keeps spaces, and a mask with lstrip swallows the
       "model": {"vocab": {"a": 0, "b": 1, "Ġ": 2, "Ġb": 3}, "merges": ["Ġ b"]}})");
   CHECK(tokens(tokenizer, "a <mask> b") == "a <mask> Ġb");
   CHECK(tokens(tokenizer, "a  b") == "a Ġ Ġb");
+
+  // For loaders that read no tokenizer.json.
+  const TemporaryFolder folder;
+  tokenizer.save(folder.path());
+  CHECK(read_file(folder / "merges.txt") == "#version: 0.2\nĠ b\n");
+  CHECK(detail::read_json(folder / "vocab.json") == Json{{"a", 0}, {"b", 1}, {"Ġ", 2}, {"Ġb", 3}});
 }
 
 const char* const small_unigram = R"({"pre_tokenizer": {"type": "Metaspace", "replacement": "▁"}, "model": {"unk_id": 0,
@@ -468,7 +474,7 @@ TEST_CASE("a vocabulary with capitals is cased unless a file says otherwise, and
   SUBCASE("saved") {
     Tokenizer::load(folder.path()).save(folder.path());
     CHECK(halfstep::detail::read_json(folder / "tokenizer_config.json")["do_lower_case"] == false);
-    CHECK_FALSE(std::filesystem::exists(folder / "vocab.txt"));
+    CHECK(read_file(folder / "vocab.txt") == "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nмир\nМир\n");
     CHECK(id() == 6);
   }
   SUBCASE("fine-tuned by transformers") {

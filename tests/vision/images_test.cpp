@@ -1,5 +1,6 @@
 #include <halfstep/models/conv_net/transformers_image_config.hpp>
 #include <halfstep/vision.hpp>
+#include <halfstep/vision/exif.hpp>
 #include <support/device.hpp>
 
 #include <png.h>
@@ -40,7 +41,7 @@ std::vector<int> reds(png_uint_32 format, const std::vector<Sample>& samples) {
 
 }  // namespace
 
-TEST_CASE("P30: each kind of JPEG and PNG gives Pillow's pixels, upright, whatever its name") {
+TEST_CASE("P30: each kind of image file gives Pillow's pixels, upright, whatever its name") {
   int count = 0;
   for (const auto& file : std::filesystem::directory_iterator(files / "formats")) {
     const auto expected = reference("images", file.path().filename());
@@ -49,7 +50,7 @@ TEST_CASE("P30: each kind of JPEG and PNG gives Pillow's pixels, upright, whatev
                   file.path());
     ++count;
   }
-  CHECK(count == 19);
+  CHECK(count == 35);
 }
 
 TEST_CASE("16-bit samples that use only their lower bits keep their contrast") {
@@ -74,7 +75,8 @@ TEST_CASE("a drawing that only alpha holds is laid on a background, and any othe
 }
 
 TEST_CASE("a damaged image is an error with its name, and an absurd size is refused from the header") {
-  for (const char* name : {"photo.jpg", "formats/progressive.jpg", "formats/alpha.png"}) {
+  for (const char* name : {"photo.jpg", "formats/progressive.jpg", "formats/alpha.png", "formats/lossy.webp",
+                           "formats/alpha.webp", "formats/interlaced.gif", "formats/alpha.bmp"}) {
     const std::string bytes = read_file(files / name);
     for (std::size_t size = 0; size + 2 < bytes.size(); size += 1 + bytes.size() / 150)
       CHECK_ERROR(decode_image(bytes.substr(0, size), "a/b"), "a/b: ");
@@ -87,8 +89,40 @@ TEST_CASE("a damaged image is an error with its name, and an absurd size is refu
   jpeg.replace(jpeg.find("\xFF\xC0") + 5, 4, "\xF0\x01\xF0\x01");
   CHECK_ERROR(decode_image(jpeg), "61441 x 61441 is above the limit");
   CHECK_ERROR(read_image(files / "huge.png"), "huge.png", "100000 x 100000 is above the limit");
-  CHECK_ERROR(decode_image("RIFF1234WEBPVP8"), "WebP");
+  CHECK_ERROR(decode_image("BMW is a maker of cars"), "is no image", "WebP, GIF and BMP");
   CHECK_ERROR(read_image(files / "absent.png"), "absent.png");
+}
+
+TEST_CASE("WebP, GIF and BMP have the same limit on their size, and what cannot be read of them is named") {
+  const auto patched = [](const char* name, std::size_t at, const std::string& bytes) {
+    return decode_image(read_file(files / "formats" / name).replace(at, bytes.size(), bytes));
+  };
+  CHECK_ERROR(patched("animated.webp", 24, {"\x00\xF0\x00\x00\xF0\x00", 6}), "61441 x 61441 is above the limit");
+  CHECK_ERROR(patched("inset.gif", 6, "\x01\xF0\x01\xF0"), "61441 x 61441 is above the limit");
+  CHECK_ERROR(patched("plain.bmp", 18, {"\x01\xF0\0\0\x01\xF0", 6}), "61441 x 61441 is above the limit");
+  CHECK_ERROR(patched("plain.bmp", 21, "\x80"), "size is not positive");
+  CHECK_ERROR(patched("palette.bmp", 30, "\x01"), "run-length encoding", "PNG");
+  CHECK_ERROR(patched("alpha.webp", 30, std::string(20, '\xFF')), "the WebP image cannot be decoded");
+
+  // Pillow too paints black where a palette is too short.
+  const Image image = patched("palette.bmp", 46, "\x01");
+  const Image whole = read_image(files / "formats/palette.bmp");
+  CHECK(image.rgb.size() == whole.rgb.size());
+  CHECK(std::count(image.rgb.begin(), image.rgb.end(), 0) > std::ssize(image.rgb) / 2);
+}
+
+TEST_CASE("an orientation may be a long, and a damaged one leaves the image as it is") {
+  const auto orientation = [](char type, char value, std::size_t size = 26) {
+    std::string tiff("II*\0\x08\0\0\0\x01\0\x12\x01?\0\x01\0\0\0?\0\0\0\0\0\0\0", 26);
+    tiff[12] = type;
+    tiff[18] = value;
+    return detail::exif_orientation(tiff.substr(0, size));
+  };
+  CHECK(orientation(3, 6) == 6);
+  CHECK(orientation(4, 8) == 8);
+  CHECK(orientation(3, 9) == 1);
+  CHECK(orientation(2, 6) == 1);
+  for (std::size_t size = 0; size < 20; ++size) CHECK(orientation(3, 6, size) == 1);
 }
 
 TEST_CASE("resizing gives Pillow's pixels") {
@@ -154,6 +188,20 @@ TEST_CASE("P26: Keras's momentum weighs the old value; and settings that we cann
   CHECK_ERROR(edited("hf_resnet", "config.json", R"({"model_type": "bert"})"), "'bert' is not supported for images");
   CHECK_ERROR(edited("hf_resnet", "config.json", R"({"depths": [1]})"), "hidden_sizes", "1 numbers");
   CHECK_ERROR(edited("hf_efficientnet", "preprocessor_config.json", R"({"size": {"width": 9}})"), "only squares");
+}
+
+TEST_CASE("an image model's absurd numbers of layers, labels and pixels are refused from its files") {
+  CHECK_ERROR(edited("hf_efficientnet", "config.json",
+                     R"({"depth_coefficient": 16, "num_block_repeats": [9, 9, 9, 9, 9, 9, 9]})"),
+              "num_block_repeats", "1008 layers are above the limit of 1000");
+  CHECK_ERROR(edited("hf_resnet", "config.json", R"({"depths": [200, 200, 200, 200, 200, 1]})"), "depths",
+              "1001 layers");
+  CHECK_ERROR(edited("resnet18", "config.json", R"({"num_classes": 16000000, "label_names": null})"), "num_classes",
+              "above the limit");
+  CHECK_ERROR(edited("resnet18", "config.json", R"({"pretrained_cfg": {"input_size": [3, 60000, 60000]}})"),
+              "pretrained_cfg", "60000");
+  CHECK_ERROR(edited("hf_resnet", "preprocessor_config.json", R"({"size": {"shortest_edge": 16000000}})"),
+              "preprocessor_config.json", "16000000");
 }
 
 TEST_CASE("top-k accuracy and global average precision") {

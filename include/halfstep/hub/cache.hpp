@@ -25,6 +25,7 @@ inline bool is_commit_hash(std::string_view text) {
 /// One model's part of the cache that huggingface_hub keeps:
 ///
 ///     models--OWNER--NAME/blobs/ETAG              contents
+///     models--OWNER--NAME/blobs/ETAG.incomplete   the start of a download
 ///     models--OWNER--NAME/snapshots/COMMIT/FILE   a relative link to a blob
 ///     models--OWNER--NAME/.no_exist/COMMIT/FILE   empty: that commit has no such file
 ///     models--OWNER--NAME/refs/REVISION           the commit that a branch or tag last stood for
@@ -102,12 +103,12 @@ class HubCache {
     return true;
   }
 
-  /// What a process left behind when it was killed during a download.
+  /// What huggingface_hub left behind when it was killed during a download, under names that no one resumes from.
   void remove_leftovers(const std::string& etag) const {
     std::error_code ignored;
     for (const auto& entry : std::filesystem::directory_iterator(folder_ / "blobs", ignored)) {
       const std::string name = entry.path().filename().string();
-      if (name.starts_with(etag + ".") && name.ends_with(AtomicFile::temporary_suffix)) {
+      if (name.starts_with(etag + ".") && name.ends_with(".incomplete") && name != etag + ".incomplete") {
         std::filesystem::remove(entry.path(), ignored);
       }
     }

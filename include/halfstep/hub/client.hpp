@@ -2,8 +2,9 @@
 
 #include <halfstep/hub/cache.hpp>
 #include <halfstep/hub/http.hpp>
+#include <halfstep/hub/partial_blob.hpp>
+#include <halfstep/hub/retries.hpp>
 #include <halfstep/hub/settings.hpp>
-#include <halfstep/hub/sha.hpp>
 #include <halfstep/io/file.hpp>
 #include <halfstep/tensor/error.hpp>
 
@@ -21,14 +22,15 @@ namespace halfstep::detail {
 
 /// The characters of model names and etags, which are safe in paths and URLs alike.
 inline bool is_hub_word(std::string_view text) {
-  return !text.empty() && text.size() <= 128 && text.front() != '.' && percent_encode(text) == text;
+  constexpr std::string_view allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_.";
+  return !text.empty() && text.size() <= 128 && text.front() != '.' &&
+         text.find_first_not_of(allowed) == std::string_view::npos;
 }
 
-struct RemoteFile {
-  std::string commit;
-  std::string etag;
-  std::uint64_t size = 0;
-  bool etag_is_the_hubs = true;  ///< The storage that the hub redirects to has etags of its own making.
+/// The hub does not give us a model. A whole copy in the cache is still good: a token may have expired.
+class HubRefusal : public Error {
+ public:
+  using Error::Error;
 };
 
 /// What the hub says about a file.
@@ -38,39 +40,54 @@ struct FileAnswer {
   bool known_absent = false;
 };
 
-/// Compares a file's bytes with its etag, if that is a hash: Git's for a small file, and SHA-256 for a large one.
-class EtagCheck {
- public:
-  explicit EtagCheck(const RemoteFile& remote) : etag_(remote.etag) {
-    if (!remote.etag_is_the_hubs || etag_.find_first_not_of("0123456789abcdef") != std::string::npos) return;
-    if (etag_.size() == 64) hashes_.emplace_back(Sha::Kind::sha256);
-    if (etag_.size() == 40) {
-      hashes_.emplace_back(Sha::Kind::sha1).add("blob " + std::to_string(remote.size) + '\0');
-      hashes_.emplace_back(Sha::Kind::sha1);  // A mirror may hash the bare contents.
-    }
-  }
-
-  void add(std::string_view bytes) {
-    for (Sha& hash : hashes_) hash.add(bytes);
-  }
-
-  bool passes() const {
-    return hashes_.empty() ||
-           std::any_of(hashes_.begin(), hashes_.end(), [&](const Sha& hash) { return hash.hex() == etag_; });
-  }
-
- private:
-  std::string etag_;
-  std::vector<Sha> hashes_;
-};
-
 /// Asks the hub about the files of one model, and downloads them.
 class HubClient {
  public:
-  explicit HubClient(std::string model) : model_(std::move(model)) {}
+  HubClient(std::string model, Retries::Wait wait) : model_(std::move(model)), wait_(std::move(wait)) {}
 
-  FileAnswer describe(const std::string& revision, const std::string& file) {
-    HttpRequest request{url(revision, file), {}, describe_timeout_, {}};
+  FileAnswer describe(const std::string& revision, const std::string& file, int allowed_retries = Retries::usual) {
+    for (Retries retries(allowed_retries, wait_);;) {
+      try {
+        return describe_once(revision, file);
+      } catch (const Setback& setback) {
+        retries.after(setback);
+      }
+    }
+  }
+
+  /// Goes on from the bytes that are there. The blob appears only if it has the announced size and hash.
+  void download(const std::string& file, const RemoteFile& remote, PartialBlob& blob) {
+    std::uint64_t furthest = blob.size();
+    int damaged_copies = 0;
+    for (Retries retries(Retries::usual, wait_);;) {
+      try {
+        receive_rest(file, remote, blob);
+        if (blob.commit()) return;
+        throw Damage{"it does not have the hash " + remote.etag};
+      } catch (const Damage& damage) {
+        blob.start_anew();
+        furthest = 0;
+        const std::string text = file + " arrived damaged: " + damage.sign;
+        if (++damaged_copies == 3) throw ServerError(text);
+        retries.after({Setback::Cause::server, text});
+      } catch (const Setback& setback) {
+        if (blob.size() > furthest) retries.renew();
+        furthest = blob.size();
+        retries.after(setback);
+      }
+    }
+  }
+
+  const std::string& origin() const { return origin_; }
+
+ private:
+  /// What has arrived is of no use.
+  struct Damage {
+    std::string sign;
+  };
+
+  FileAnswer describe_once(const std::string& revision, const std::string& file) {
+    HttpRequest request{.url = url(revision, file), .timeout = describe_timeout_};
     std::string commit;
     std::string etag;
     for (int hops = 0;; ++hops) {
@@ -97,42 +114,45 @@ class HubClient {
     }
   }
 
-  /// `destination` appears only if what arrived has the announced size and hash.
-  void download(const std::string& file, const RemoteFile& remote, const std::filesystem::path& destination) {
-    AtomicFile output(destination);
-    EtagCheck check(remote);
-    std::uint64_t received = 0;
-    const auto wrong_size = [&](const std::string& amount) {
-      return NetworkError(file + " should have " + std::to_string(remote.size) + " bytes, but " + amount + " arrived");
+  void receive_rest(const std::string& file, const RemoteFile& remote, PartialBlob& blob) {
+    if (blob.size() == remote.size) return;
+    std::optional<std::uint64_t> position;  // In the file, of the next byte to arrive.
+    const auto store = [&](const HttpResponse& response, std::string_view bytes) {
+      if (!position)
+        position = response.status == 200 ? 0 : number_after<std::uint64_t>("bytes ", response.header("content-range"));
+      if (!position || *position > blob.size()) throw Damage{"another part was sent than the one asked for"};
+      const std::uint64_t known = std::min<std::uint64_t>(blob.size() - *position, bytes.size());
+      *position += bytes.size();
+      if (*position > remote.size) throw Damage{message("it has more than the announced ", remote.size, " bytes")};
+      blob.add(bytes.substr(known));
     };
-    const auto store = [&](std::string_view bytes) {
-      received += bytes.size();
-      if (received > remote.size) throw wrong_size("more");
-      check.add(bytes);
-      output.write(bytes);
-    };
-    HttpRequest request{url(remote.commit, file), {}, download_timeout_, store};
+    HttpRequest request{
+        .url = url(remote.commit, file), .timeout = download_timeout_, .first_byte = blob.size(), .body = store};
     HttpResponse response = send(request);
     for (int hops = 0; !response.redirect.empty(); ++hops) {
       follow(request, response, hops);
       response = send(request);
     }
-    check_status(response, remote.commit, file);
-    if (received != remote.size) throw wrong_size(std::to_string(received));
-    if (!check.passes()) throw NetworkError(file + " arrived damaged: it does not have the hash " + remote.etag);
-    output.commit();
+    if (response.status == 416) throw Damage{"the server cannot send the rest"};
+    if (response.status != 206) check_status(response, remote.commit, file);
+    if (blob.size() < remote.size)
+      throw Setback(Setback::Cause::server,
+                    message(file, " ends after ", blob.size(), " of its ", remote.size, " bytes"));
   }
 
-  const std::string& origin() const { return origin_; }
-
- private:
   std::string url(const std::string& revision, const std::string& file) const {
     return endpoint_ + "/" + model_ + "/resolve/" + percent_encode(revision) + "/" + percent_encode(file);
   }
 
   HttpResponse send(HttpRequest& request) {
     request.token = origin_of(request.url) == origin_ ? token_ : std::string();
-    return http_.send(request);
+    try {
+      return http_.send(request);
+    } catch (const NetworkError& error) {
+      // A machine without a network should learn so at once.
+      if (!http_.has_connected()) throw;
+      throw Setback(Setback::Cause::network, error.what());
+    }
   }
 
   void follow(HttpRequest& request, const HttpResponse& response, int hops) const {
@@ -150,15 +170,17 @@ class HubClient {
     const std::string code = response.header("x-error-code");
     const std::string answer = origin_ + " answered HTTP " + std::to_string(response.status) + " for " + file;
     if (code == "RevisionNotFound") fail("the model ", model_, " has no revision \"", revision, "\" (", answer, ")");
+    if (is_temporary_status(response.status)) throw Setback(Setback::Cause::server, answer, asked_wait(response));
     if (code == "GatedRepo") {
-      fail("the model ", model_, " is gated: accept its terms on its page and set HF_TOKEN (", answer, ")");
+      throw HubRefusal(
+          message("the model ", model_, " is gated: accept its terms on its page and set HF_TOKEN (", answer, ")"));
     }
     // The hub answers 401 for a model that does not exist, so as not to give away the names of private ones.
     if (response.status == 401 || response.status == 403 || response.status == 404) {
-      fail(model_, " is neither a folder nor a model that the hub lets us read: check the name, and HF_TOKEN if the ",
-           "model is private (", answer, ")");
+      throw HubRefusal(message(model_, " is neither a folder nor a model that the hub lets us read: check the name, ",
+                               "and that HF_TOKEN is valid if you have one (", answer, ")"));
     }
-    throw NetworkError(answer);
+    throw ServerError(answer);
   }
 
   /// The commit and the etag become paths, so nothing but a plain word will do.
@@ -181,6 +203,7 @@ class HubClient {
   }
 
   std::string model_;
+  Retries::Wait wait_;
   HttpClient http_;
   std::string endpoint_ = hub_endpoint();
   std::string origin_ = origin_of(endpoint_);

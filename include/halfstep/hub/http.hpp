@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <cstdlib>
 #include <exception>
 #include <functional>
@@ -29,19 +30,11 @@ inline std::string environment(std::initializer_list<const char*> names) {
   return {};
 }
 
-inline std::string percent_encode(std::string_view text) {
-  constexpr std::string_view digits = "0123456789ABCDEF";
-  std::string result;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    const bool letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-    if (letter || (c >= '0' && c <= '9') || c == '-' || c == '_' || c == '.') {
-      result += c;
-    } else {
-      result += {'%', digits[byte / 16U], digits[byte % 16U]};
-    }
-  }
-  return result;
+inline std::string percent_encode(const std::string& text) {
+  const std::unique_ptr<char, decltype(&curl_free)> encoded(
+      curl_easy_escape(nullptr, text.c_str(), static_cast<int>(text.size())), curl_free);
+  if (!encoded) fail("libcurl is out of memory");
+  return encoded.get();
 }
 
 /// "scheme://host:port": who may see a token. Messages use it too, since a full URL can hold a password or signature.
@@ -58,13 +51,6 @@ inline std::string origin_of(const std::string& url) {
   return part(CURLUPART_SCHEME) + "://" + part(CURLUPART_HOST) + (port.empty() ? "" : ":" + port);
 }
 
-struct HttpRequest {
-  std::string url;
-  std::string token;
-  double timeout = 10;                         ///< Seconds without progress.
-  std::function<void(std::string_view)> body;  ///< Gets the body of a 200 response. Without it the request is a HEAD.
-};
-
 struct HttpResponse {
   long status = 0;
   std::map<std::string, std::string> headers;  ///< Names are in lower case.
@@ -74,6 +60,15 @@ struct HttpResponse {
     const auto found = headers.find(name);
     return found == headers.end() ? std::string() : found->second;
   }
+};
+
+struct HttpRequest {
+  std::string url;
+  std::string token{};
+  double timeout = 10;           ///< Seconds without progress.
+  std::uint64_t first_byte = 0;  ///< A server may ignore this, and send all.
+  /// Gets the body of a 200 or 206 response, piece by piece. Without it the request is a HEAD.
+  std::function<void(const HttpResponse&, std::string_view)> body{};
 };
 
 /// Sends one request at a time over connections that it keeps open. It follows no redirects: the hub puts what we need
@@ -109,6 +104,7 @@ class HttpClient {
     set(CURLOPT_HEADERDATA, &transfer);
     set(CURLOPT_WRITEFUNCTION, &on_body);
     set(CURLOPT_WRITEDATA, &transfer);
+    if (request.first_byte > 0) set(CURLOPT_RANGE, (std::to_string(request.first_byte) + "-").c_str());
     apply_environment(request.url);
 
     const CURLcode result = curl_easy_perform(curl_.get());
@@ -116,6 +112,7 @@ class HttpClient {
     curl_easy_getinfo(curl_.get(), CURLINFO_RESPONSE_CODE, &transfer.response.status);
     curl_easy_getinfo(curl_.get(), CURLINFO_REDIRECT_URL, &redirect);
     if (redirect != nullptr) transfer.response.redirect = redirect;
+    note_connection();
     curl_easy_reset(curl_.get());  // Drops the pointers to our locals, but keeps the connections.
 
     if (transfer.error) std::rethrow_exception(transfer.error);
@@ -125,6 +122,9 @@ class HttpClient {
     }
     return transfer.response;
   }
+
+  /// Whether any request has got as far as a server.
+  bool has_connected() const { return has_connected_; }
 
  private:
   struct Transfer {
@@ -159,6 +159,14 @@ class HttpClient {
     if (result != CURLE_OK) fail("libcurl refused option ", option, ": ", curl_easy_strerror(result));
   }
 
+  void note_connection() {
+    long sent_bytes = 0;
+    long tunnel_status = 0;
+    curl_easy_getinfo(curl_.get(), CURLINFO_REQUEST_SIZE, &sent_bytes);
+    curl_easy_getinfo(curl_.get(), CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
+    if (sent_bytes > 0 && tunnel_status < 300) has_connected_ = true;
+  }
+
   /// The variables that Python's clients read and libcurl does not. It reads the other proxy variables itself.
   void apply_environment(const std::string& url) {
     const std::string bundle = environment({"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"});
@@ -185,11 +193,13 @@ class HttpClient {
     const std::string_view bytes(data, size);
     return transfer.guard(size, [&] {
       curl_easy_getinfo(transfer.curl, CURLINFO_RESPONSE_CODE, &transfer.response.status);
-      if (transfer.response.status == 200 && transfer.request->body) transfer.request->body(bytes);
+      const bool has_contents = transfer.response.status == 200 || transfer.response.status == 206;
+      if (has_contents && transfer.request->body) transfer.request->body(transfer.response, bytes);
     });
   }
 
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl_;
+  bool has_connected_ = false;
 };
 
 }  // namespace halfstep::detail

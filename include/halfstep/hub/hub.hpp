@@ -12,7 +12,7 @@ namespace halfstep {
 
 struct HubOptions {
   std::string revision = "main";                   ///< A branch, a tag or a full commit hash.
-  std::function<void(std::string_view)> log = {};  ///< Hears of downloads, and of a cached copy used unchecked.
+  std::function<void(std::string_view)> log = {};  ///< Hears of downloads, waits, and a cached copy used unchecked.
 };
 
 namespace detail {
@@ -27,6 +27,17 @@ struct ModelPlaces {
 
 /// Fetches an adapter's base model only if it is neither a folder nor in the cache.
 ModelPlaces locate_model(const std::filesystem::path& folder);
+
+/// What the caller of a fetch does along the way. Any may be empty.
+struct FetchHooks {
+  /// These refuse a model before its weights are downloaded: from its config.json, and then from all its small files.
+  std::function<void(const std::filesystem::path& config)> check_config{};
+  std::function<void(const std::filesystem::path& folder)> check_inputs{};
+  /// Takes the place of sleeping between attempts.
+  std::function<void(unsigned seconds)> sleep{};
+};
+
+std::filesystem::path fetch_with(const FetchHooks& hooks, const std::string& name_or_folder, const HubOptions& options);
 
 }  // namespace detail
 

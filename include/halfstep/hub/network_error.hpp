@@ -10,4 +10,10 @@ class NetworkError : public Error {
   using Error::Error;
 };
 
+/// The network works, but the hub keeps answering that it is busy or has failed, or keeps sending damaged files.
+class ServerError : public NetworkError {
+ public:
+  using NetworkError::NetworkError;
+};
+
 }  // namespace halfstep

@@ -7,6 +7,8 @@
 #include <halfstep/io/strings.hpp>
 #include <halfstep/tensor/error.hpp>
 
+#include <pwd.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <initializer_list>
@@ -22,10 +24,43 @@ inline bool environment_flag(const char* name) {
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
-/// Expands a leading `~`, which reaches us unexpanded from Dockerfiles and `.env` files.
+/// As Python's expanduser: a leading `~` or `~USER` becomes that home folder, if there is one.
+inline std::string expand_user(const std::string& path) {
+  if (!path.starts_with('~')) return path;
+  const std::size_t end = std::min(path.find('/'), path.size());
+  std::string home = end == 1 ? environment({"HOME"}) : "";
+  if (end > 1) {
+    passwd entry{};
+    passwd* found = nullptr;
+    std::string storage(std::size_t{1} << 14, '\0');
+    ::getpwnam_r(path.substr(1, end - 1).c_str(), &entry, storage.data(), storage.size(), &found);
+    if (found != nullptr) home = found->pw_dir;
+  }
+  return home.empty() ? path : home + path.substr(end);
+}
+
+/// As Python's expandvars: `$NAME` and `${NAME}` become their values, and stay as they are if they are not set.
+/// wordexp would drop those, and split and match the rest as a shell does.
+inline std::string expand_variables(std::string text) {
+  constexpr const char* letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+  for (std::size_t at = 0; (at = text.find('$', at)) != std::string::npos;) {
+    const bool braced = text.compare(at, 2, "${") == 0;
+    const std::size_t start = at + (braced ? 2 : 1);
+    const std::size_t end = std::min(text.find_first_not_of(letters, start), text.size());
+    const char* value = std::getenv(text.substr(start, end - start).c_str());  // NOLINT(concurrency-mt-unsafe)
+    if (value == nullptr || (braced && text[end] != '}')) {
+      at = end;
+      continue;
+    }
+    text.replace(at, end + (braced ? 1 : 0) - at, value);
+    at += std::string_view(value).size();
+  }
+  return text;
+}
+
+/// Dockerfiles and `.env` files leave `~` and variables unexpanded.
 inline std::filesystem::path environment_path(std::initializer_list<const char*> names) {
-  const std::string value = environment(names);
-  return value == "~" || value.starts_with("~/") ? environment({"HOME"}) + value.substr(1) : value;
+  return expand_variables(expand_user(environment(names)));
 }
 
 /// Empty if no variable gives it.

@@ -35,9 +35,16 @@ std::vector<LinearLayer> linear_layers(Model& model) {
   return layers;
 }
 
-/// `config` is the text of the adapted model's config.json, or empty.
-void write_adapter(const ParameterList& parameters, const std::vector<LinearLayer>& layers,
-                   const std::string& base_model, const std::string& config, const std::filesystem::path& folder);
+/// What an adapter's folder says beside its weights.
+struct AdapterCard {
+  std::string base_model;
+  std::string revision{};   ///< Of the base model on the hub; empty for the main branch.
+  std::string task_type{};  ///< PEFT's name for it, by which AutoPeftModel picks a class.
+  std::string config{};     ///< The text of the adapted model's config.json.
+};
+
+void write_adapter(const ParameterList& parameters, const std::vector<LinearLayer>& layers, const AdapterCard& card,
+                   const std::filesystem::path& folder);
 
 /// Checks that the folder's adapter fits the model, and says what to add to it.
 LoraOptions plan_adapter(const ParameterList& parameters, const std::vector<LinearLayer>& layers,
@@ -51,8 +58,8 @@ void read_adapter(Runtime& runtime, const ParameterList& parameters, const std::
 /// load_adapter open. `base_model` is the name or folder of the model that they belong on.
 template <class Model>
 void save_adapter(Model& model, const std::string& base_model, const std::filesystem::path& folder) {
-  detail::write_adapter(detail::parameters_of<detail::Use::values>(model), detail::linear_layers(model), base_model, "",
-                        folder);
+  detail::write_adapter(detail::parameters_of<detail::Use::values>(model), detail::linear_layers(model),
+                        {.base_model = base_model}, folder);
 }
 
 /// Gives a model that has its own weights the adapters and layers of such a folder, from save_adapter or from PEFT.

@@ -32,6 +32,14 @@ inline std::set<std::string> layers_beyond_base(const ParameterList& parameters)
   return layers;
 }
 
+/// For a task, PEFT wraps each module with one of these endings whole, and expects all its tensors in the adapter.
+inline std::string head_module_of(const std::string& path, const std::string& task_type) {
+  const std::string top = path.substr(0, path.find('.'));
+  const bool wrapped =
+      (task_type == "SEQ_CLS" && top.ends_with("classifier")) || (task_type == "QUESTION_ANS" && top == "qa_outputs");
+  return wrapped ? top : "";
+}
+
 inline void refuse_second_adapter(const ParameterList& parameters, const char* op) {
   for (const NamedParameter& parameter : parameters) {
     require(!parameter.state->is_as_merged(), op, ": '", parameter.path,
@@ -41,11 +49,23 @@ inline void refuse_second_adapter(const ParameterList& parameters, const char* o
 }
 
 [[gnu::cold]] HALFSTEP_FILES_INLINE void write_adapter(const ParameterList& parameters,
-                                                       const std::vector<LinearLayer>& layers,
-                                                       const std::string& base_model, const std::string& config,
+                                                       const std::vector<LinearLayer>& layers, const AdapterCard& card,
                                                        const std::filesystem::path& folder) {
   refuse_second_adapter(parameters, "save_adapter");
-  const std::set<std::string> whole = layers_beyond_base(parameters);
+  std::set<std::string> whole = layers_beyond_base(parameters);
+  std::set<std::string> modules = whole;
+  // PEFT cannot wrap a head that has adapters, so such a folder names no task.
+  const bool adapted_head = std::any_of(layers.begin(), layers.end(), [&](const LinearLayer& layer) {
+    return layer.rank > 0 && !head_module_of(layer.path, card.task_type).empty();
+  });
+  const std::string task_type = adapted_head ? "" : card.task_type;
+  for (const NamedParameter& parameter : parameters) {
+    const std::string head = head_module_of(parameter.path, task_type);
+    if (head.empty()) continue;
+    whole.insert(layer_of(parameter.path));
+    modules.erase(layer_of(parameter.path));
+    modules.insert(head);
+  }
   Json settings;
   std::vector<std::string> targets;
   for (const LinearLayer& layer : layers) {
@@ -60,9 +80,11 @@ inline void refuse_second_adapter(const ParameterList& parameters, const char* o
   }
   require(!targets.empty(), "save_adapter: the model has no adapters");
   settings.update({{"peft_type", "LORA"},
-                   {"base_model_name_or_path", base_model},
+                   {"base_model_name_or_path", card.base_model},
                    {"target_modules", targets},
-                   {"modules_to_save", whole}});
+                   {"modules_to_save", modules}});
+  if (!task_type.empty()) settings["task_type"] = task_type;
+  if (!card.revision.empty()) settings["revision"] = card.revision;
   ParameterList saved;
   for (const NamedParameter& parameter : parameters) {
     if (is_adapter_weight(parameter.path) || whole.contains(layer_of(parameter.path)))
@@ -72,7 +94,7 @@ inline void refuse_second_adapter(const ParameterList& parameters, const char* o
   StagedFolder staged(folder);
   write_safetensors(staged.path() / adapter_weights, tensors);
   write_file(staged.path() / adapter_settings, settings.dump(2) + "\n");
-  if (!config.empty()) write_file(staged.path() / adapted_config_file_name, config);
+  if (!card.config.empty()) write_file(staged.path() / adapted_config_file_name, card.config);
   drop_model_files(staged, ModelPart::adapter);
   staged.commit();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/io/conversion_advice.hpp>
 #include <halfstep/io/json.hpp>
 #include <halfstep/io/safetensors.hpp>
 #include <halfstep/io/shard_index.hpp>
@@ -59,7 +60,7 @@ HALFSTEP_FILES_INLINE TensorArchive::TensorArchive(std::filesystem::path file_or
     read_shards();
   } else if (is_file(path_ / "pytorch_model.bin") || is_file(path_ / "pytorch_model.bin.index.json")) {
     fail(path_.string(), " has its weights as pytorch_model.bin, but halfstep reads ", weights_file_name, ". ",
-         conversion_advice(path_.string(), path_.string()));
+         conversion_advice(kind_of_model(path_ / config_file_name), path_.string()));
   } else {
     fail(path_.string(), " has no weights: there is neither ", weights_file_name, " nor ", shard_index_file_name);
   }

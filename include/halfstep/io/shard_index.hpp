@@ -34,12 +34,4 @@ inline ShardIndex read_shard_index(const std::filesystem::path& file) {
   return index;
 }
 
-/// Reading PyTorch's format means running a pickle, which we leave to PyTorch.
-inline std::string conversion_advice(const std::string& model, const std::string& folder) {
-  return "Convert them with: python -c \"import sys, transformers as t; c = t.AutoConfig.from_pretrained(sys.argv[1]); "
-         "[k.from_pretrained(sys.argv[1]).save_pretrained(sys.argv[2]) for k in "
-         "(getattr(t, (c.architectures or ['AutoModel'])[0]), t.AutoTokenizer)]\" '" +
-         model + "' '" + folder + "'";
-}
-
 }  // namespace halfstep::detail

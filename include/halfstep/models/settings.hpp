@@ -16,6 +16,20 @@ inline constexpr std::pair<const char*, Nonlinearity> activation_names[] = {
     {"relu", Nonlinearity::relu}, {"silu", Nonlinearity::silu},          {"swish", Nonlinearity::silu},
     {"tanh", Nonlinearity::tanh}, {"sigmoid", Nonlinearity::sigmoid},    {"linear", Nonlinearity::none}};
 
+/// Layers and labels are made one by one, before the memory plan or the weights' shapes can refuse them, so a slip in
+/// their number would cost minutes. The deepest published models have about 200 layers.
+inline constexpr Index max_layers = 1000;
+inline constexpr Index max_unnamed_labels = Index{1} << 20;
+
+inline void check_layer_count(const JsonView& source, Index layers) {
+  require(layers <= max_layers, source.place(), ": ", layers, " layers are above the limit of ", max_layers);
+}
+
+inline void check_unnamed_labels(const JsonView& source, Index labels) {
+  require(labels <= max_unnamed_labels, source.place(), ": ", labels, " labels without names are above the limit of ",
+          max_unnamed_labels);
+}
+
 inline void read_setting(const JsonView& value, Index& field) {
   field = value.natural(Index{1} << 24);
   require(field > 0, value.place(), ": must be positive");
@@ -64,7 +78,11 @@ inline Index choice(const JsonView& value, const std::vector<std::string>& names
 /// The names that a file has for a classifier's outputs, whether or not the model has one.
 inline std::vector<std::string> read_labels(const JsonView& file) {
   const JsonView names = file["id2label"];
-  if (!names) return numbered_labels(setting(file["num_labels"], Index{2}));
+  if (!names) {
+    const Index count = setting(file["num_labels"], Index{2});
+    check_unnamed_labels(file["num_labels"], count);
+    return numbered_labels(count);
+  }
   std::vector<std::string> labels;
   for (std::size_t id = 0; id < names.object().size(); ++id) {
     const JsonView name = names[std::to_string(id)];

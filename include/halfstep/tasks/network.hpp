@@ -3,6 +3,7 @@
 #include <halfstep/autograd/activation.hpp>
 #include <halfstep/autograd/loss.hpp>
 #include <halfstep/autograd/parameter_list.hpp>
+#include <halfstep/io/adapter.hpp>
 #include <halfstep/tasks/batch.hpp>
 
 #include <any>
@@ -18,8 +19,7 @@ inline constexpr const char* adapter_subfolder = "adapter";
 
 struct AdapterFolder {
   std::filesystem::path path;
-  std::string base_model;
-  std::string config;  ///< The text of the adapted model's config.json.
+  AdapterCard card;
 };
 
 /// A model with its loss, without their types.

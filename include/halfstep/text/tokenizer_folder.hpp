@@ -230,7 +230,32 @@ class TokenizerReader {
   StoredTokenizer result_;
 };
 
-/// Writes tokenizer.json and tokenizer_config.json, the latter with `model_settings` added, into a folder that exists.
+/// The files that the loaders without tokenizer.json read, such as BertWordPieceTokenizer and the slow tokenizers of
+/// `transformers`. One whose lines cannot hold the tokens is left out.
+[[gnu::cold]] inline void write_vocabulary_files(const TokenizerPipeline& pipeline,
+                                                 const std::filesystem::path& folder) {
+  const Vocabulary& vocabulary = pipeline.vocabulary();
+  if (std::holds_alternative<WordPiece>(pipeline.model)) {
+    std::string lines;
+    for (std::int32_t id = 0; id < vocabulary.end_id(); ++id) {
+      const std::string_view token = vocabulary.token(id);
+      if (token.find('\n') != std::string_view::npos) return;
+      lines.append(token).append("\n");
+    }
+    write_file(folder / "vocab.txt", lines);
+  } else if (const auto* bpe = std::get_if<Bpe>(&pipeline.model)) {
+    std::string lines = "#version: 0.2\n";
+    for (const auto& [left, right] : bpe->merges()) {
+      const std::string line = message(vocabulary.token(left), " ", vocabulary.token(right));
+      if (std::count(line.begin(), line.end(), ' ') > 1 || line.find('\n') != std::string::npos) return;
+      lines += line + "\n";
+    }
+    write_file(folder / "merges.txt", lines);
+    write_file(folder / "vocab.json", vocabulary_json(vocabulary).dump());
+  }
+}
+
+/// Writes a tokenizer's files, with `model_settings` added to tokenizer_config.json, into a folder that exists.
 [[gnu::cold]] inline void write_tokenizer(const StoredTokenizer& tokenizer, const std::filesystem::path& folder,
                                           const Json& model_settings = Json::object()) {
   const TokenizerPipeline& pipeline = tokenizer.pipeline;
@@ -257,6 +282,7 @@ class TokenizerReader {
   }
   write_file(folder / "tokenizer.json", file.dump(2) + "\n");
   write_file(folder / "tokenizer_config.json", settings.dump(2) + "\n");
+  write_vocabulary_files(pipeline, folder);
 }
 
 }  // namespace halfstep::detail

@@ -56,6 +56,8 @@ struct BertConfig {
   bool pairs = false;
   /// Whatever else shapes the model's input or output. It is only saved and read back.
   std::map<std::string, std::string> task_settings{};
+  /// The release of `transformers` whose conventions the model's files follow, if it came from there.
+  std::string transformers_version{};
 
   /// The longest sequence that the model takes.
   Index max_tokens() const;

@@ -19,6 +19,9 @@ inline SpanHead default_span_head(Architecture architecture) {
 /// The text of config.json.
 std::string config_text(const BertConfig& config, HeadKind head);
 
+/// Refuses a config.json whose encoder we cannot build.
+void check_bert_config(const std::filesystem::path& file);
+
 }  // namespace detail
 
 /// Reads a model folder's config.json. `labels` and `span_head` are empty unless the model has such a head.

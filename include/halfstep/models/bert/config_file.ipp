@@ -4,6 +4,7 @@
 #include <halfstep/io/model_files.hpp>
 #include <halfstep/models/bert/config_file.hpp>
 #include <halfstep/models/settings.hpp>
+#include <halfstep/version.hpp>
 
 #include <algorithm>
 
@@ -96,6 +97,13 @@ inline SpanHead read_span_head(const JsonView& file, const Family& family) {
   return head;
 }
 
+/// A model keeps the version that it came with, and one that came with none gets none. But without a version,
+/// `transformers` takes a vocabulary of over 100,000 tokens for a faulty one of Mistral's, and warns.
+inline std::string version_to_record(const BertConfig& config) {
+  const bool would_warn = config.transformers_version.empty() && config.vocabulary > 100'000;
+  return would_warn ? "5.0.0" : config.transformers_version;
+}
+
 [[gnu::cold]] HALFSTEP_TEXT_INLINE std::string config_text(const BertConfig& config, HeadKind head) {
   const bool classifier = head == HeadKind::classifier;
   const Family& family = family_of(config);
@@ -104,8 +112,9 @@ inline SpanHead read_span_head(const JsonView& file, const Family& family) {
       "DistilBERT's config.json cannot hold the layer_norm_epsilon ", config.layer_norm_epsilon);
   require(config.architecture != Architecture::xlnet || config.attention_dropout == config.dropout,
           "XLNet's config.json cannot hold an attention_dropout that differs from the dropout");
-  // Without a version, transformers takes any large vocabulary for a faulty one of Mistral's, and warns.
-  Json json{{"model_type", family.model_type}, {"pad_token_id", config.padding_id}, {"transformers_version", "5.0.0"}};
+  Json json{{"model_type", family.model_type}, {"pad_token_id", config.padding_id}};
+  if (const std::string version = version_to_record(config); !version.empty()) json["transformers_version"] = version;
+  json[own_key]["version"] = message(HALFSTEP_VERSION_MAJOR, ".", HALFSTEP_VERSION_MINOR, ".", HALFSTEP_VERSION_PATCH);
   json["architectures"] = Json::array({classifier               ? classifier_class(family)
                                        : head == HeadKind::span ? answerer_class(family)
                                                                 : message(family.class_name, "Model")});
@@ -167,30 +176,45 @@ inline void read_heads(const JsonView& file, const ModelPlaces& places, BertConf
     config.span_head = read_span_head(file, family);
 }
 
+inline BertConfig read_encoder(const JsonView& file) {
+  const std::string type = file["model_type"].string();
+  const auto* family = std::find_if(std::begin(families), std::end(families),
+                                    [&](const auto& known) { return type == known.model_type; });
+  require(family != std::end(families), file.place(), ": the architecture '", type,
+          "' is not supported; 'bert', 'distilbert', 'roberta', 'xlm-roberta' and 'xlnet' are");
+  refuse_variants(file);
+
+  BertConfig config = default_config(*family);
+  visit_settings(config, [&](const char* key, auto& field) {
+    if (file[key]) read_setting(file[key], field);
+    if (static_cast<const void*>(&field) == &config.layers) check_layer_count(file[key], config.layers);
+  });
+  if (config.architecture == Architecture::xlnet) {
+    refuse_xlnet_variants(file, config);
+    config.attention_dropout = config.dropout;
+  } else if (config.architecture != Architecture::distilbert && !file["classifier_dropout"]) {
+    config.classifier_dropout = config.dropout;
+  }
+  if (file["pad_token_id"]) config.padding_id = file["pad_token_id"].natural(Index{1} << 24);
+  require(config.max_tokens() > 0, file["pad_token_id"].place(), ": leaves none of the ", config.positions,
+          " positions for tokens");
+  if (file["transformers_version"].json().is_string())
+    config.transformers_version = file["transformers_version"].string();
+  return config;
+}
+
+HALFSTEP_TEXT_INLINE void check_bert_config(const std::filesystem::path& file) {
+  const Json json = read_json(file);
+  read_encoder({json, file.string()});
+}
+
 }  // namespace detail
 
 [[gnu::cold]] HALFSTEP_TEXT_INLINE BertConfig read_bert_config(const std::filesystem::path& folder) {
   const detail::ModelPlaces places = detail::locate_model(folder);
   const detail::Json json = detail::read_json(places.config);
   const detail::JsonView file(json, places.config.string());
-  const std::string type = file["model_type"].string();
-  const auto* family = std::find_if(std::begin(detail::families), std::end(detail::families),
-                                    [&](const auto& known) { return type == known.model_type; });
-  detail::require(family != std::end(detail::families), file.place(), ": the architecture '", type,
-                  "' is not supported; 'bert', 'distilbert', 'roberta', 'xlm-roberta' and 'xlnet' are");
-  detail::refuse_variants(file);
-
-  BertConfig config = detail::default_config(*family);
-  detail::visit_settings(config, [&](const char* key, auto& field) {
-    if (file[key]) detail::read_setting(file[key], field);
-  });
-  if (config.architecture == Architecture::xlnet) {
-    detail::refuse_xlnet_variants(file, config);
-    config.attention_dropout = config.dropout;
-  } else if (config.architecture != Architecture::distilbert && !file["classifier_dropout"]) {
-    config.classifier_dropout = config.dropout;
-  }
-  if (file["pad_token_id"]) config.padding_id = file["pad_token_id"].natural(Index{1} << 24);
+  BertConfig config = detail::read_encoder(file);
   detail::read_heads(file, places, config);
   config.problem = detail::read_problem(file, config.labels.size());
   const detail::JsonView own = file[detail::own_key];

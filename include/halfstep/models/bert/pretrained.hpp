@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/hub/hub.hpp>
 #include <halfstep/io/adapter.hpp>
 #include <halfstep/io/weights.hpp>
 #include <halfstep/models/bert/bert.hpp>
@@ -21,16 +22,29 @@ inline constexpr HeadKind head_of<BertClassifier<P, D, Wide>> = HeadKind::classi
 template <class P, class D, class Wide>
 inline constexpr HeadKind head_of<BertAnswerer<P, D, Wide>> = HeadKind::span;
 
+template <class Model>
+inline constexpr bool is_bare_bert = false;
+template <class P, class D, class Wide>
+inline constexpr bool is_bare_bert<Bert<P, D, Wide>> = true;
+
 LoadReport load_bert(Runtime& runtime, const ParameterList& parameters, const BertConfig& config,
                      const std::filesystem::path& folder, const LoadOptions& options = {});
 
 void save_bert(const ParameterList& parameters, const BertConfig& config, HeadKind head, const Tokenizer& tokenizer,
                const std::filesystem::path& folder);
 
+/// With the settings that give the model its input in `transformers`, into a folder that exists.
+void write_model_tokenizer(const BertConfig& config, const Tokenizer& tokenizer, const std::filesystem::path& folder);
+
+AdapterCard adapter_card(const BertConfig& config, HeadKind head, const std::string& base_model);
+
 /// A stored classifier's last layer, with every digit that the file has.
 OutputLayer read_output_layer(const BertConfig& config, const std::filesystem::path& folder);
 
 }  // namespace detail
+
+/// `fetch_model` for BERT and its relatives. What cannot be loaded is refused before its weights are downloaded.
+std::filesystem::path fetch_text_model(const std::string& name_or_folder, const HubOptions& options = {});
 
 /// Loads a Bert, a BertClassifier or a BertAnswerer from a Hugging Face folder, with its PEFT adapter merged in if it
 /// has one. A missing encoder tensor is an error. A classifier for the same labels is kept, in any order. One that the
@@ -51,13 +65,13 @@ void save_pretrained(Model& model, const Tokenizer& tokenizer, const std::filesy
                     tokenizer, folder);
 }
 
-/// The adapter of a model with a head also records the model's labels and settings.
+/// The adapter of any of those three also records the model's task, and a head's labels and settings.
 template <class Model>
-requires(detail::head_of<Model> != detail::HeadKind::none) void save_adapter(Model& model,
-                                                                             const std::string& base_model,
-                                                                             const std::filesystem::path& folder) {
-  detail::write_adapter(detail::parameters_of<detail::Use::values>(model), detail::linear_layers(model), base_model,
-                        detail::config_text(model.config(), detail::head_of<Model>), folder);
+requires(detail::head_of<Model> != detail::HeadKind::none ||
+         detail::is_bare_bert<Model>) void save_adapter(Model& model, const std::string& base_model,
+                                                        const std::filesystem::path& folder) {
+  detail::write_adapter(detail::parameters_of<detail::Use::values>(model), detail::linear_layers(model),
+                        detail::adapter_card(model.config(), detail::head_of<Model>, base_model), folder);
 }
 
 }  // namespace halfstep

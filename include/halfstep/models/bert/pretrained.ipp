@@ -6,7 +6,8 @@
 #include <halfstep/models/stored_head.hpp>
 #include <halfstep/text/tokenizer_folder.hpp>
 
-namespace halfstep::detail {
+namespace halfstep {
+namespace detail {
 
 /// With and without the architecture's prefix, and with the norms' names from TensorFlow.
 inline std::vector<std::string> stored_names(const std::string& path, const std::string& prefix) {
@@ -82,6 +83,18 @@ inline Json input_settings(const BertConfig& config) {
           {"model_max_length", config.max_length > 0 ? config.max_length : config.max_tokens()}};
 }
 
+HALFSTEP_TEXT_INLINE void write_model_tokenizer(const BertConfig& config, const Tokenizer& tokenizer,
+                                                const std::filesystem::path& folder) {
+  write_tokenizer(*Access::state(tokenizer), folder, input_settings(config));
+}
+
+HALFSTEP_TEXT_INLINE AdapterCard adapter_card(const BertConfig& config, HeadKind head, const std::string& base_model) {
+  if (head == HeadKind::none) return {.base_model = base_model, .task_type = "FEATURE_EXTRACTION"};
+  return {.base_model = base_model,
+          .task_type = head == HeadKind::classifier ? "SEQ_CLS" : "QUESTION_ANS",
+          .config = config_text(config, head)};
+}
+
 [[gnu::cold]] HALFSTEP_TEXT_INLINE void save_bert(const ParameterList& parameters, const BertConfig& config,
                                                   HeadKind head, const Tokenizer& tokenizer,
                                                   const std::filesystem::path& folder) {
@@ -94,7 +107,7 @@ inline Json input_settings(const BertConfig& config) {
   StagedFolder staged(folder);
   write_safetensors(staged.path() / weights_file_name, tensors);
   write_file(staged.path() / config_file_name, settings);
-  write_tokenizer(*Access::state(tokenizer), staged.path(), input_settings(config));
+  write_model_tokenizer(config, tokenizer, staged.path());
   drop_model_files(staged);
   staged.commit();
 }
@@ -110,4 +123,12 @@ HALFSTEP_TEXT_INLINE OutputLayer read_output_layer(const BertConfig& config, con
   return layer;
 }
 
-}  // namespace halfstep::detail
+}  // namespace detail
+
+HALFSTEP_TEXT_INLINE std::filesystem::path fetch_text_model(const std::string& name_or_folder,
+                                                            const HubOptions& options) {
+  return detail::fetch_with({.check_config = detail::check_bert_config, .check_inputs = Tokenizer::load},
+                            name_or_folder, options);
+}
+
+}  // namespace halfstep

@@ -26,7 +26,7 @@ template <class P, class D = Cpu>
 class TextClassifier {
  public:
   explicit TextClassifier(const std::string& name_or_folder, const TextClassifierOptions& options = {})
-      : TextClassifier(options, fetch_model(name_or_folder, {.log = options.context.log})) {}
+      : TextClassifier(options, fetch_text_model(name_or_folder, {.log = options.context.log})) {}
 
   const std::vector<std::string>& labels() const { return model_.config().labels; }
 

@@ -17,11 +17,19 @@ inline constexpr std::string_view batch_counter = ".num_batches_tracked";
 
 inline ImageConfig read_image_architecture(const JsonView& file, const std::filesystem::path& preprocessor) {
   if (file["architecture"]) return read_timm_config(file);
-  const std::string type = file["model_type"].string();
-  require(type == "efficientnet" || type == "resnet", file.place(), ": the architecture '", type,
-          "' is not supported for images; 'efficientnet' and 'resnet' are");
+  transformers_plan(file);  // Another kind of model has no such file, and should be told why.
   const Json settings = read_json(preprocessor);
   return read_transformers_config(file, {settings, preprocessor.string()});
+}
+
+inline void check_image_config(const std::filesystem::path& path) {
+  const Json json = read_json(path);
+  const JsonView file(json, path.string());
+  if (file["architecture"]) {
+    read_timm_config(file);
+  } else {
+    transformers_plan(file);
+  }
 }
 
 HALFSTEP_VISION_INLINE LoadReport load_conv_net(Runtime& runtime, const ParameterList& parameters,
@@ -91,6 +99,12 @@ HALFSTEP_VISION_INLINE ImageConfig read_image_config(const std::filesystem::path
   config.problem = detail::read_problem(file, config.labels.size());
   config.task_settings = detail::read_task_settings(file);
   return config;
+}
+
+HALFSTEP_VISION_INLINE std::filesystem::path fetch_image_model(const std::string& name_or_folder,
+                                                               const HubOptions& options) {
+  return detail::fetch_with({.check_config = detail::check_image_config, .check_inputs = read_image_config},
+                            name_or_folder, options);
 }
 
 HALFSTEP_VISION_INLINE ImageConfig image_config(const std::string& architecture) {

@@ -4,6 +4,7 @@
 #include <halfstep/models/settings.hpp>
 
 #include <set>
+#include <utility>
 
 // ImageConfig to and from the config.json of timm.
 namespace halfstep::detail {
@@ -61,6 +62,16 @@ inline void read_triple(const JsonView& value, std::array<double, 3>& triple, bo
     read_setting(all[c], triple[c]), require(!divisor || triple[c] > 0, value.place(), ": must be positive");
 }
 
+/// So that the error names the file, and comes before room is made for a batch.
+inline ImagePreprocessing checked(const JsonView& file, const ImagePreprocessing& input) {
+  try {
+    input.resized();
+  } catch (const Error& error) {
+    fail(file.place(), ": ", error.what());
+  }
+  return input;
+}
+
 inline ImagePreprocessing timm_preprocessing(const JsonView& settings, Index usual_size) {
   const std::vector<Index> input = sizes(settings["input_size"], {3, usual_size, usual_size}, 3);
   require(input[0] == 3 && input[1] == input[2], settings["input_size"].place(),
@@ -72,7 +83,7 @@ inline ImagePreprocessing timm_preprocessing(const JsonView& settings, Index usu
         choice(settings["interpolation"], {std::begin(interpolation_names), std::end(interpolation_names)}));
   read_triple(settings["mean"], result.mean);
   read_triple(settings["std"], result.deviation, true);
-  return result;
+  return checked(settings, result);
 }
 
 inline ImageConfig read_timm_config(const JsonView& file) {
@@ -95,6 +106,7 @@ inline ImageConfig read_timm_config(const JsonView& file) {
   const Index classes = count ? count.natural(Index{1} << 24) : 1000;
   require(!names.json().is_array() || std::ssize(listed) == classes, names.place(), ": has ", listed.size(),
           " names for ", classes, " classes");
+  if (std::cmp_less(names.json().size(), classes)) check_unnamed_labels(count, classes);
   for (Index id = 0; id < classes; ++id) {
     const JsonView label = listed.empty() ? names[std::to_string(id)] : listed[id];
     config.labels.push_back(label ? label.string() : message("LABEL_", id));

@@ -2,6 +2,8 @@
 
 #include <halfstep/models/conv_net/timm_config.hpp>
 
+#include <numeric>
+
 // ImageConfig to and from the config.json and preprocessor_config.json of `transformers`.
 namespace halfstep::detail {
 
@@ -15,6 +17,10 @@ inline ConvNetPlan transformers_efficientnet(const JsonView& file) {
               shape.squeeze <= 16,
           file.place(), ": the coefficients and the squeeze ratio must be above 0, and at most 16");
   shape.repeats = sizes(file["num_block_repeats"], shape.repeats, 0, 200);
+  Index blocks = 0;
+  for (const Index repeats : shape.repeats)
+    blocks += std::lround(std::ceil(shape.depth * static_cast<double>(repeats)));
+  check_layer_count(file["num_block_repeats"], blocks);
   const std::size_t stages = shape.repeats.size();
   shape.sizes = sizes(file["kernel_sizes"], shape.sizes, stages),
   shape.strides = sizes(file["strides"], shape.strides, stages, 2);
@@ -37,6 +43,7 @@ inline ConvNetPlan transformers_efficientnet(const JsonView& file) {
 inline ConvNetPlan transformers_resnet(const JsonView& file) {
   ResNetShape shape{choice(file["layer_type"], {"bottleneck", "basic"}) == 0};
   shape.repeats = sizes(file["depths"], shape.repeats, 0, 200);
+  check_layer_count(file["depths"], std::accumulate(shape.repeats.begin(), shape.repeats.end(), Index{0}));
   shape.outputs = sizes(file["hidden_sizes"], shape.outputs, shape.repeats.size());
   shape.stem = setting(file["embedding_size"], shape.stem);
   shape.strides_first_stage = file["downsample_in_first_stage"].boolean_or(false);
@@ -96,16 +103,23 @@ inline ImagePreprocessing transformers_preprocessing(const JsonView& file) {
     result.mean[c] = (offset + (normalizes ? result.mean[c] : 0)) / range;
     result.deviation[c] = (normalizes ? result.deviation[c] : 1) * again / range;
   }
-  return result;
+  return checked(file, result);
+}
+
+inline ConvNetPlan transformers_plan(const JsonView& file) {
+  const std::string type = file["model_type"].string();
+  require(type == "efficientnet" || type == "resnet", file.place(), ": the architecture '", type,
+          "' is not supported for images; 'efficientnet' and 'resnet' are");
+  require(setting(file["num_channels"], Index{3}) == 3, file["num_channels"].place(),
+          ": only RGB images are supported");
+  return type == "efficientnet" ? transformers_efficientnet(file) : transformers_resnet(file);
 }
 
 inline ImageConfig read_transformers_config(const JsonView& file, const JsonView& preprocessor) {
   const bool efficientnet = file["model_type"].string() == "efficientnet";
-  require(setting(file["num_channels"], Index{3}) == 3, file["num_channels"].place(),
-          ": only RGB images are supported");
-  auto config = Access::make<ImageConfig>(
-      ImageSource{efficientnet ? transformers_efficientnet(file) : transformers_resnet(file), file.json().dump(),
-                  preprocessor.json().dump(2) + "\n", transformers_preprocessing(preprocessor)});
+  auto config = Access::make<ImageConfig>(ImageSource{transformers_plan(file), file.json().dump(),
+                                                      preprocessor.json().dump(2) + "\n",
+                                                      transformers_preprocessing(preprocessor)});
   if (efficientnet)
     config.dropout = setting(file["dropout_rate"], 0.5), config.drop_connect = setting(file["drop_connect_rate"], 0.2);
   if (names_class(file, message(efficientnet ? "EfficientNet" : "ResNet", "ForImageClassification")) ||

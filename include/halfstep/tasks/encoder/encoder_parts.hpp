@@ -25,10 +25,8 @@ struct EncoderParts {
 
   template <class Model>
   static void save_and_merge_adapters(const AnyContext& context, Model& model, const AdapterFolder& folder) {
-    context.replicas().on_first([&] {
-      write_adapter(parameters_of<Use::values>(model), linear_layers(model), folder.base_model, folder.config,
-                    folder.path);
-    });
+    context.replicas().on_first(
+        [&] { write_adapter(parameters_of<Use::values>(model), linear_layers(model), folder.card, folder.path); });
     merge_lora(model);
   }
 };

@@ -12,8 +12,11 @@ namespace halfstep::detail::tasks {
 /// BERT or a relative with its tokenizer, as the tasks on text open, adapt and save it.
 class TextEncoder {
  public:
-  TextEncoder(std::string own_name, BertConfig own_config, Tokenizer own_tokenizer)
-      : name(std::move(own_name)), config(std::move(own_config)), tokenizer(std::move(own_tokenizer)) {
+  TextEncoder(std::string own_name, std::string own_revision, BertConfig own_config, Tokenizer own_tokenizer)
+      : name(std::move(own_name)),
+        revision(std::move(own_revision)),
+        config(std::move(own_config)),
+        tokenizer(std::move(own_tokenizer)) {
     require(tokenizer.size() <= config.vocabulary, name, ": the tokenizer has ", tokenizer.size(),
             " tokens, but the model only ", config.vocabulary);
   }
@@ -79,28 +82,32 @@ class TextEncoder {
 
   /// About how much the files beside the weights take.
   Index other_file_bytes() const {
-    constexpr Index for_token = 100;
-    return (tokenizer.size() + std::ssize(config.labels)) * for_token + (Index{1} << 16);
+    constexpr Index for_token = 130;
+    const Index copies = lora_ > 0 ? 2 : 1;
+    return copies * ((tokenizer.size() + std::ssize(config.labels)) * for_token + (Index{1} << 16));
   }
 
   /// Adapters are saved by themselves, and then merged.
   void save(Network& network, HeadKind head, const std::filesystem::path& folder) {
-    if (lora_ > 0) {
-      network.save_and_merge_adapters(
-          {.path = folder / adapter_subfolder, .base_model = base_model(), .config = config_text(config, head)});
-    }
+    if (lora_ > 0) save_and_merge_adapters(network, head, folder / adapter_subfolder);
     lora_ = 0;
     network.context.replicas().on_first([&] { save_bert(network.parameters(), config, head, tokenizer, folder); });
   }
 
   std::string name;
+  std::string revision;
   BertConfig config;
   Tokenizer tokenizer;
 
  private:
-  /// An adapter must find its base from any working folder.
-  std::string base_model() const {
-    return is_folder(name) ? std::filesystem::absolute(name).lexically_normal().string() : name;
+  void save_and_merge_adapters(Network& network, HeadKind head, const std::filesystem::path& folder) const {
+    // An adapter must find its base from any working folder.
+    const bool local = is_folder(name);
+    AdapterCard card =
+        adapter_card(config, head, local ? std::filesystem::absolute(name).lexically_normal().string() : name);
+    if (!local && revision != HubOptions().revision) card.revision = revision;
+    network.save_and_merge_adapters({.path = folder, .card = card});
+    network.context.replicas().on_first([&] { write_model_tokenizer(config, tokenizer, folder); });
   }
 
   Index lora_ = 0;

@@ -10,7 +10,8 @@ namespace detail::tasks::image_task {
 
 inline Setup open_setup(const std::string& model, ImageClassificationOptions options) {
   const bool by_name = options.from_scratch && model.find('/') == std::string::npos && !is_folder(model);
-  const std::filesystem::path folder = by_name ? "" : fetch_model(model, {.log = options.log});
+  const std::filesystem::path folder =
+      by_name ? "" : fetch_image_model(model, {.revision = options.revision, .log = options.log});
   ImageConfig config = by_name ? image_config(model) : read_image_config(folder);
   config.preprocessing.size = options.image_size.value_or(config.preprocessing.size);
   config.wide_layers = options.fp32_layers;

@@ -47,6 +47,8 @@ struct ImageClassificationOptions {
   int threads = 0;
   /// By default standard error.
   Log log{};
+  /// Of a model on the hub: a branch, a tag or a full commit hash.
+  std::string revision = "main";
 };
 
 }  // namespace halfstep

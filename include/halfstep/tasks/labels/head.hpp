@@ -76,13 +76,15 @@ inline const char* problem_name(Problem problem) {
   return names[static_cast<int>(problem)];
 }
 
-/// A folder of format 1 does not say how its classes were ordered. It is known by its log, or by a config.json that
-/// has this version and, unlike those of `transformers`, no dtype.
+/// A folder of format 1 or from save_pretrained does not say how its classes were ordered. It is known by its log, or
+/// by a config.json that has our key or the version that we once wrote and, unlike those of `transformers`, no dtype.
 inline bool was_saved_by_halfstep(const std::filesystem::path& folder) {
   if (has_own_log(folder)) return true;
   if (!is_file(folder / "config.json")) return false;
   const Json config = read_json(folder / "config.json");
-  return config.value("transformers_version", Json()) == "5.0.0" && !config.contains("dtype");
+  const bool marked =
+      config.value("transformers_version", Json()) == "5.0.0" || config.value("halfstep", Json()).contains("version");
+  return marked && !config.contains("dtype") && !config.contains("torch_dtype");
 }
 
 /// The head of the model in a folder, whose settings are `config`.

@@ -40,6 +40,8 @@ struct QuestionAnsweringOptions {
   int threads = 0;
   /// By default standard error.
   Log log{};
+  /// Of a model on the hub: a branch, a tag or a full commit hash.
+  std::string revision = "main";
 };
 
 /// What a model says to a question.

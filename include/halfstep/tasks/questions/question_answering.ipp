@@ -8,7 +8,7 @@ namespace halfstep {
 namespace detail::tasks::question_task {
 
 inline Setup open_setup(const std::string& model, const QuestionAnsweringOptions& options) {
-  const std::filesystem::path folder = fetch_model(model, {.log = options.log});
+  const std::filesystem::path folder = fetch_text_model(model, {.revision = options.revision, .log = options.log});
   return {.name = model, .folder = folder, .config = read_bert_config(folder), .options = options};
 }
 

@@ -11,7 +11,7 @@ class QuestionJob final : public Job {
  public:
   QuestionJob(const std::string& name, const std::filesystem::path& folder, const BertConfig& config,
               const QuestionAnsweringOptions& options)
-      : options_(options), encoder_(name, config, Tokenizer::load(folder)) {
+      : options_(options), encoder_(name, options.revision, config, Tokenizer::load(folder)) {
     model_folder = folder;
     log = options.log;
     fp32_layers = options.fp32_layers;

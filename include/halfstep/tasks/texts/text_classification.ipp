@@ -13,7 +13,7 @@ inline Setup open_setup(const std::string& model, TextClassificationOptions opti
     const BertConfig small{.width = 128, .layers = 2, .heads = 4, .feed_forward = 512};
     return {.name = "A new model", .folder = {}, .config = small, .options = std::move(options)};
   }
-  const std::filesystem::path folder = fetch_model(model, {.log = options.log});
+  const std::filesystem::path folder = fetch_text_model(model, {.revision = options.revision, .log = options.log});
   const BertConfig config = read_bert_config(folder);
   if (options.label_columns.size() <= 1) settle_separator(options.labels, config.task_settings);
   return {.name = model, .folder = folder, .config = config, .options = std::move(options)};

@@ -12,7 +12,8 @@ class TextJob final : public ClassifierJob {
           const TextClassificationOptions& options)
       : ClassifierJob(options.labels, stored_head(config, folder), options.skip_faulty, false),
         options_(options),
-        encoder_(name, config, folder.empty() ? Tokenizer::from_texts({}, new_vocabulary) : Tokenizer::load(folder)) {
+        encoder_(name, options.revision, config,
+                 folder.empty() ? Tokenizer::from_texts({}, new_vocabulary) : Tokenizer::load(folder)) {
     model_folder = folder;
     log = options.log;
     group_column = options.group_column;
