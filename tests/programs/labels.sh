@@ -56,7 +56,7 @@ refuses "choose with --label-column" --model pairs --train <(sed '1s/,good,/,lab
 # A published model's id2label does tie them.
 mkdir published
 cp pairs/{config.json,model.safetensors,tokenizer*} published
-sed -i 's/"class_order"/"unknown"/; s/"transformers_version": "[^"]*"/"transformers_version": "4.40.0"/' published/config.json
+sed -i 's/"class_order"/"unknown"/; s/"model_type"/"torch_dtype": "float32", &/' published/config.json
 succeeds "$program" --model published --valid all.csv --label-column number
 holds "$(field accuracy) == 1"
 
