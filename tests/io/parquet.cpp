@@ -37,7 +37,7 @@ TEST_CASE("each type of Parquet becomes its text, a list JSON, a struct columns,
                                                         {"price", "1.50"},
                                                         {"bytes", {'\xFF', '\0'}},
                                                         {"words", R"(["a\"",null])"},
-                                                        {"pair", "[1,2]"},
+                                                        {"pairs", "[[1,2],[3,4]]"},
                                                         {"spans", R"([{"at":1,"in":["x"]}])"},
                                                         {"outer.inner.n", "3"}};
   CHECK(table.column_names().size() == std::size(values));

@@ -27,6 +27,9 @@ if [[ $1 == text ]]; then
   refuses "with --columns" "${tiny[@]}" --train bare.csv --text-column text
   trains_alike bare.csv --columns text label --predict <(printf 'text\na\nb\n')
   holds "$(field train_examples) == 12 && $(wc -l < other/predictions.jsonl) == 2"
+  trains first $tables/lists.jsonl --label-separator ,
+  for file in lists named_lists; do trains_alike $tables/$file.csv --label-separator ,; done
+  has other/config.json '"a, b"'
   mkdir alone
   cp "$program" alone/program
   program=alone/program refuses "examples/quickstart.sh, which sets that up" "${tiny[@]}" --train $tables/lists.parquet
@@ -74,6 +77,7 @@ trains other $tables/texts.datasets.parquet --class-names x y z
 
 refuses "holds lists" "${tiny[@]}" --train $tables/lists.parquet
 trains first $tables/lists.jsonl --label-separator ,
+trains_alike $tables/named_lists.parquet --label-separator ,
 trains_alike $tables/lists.parquet --label-separator ,
 [[ $(names other) == "good bad fair" ]] || fail "the labels are $(names other)"
 

@@ -42,6 +42,10 @@ def write_texts() -> None:
     tags = datasets.Dataset.from_dict(lists, features=datasets.Features({"text": text, "labels": datasets.List(names)}))
     tags.to_parquet(OUT / "lists.parquet")
     tags.to_json(OUT / "lists.jsonl")
+    tags.to_csv(OUT / "lists.csv")
+    named = pd.DataFrame({"text": texts, "labels": [["a, b", "d's"], ['c "é"'], []] * 4})
+    named.to_csv(OUT / "named_lists.csv")
+    named.to_parquet(OUT / "named_lists.parquet")
 
 
 def write_questions() -> None:
@@ -84,7 +88,7 @@ def write_types() -> None:
         "price": pa.array([decimal.Decimal("1.50")]),
         "bytes": pa.array([b"\xff\x00"]),
         "words": pa.array([['a"', None]]),
-        "pair": pa.array([[1, 2]], pa.list_(pa.int16(), 2)),
+        "pairs": pa.array([[[1, 2], [3, 4]]], pa.large_list(pa.list_(pa.int16(), 2))),
         "spans": pa.array([[{"at": 1, "in": ["x"]}]]),
         "outer": pa.array([{"inner": {"n": 3}}]),
     }

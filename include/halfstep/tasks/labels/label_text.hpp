@@ -1,5 +1,7 @@
 #pragma once
 
+#include <halfstep/io/json.hpp>
+#include <halfstep/io/python_literal.hpp>
 #include <halfstep/io/strings.hpp>
 
 #include <utf8proc.h>
@@ -78,9 +80,26 @@ inline bool is_formatted_number(const std::string& label) {
 
 inline bool is_bracketed(std::string_view cell) { return cell.starts_with('[') && cell.ends_with(']'); }
 
-/// The labels in one cell, which may be written as a list of Python or JSON.
+/// If a cell is a well-formed list of JSON, Python or NumPy. Its labels may then hold any character.
+inline std::optional<std::vector<std::string>> labels_in_list(std::string_view cell) {
+  if (cell.size() > max_json_values) return std::nullopt;
+  const std::string text = PythonLiteral(cell).json();
+  const Json list = Json::parse(text.data(), text.data() + text.size(), nullptr, false);
+  if (!list.is_array()) return std::nullopt;
+  std::vector<std::string> labels;
+  for (const Json& element : list) {
+    if (element.is_structured()) return std::nullopt;
+    if (element.is_null()) continue;
+    std::string label = element.is_string() ? trimmed(element.get<std::string>()) : element.dump();
+    if (!label.empty()) labels.push_back(std::move(label));
+  }
+  return labels;
+}
+
+/// The labels in one cell, which may be written as a list.
 inline std::vector<std::string> labels_in(std::string_view cell, std::string_view separator) {
   const bool list = is_bracketed(cell);
+  if (const auto labels = list ? labels_in_list(cell) : std::nullopt) return *labels;
   if (list) cell = cell.substr(1, cell.size() - 2);
   std::vector<std::string> labels;
   for (std::size_t start = 0, end = 0; start <= cell.size(); start = end + separator.size()) {

@@ -47,8 +47,8 @@ inline std::string misplaced(const std::string& passage, const std::string& answ
   std::size_t end = begin;
   for (std::size_t left = unicode::length(answer); left > 0 && end < passage.size(); --left)
     unicode::next(passage, end);
-  const std::string text = message("the answer ", Json(answer).dump(), " is not at character ", character,
-                                   ", where the passage has ", Json(passage.substr(begin, end - begin)).dump());
+  std::string text = message("the answer ", Json(answer).dump(), " is not at character ", character,
+                             ", where the passage has ", Json(passage.substr(begin, end - begin)).dump());
   const std::size_t found = passage.find(answer);
   if (found == std::string::npos) return text;
   return message(text, "; it is at ", unicode::length(std::string_view(passage).substr(0, found)));
