@@ -80,7 +80,8 @@ def check_conversion(program, source, scratch, *data):
     weights = {name: tensor.clone() for name, tensor in load_file(folder / "model.safetensors").items()}
     torch.save(weights, folder / "pytorch_model.bin")
     (folder / "model.safetensors").unlink()
-    advice = run(program, "--model", folder, *data, "--output", scratch / "refused", check=False).stderr.split("with: python ")[1]
+    refusal = run(program, "--model", folder, *data, "--output", scratch / "refused", check=False)
+    advice = refusal.stderr.split("with: python ")[1]
     subprocess.run(f"{sys.executable} {advice}", shell=True, check=True)
     predictions = set()
     for model in (source, folder):
