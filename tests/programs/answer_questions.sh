@@ -37,6 +37,9 @@ has "$scratch/v2/config.json" "\"null_threshold\": \"$(field best_null_threshold
 succeeds "$program" --model "$scratch/v2" --predict "$scratch/v2.json" --output "$scratch/v2"
 [[ $(grep -c '"answer":"","answer_start":null' "$scratch/v2/predictions.jsonl") == $(grep -cF '"answers": []' "$scratch/v2.json") ]] ||
   fail "other questions are left unanswered"
+# SQuAD's script takes each id's probability of having no answer.
+tr -d '{}"' < "$scratch/v2/na_prob.json" | tr ',:' '\n,' | paste -d , - <(tail -n +2 "$scratch/v2/predictions.csv") |
+  awk -F , '$1 != $3 || ($2 - 1 / (1 + exp($NF))) ^ 2 > 1e-12 { exit 1 } END { exit NR != 60 }' || fail "na_prob.json"
 succeeds "$program" --model "$scratch/v2" --max-length 40 --valid "$scratch/v2-valid.json" --null-threshold 1000
 holds "$(field unanswerable_exact_match) == 0 && $(field best_f1) == 1"
 succeeds "$program" --model "$scratch/v2" --max-length 40 --valid "$scratch/v2-valid.json" --null-threshold "$(field best_null_threshold)"

@@ -99,6 +99,25 @@ cp $files/huge.png "$scratch/folders/grey/cut.jpg"
 refuses "cut.jpg: its size of 100000 x 100000" "${small[@]}" "${folders[@]}"
 succeeds "$program" "${small[@]}" --train "$scratch/folders" --skip-faulty --max-steps 1
 holds "$(field skipped_rows) == 1 && $(field train_examples) == 24"
+
+# Among images to predict, one that is damaged or missing gets a line that says so, and changes no other's.
+printf 'image\nfolders/grey/cut.jpg\n%s\ngone.png\n' $files/photo.jpg > damaged.csv
+succeeds "$program" --model model --predict $files/photo.jpg --output sound --precision fp32
+succeeds "$program" --model model --predict damaged.csv --output damaged --precision fp32 --batch 1
+holds "$(field without_prediction) == 2"
+logged "so have no prediction: 2"
+grep -qE '^\{"id":"folders/grey/cut.jpg","label":null,"scores":null,"error":".*its size of 100000' damaged/predictions.jsonl ||
+  fail "$(< damaged/predictions.jsonl)"
+diff damaged/predictions.csv - << END || fail "predictions.csv"
+id,label,scores
+folders/grey/cut.jpg,"",""
+$files/$(tail -n 1 sound/predictions.csv)
+gone.png,"",""
+END
+succeeds "$program" "${small[@]}" --train folders --skip-faulty --max-steps 1 --predict folders --output damaged --overwrite
+holds "$(field without_prediction) == 1 && $(grep -c '"label":"' damaged/predictions.jsonl) == 24"
+refuses "its size of 100000" --model model --predict folders/grey/cut.jpg --output nothing
+
 mkdir "$scratch/splits"
 for split in train test; do ln -s "$scratch/folders/colour" "$scratch/splits/$split"; done
 refuses "holds the splits of a data set" "${small[@]}" --train "$scratch/splits"

@@ -42,3 +42,27 @@ logged "of $limit allowed; $(field micro_batch) examples at a time"
 holds "$(field planned_mib) <= $limit && $(field micro_batch) < 512"
 # Sums of 512 losses in another order, each rounded to float.
 holds "($(field train_loss) - $loss)^2 <= (512 * 2^-24)^2"
+
+# Validating takes no table of rows by classes, nor by labels, and the plan covers what it does take.
+awk 'BEGIN { print "text,label"; for (i = 0; i < 3000; ++i) printf "%c %c,c%d\n", 97 + i % 26, 97 + i % 23, i }' > many.csv
+many=(--model "$tiny" --train many.csv --valid many.csv --max-steps 1 --memory-limit 100 --no-save --precision fp32)
+succeeds "$program" "${many[@]}"
+follows_plan
+holds "$(field auc) > 0"
+succeeds "$program" "${many[@]}" --label-separator ';'
+follows_plan
+holds "$(field auc) > 0"
+
+# Predictions are written as they are made, in order. A row's tokens and its places in the indexes, about 80 bytes, stay
+# in memory until a spool is full.
+succeeds "$program" --model "$tiny" --train late.csv --max-steps 1 --output small
+predicts() {
+  awk -v rows="$1" 'BEGIN { print "text"; for (i = 0; i < rows; ++i) print i % 3 ? "a" : "b" }' > new.csv
+  succeeds "$program" --model small --predict new.csv --output small --overwrite --precision fp32
+  awk -F , -v rows="$1" 'NR > 1 && $1 != NR - 2 { exit 1 } END { exit NR != rows + 1 }' small/predictions.csv ||
+    fail "not each row in turn"
+}
+predicts 5000
+few=$(field peak_mib)
+predicts 55000
+holds "($(field peak_mib) - $few) * 2^20 <= 200 * 50000"

@@ -67,7 +67,7 @@ check() {
   succeeds "$program" "${run[@]}" --max-steps $steps --output o --resume
   logged "Resuming after step"
   [[ $(grep -c '"loss"' o/log.jsonl) == "$steps" && $(find o -name 'events.*' | wc -l) == 2 ]] || fail "the log is not the new run's"
-  [[ -z $(find o -name 'prediction*' -o -name official.json -o -name new-run) && -e o/notes.txt ]] || fail "$(find o)"
+  [[ -z $(find o -name 'prediction*' -o -name official.json -o -name na_prob.json -o -name new-run) && -e o/notes.txt ]] || fail "$(find o)"
   [[ $(stat -c %a o/model.safetensors) == 600 ]] || fail "the model is open to more people than before"
 
   rm -rf o
@@ -136,16 +136,13 @@ kill -TERM $pid
 wait $pid || true
 [[ -s o/model.safetensors ]] || fail "the report cost the model: $(< long.log)"
 
-# Nor does running out of memory in an evaluation: 40,000 rows of 5,000 classes take 763 MiB.
-awk 'BEGIN { print "text,label"; for (i = 0; i < 40000; ++i) print "a,c" i % 5000 }' > classes.csv
-if (ulimit -d 400000 && "$program" --help) > /dev/null 2>&1; then
-  if (ulimit -d 400000 && "$program" --model $tiny --train classes.csv --valid classes.csv --max-steps 1 --batch 512 --threads 1 \
-    --output starved) > out 2> log; then fail "the evaluation has fitted"; fi
-  logged "The evaluation failed"
-  [[ -s starved/model.safetensors ]] || fail "the evaluation cost the model"
-else
-  echo "SKIPPED: running out of memory; this build does not start under a limit"
-fi
+# Nor does an evaluation that has no room: the outputs for 1,000 rows of 5,000 classes go to disk.
+awk 'BEGIN { print "text,label"; for (i = 0; i < 5000; ++i) print "a,c" i }' > classes.csv
+if TMPDIR=absent "$program" --model $tiny --train classes.csv --valid <(head -n 1001 classes.csv) --max-steps 1 \
+  --output starved > out 2> log; then fail "the evaluation has fitted"; fi
+logged "The evaluation failed"
+logged "TMPDIR names another place"
+[[ -s starved/model.safetensors ]] || fail "the evaluation cost the model"
 
 # A result that cannot be written is an error, and closed streams reach no file.
 if "$program" "${short[@]}" --no-save > /dev/full 2> log; then fail "the result was lost in silence"; fi

@@ -27,6 +27,16 @@ text=("$1" --model tests/data/tiny-bert --train examples/data/train.csv --valid 
 agrees 3 accuracy auc steps valid_examples -- "${text[@]}" --predict examples/data/valid.csv --epochs 1 --batch 17 --optimizer sgd --shard
 logged "3 ranks share each batch of 17"
 
+# So many rows take the ranks several turns, of which the last is short.
+awk 'BEGIN { print "text,label"; for (i = 0; i < 801; ++i) printf "%c %c,%d\n", 97 + i % 26, 97 + i % 23, i % 3 }' > rows.csv
+succeeds "$1" --model tests/data/tiny-bert --train rows.csv --max-steps 1 --output three
+turns=("$1" --model three --valid rows.csv --predict rows.csv --batch 2)
+succeeds "${turns[@]}" --output turns-alone
+auc=$(field auc)
+succeeds mpirun -n 3 "${turns[@]}" --output turns-together
+holds "$(field auc) == $auc"
+cmp turns-{alone,together}/predictions.jsonl
+
 # The shards come together in the saved model.
 succeeds mpirun -n 2 "${text[@]}" --max-steps 4 --lora 2 --output "$scratch/whole"
 succeeds mpirun -n 2 "${text[@]}" --max-steps 4 --lora 2 --output "$scratch/sharded" --shard
@@ -52,7 +62,9 @@ agrees 2 exact_match f1 -- "$2" --model tests/data/tiny-bert --train "$scratch/t
 
 class_folders images
 cp tests/data/images/photo.jpg images/colour
-agrees 2 accuracy auc -- "$3" --model tests/data/images/resnet18 --from-scratch --image-size 64 --train "$scratch/images" \
-  --valid "$scratch/images" --predict "$scratch/images" --batch 7 --micro-batch 7 --max-steps 1 --optimizer sgd
+cp -r images new
+head -c 400 tests/data/images/photo.jpg > new/grey/cut.jpg
+agrees 2 accuracy auc without_prediction -- "$3" --model tests/data/images/resnet18 --from-scratch --image-size 64 --train "$scratch/images" \
+  --valid "$scratch/images" --predict "$scratch/new" --batch 7 --micro-batch 7 --max-steps 1 --optimizer sgd
 
 succeeds mpirun -n 3 "$4"

@@ -1,5 +1,7 @@
 // Tasks from C++. The programs' tests cover what a flag can reach.
 #include <halfstep/tasks.hpp>
+#include <halfstep/tasks/labels/scorecard.hpp>
+#include <halfstep/tasks/questions/repeated_ids.hpp>
 #include <halfstep/tasks/stratified_split.hpp>
 #include <support/device.hpp>
 
@@ -42,6 +44,72 @@ TEST_CASE("holding out keeps groups together, divides each class alike, and leav
   }
 }
 
+TEST_CASE("metrics that are gathered a few examples at a time are exactly those of the whole table") {
+  using namespace detail::tasks;
+  constexpr Index examples = 90;
+  constexpr Index together = 30;
+  std::mt19937 random(2);
+  // With the most outputs, the table goes to disk.
+  for (const Index outputs : {2, 7, 50'000}) {
+    INFO(outputs, " outputs");
+    Head head{.labels = std::vector<std::string>(outputs)};
+    std::vector<float> logits(examples * outputs);
+    for (float& logit : logits) logit = static_cast<float>(random() % 4) - 1;  // Many are tied.
+    Targets targets;
+    for (Index row = 0; row < examples; ++row) targets.classes.push_back(static_cast<std::int32_t>(random() % outputs));
+
+    std::vector<Index> rows;
+    HostTensor<float> table;
+    std::vector<std::int32_t> classes;
+    for (Index row = 0; row < examples; ++row) {
+      if (row % 9 < 6) continue;
+      rows.push_back(row);
+      table.values.insert(table.values.end(), logits.begin() + row * outputs, logits.begin() + (row + 1) * outputs);
+      classes.push_back(targets.classes[row]);
+    }
+    table.shape = {std::ssize(rows), outputs};
+    const auto metrics = [&] {
+      Scorecard card(head, targets, false);
+      for (auto first = logits.begin(); first != logits.end(); first += together * outputs) {
+        Scores scores(head, true);
+        scores.add({first, first + together * outputs}, 0, "fp32");
+        card.add(scores);
+      }
+      return card.metrics(rows);
+    };
+    const HostTensor<float> odds{table.shape, detail::convert_all<float>(log_odds(table).values)};
+    CHECK(metrics() == Metrics{{"accuracy", accuracy(table, classes)}, {"auc", roc_auc(odds, classes)}});
+    if (outputs > 7) continue;
+
+    // As lists, in which the first label always holds, and so has no area.
+    head.problem = Problem::multi_label;
+    for (const std::int32_t label : std::exchange(targets.classes, {})) {
+      targets.listed.insert(targets.listed.end(), {label, 0});
+      targets.list_ends.push_back(std::ssize(targets.listed));
+    }
+    HostTensor<float> wanted{table.shape, std::vector<float>(table.values.size())};
+    for (Index i = 0; i < std::ssize(rows); ++i) {
+      wanted.values[i * outputs] = 1;
+      wanted.values[i * outputs + classes[i]] = 1;
+    }
+    HostTensor<float> holds = table;
+    for (float& value : holds.values) value = value >= 0 ? 1 : 0;
+    CHECK(metrics() ==
+          Metrics{{"accuracy", multi_label_accuracy(holds, wanted)}, {"auc", multi_label_auc(table, wanted).value()}});
+  }
+}
+
+TEST_CASE("repeated ids are found in any number of parts") {
+  detail::tasks::question_task::RepeatedIds ids;
+  std::vector<bool> expected;
+  for (int i = 0; i < 500; ++i) {
+    expected.push_back(i % 7 == 6);
+    ids.add(std::to_string(expected.back() ? i % 6 : i));
+  }
+  CHECK(ids.find() == expected);
+  CHECK(ids.find(16) == expected);
+}
+
 TEST_CASE("a model is fine-tuned on texts in memory, and predicts the same once it is saved") {
   const Log quiet = [](std::string_view /*line*/) {};
   const Context<Cpu> context({.seed = 1, .log = quiet});
@@ -66,6 +134,12 @@ TEST_CASE("a model is fine-tuned on texts in memory, and predicts the same once 
   CHECK(predictions[0].labels == std::vector<std::string>{"second"});
   CHECK(predictions[1].labels == std::vector<std::string>{"first"});
   CHECK(model.predict(train).size() == 4);
+
+  // Two splits of one source share examples, which the two sides of one split cannot.
+  const auto first = split(train, 0.5).first;
+  auto again = task.load<Fp32>(context);
+  const auto counts = fine_tune(again, first, split(train, 0.5).first, {.max_steps = 1}).counts;
+  CHECK(counts.at(0) == std::pair<std::string, Index>("valid_in_train", first.size()));
 
   const TemporaryFolder folder;
   model.save(folder.path());

@@ -75,11 +75,13 @@ inline void require_permission(const std::filesystem::path& folder) {
 }
 
 /// Throws if a file is missing, or is not as it was written. Every version of the format lists its files this way.
-[[gnu::cold]] inline void verify_checkpoint(const std::filesystem::path& folder) {
+/// `only` names a single one to check.
+[[gnu::cold]] inline void verify_checkpoint(const std::filesystem::path& folder, std::string_view only = {}) {
   const Json json = read_json(folder / checksums_file);
   const JsonView checksums(json, (folder / checksums_file).string());
   require(json.contains(state_file), checksums.place(), " does not list ", state_file);
   for (const auto& [file, unused] : checksums.object()) {
+    if (!only.empty() && file != only) continue;
     require(is_plain_file_name(file), checksums.place(), " names a file outside its folder");
     require(checksums[file].natural() == checksum_of(folder / file), (folder / file).string(),
             " does not match its checksum");

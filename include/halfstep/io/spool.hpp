@@ -9,13 +9,16 @@
 
 namespace halfstep::detail {
 
-/// Bytes that are appended, and then read by any number of threads. Beyond `memory_limit` they go to a file without a
+/// Bytes that are appended, and then read by any number of threads. Beyond a limit they go to a file without a
 /// name, which therefore ends with the process, however that ends.
 class Spool {
  public:
   static constexpr std::size_t memory_limit = std::size_t{16} << 20;
+  /// For what is mostly read in order, and so loses little on disk.
+  static constexpr std::size_t small_limit = std::size_t{4} << 20;
 
   Spool() = default;
+  explicit Spool(std::size_t limit) : limit_(limit) {}
   Spool(const Spool&) = delete;
   Spool& operator=(const Spool&) = delete;
   ~Spool() {
@@ -25,7 +28,7 @@ class Spool {
   std::uint64_t size() const { return stored_ + tail_.size(); }
 
   void append(std::string_view bytes) {
-    const std::size_t room = stored_ == 0 ? memory_limit : block_bytes;
+    const std::size_t room = stored_ == 0 ? limit_ : block_bytes;
     if (tail_.size() + bytes.size() > room) {
       store(tail_);
       std::string().swap(tail_);
@@ -71,6 +74,7 @@ class Spool {
   }
 
   static constexpr const char* action = "keep an index or unpacked data (TMPDIR names another place) in";
+  std::size_t limit_ = memory_limit;
   std::filesystem::path folder_;
   int file_ = -1;
   std::uint64_t stored_ = 0;

@@ -2,6 +2,7 @@
 
 #include <halfstep/io/parameter_files.hpp>
 #include <halfstep/models/load_options.hpp>
+#include <halfstep/models/output_layer.hpp>
 #include <halfstep/models/scores.hpp>
 
 #include <map>
@@ -56,6 +57,15 @@ inline Index stored_outputs(const StoredWeights& weights, const std::string& lay
   const std::string name = layer + ".weight";
   const bool matrix = weights.contains(name) && weights.shape(name).size() == 2 && weights.shape(name)[1] > 0;
   return matrix ? weights.shape(name)[0] : 0;
+}
+
+/// With all the digits that the file has. Loading the model has checked its shape.
+inline OutputLayer read_output_layer(const StoredWeights& weights, const std::string& name) {
+  const auto shape = weights.shape(name + ".weight");
+  OutputLayer layer{.weight = std::vector<float>(shape[0] * shape[1]), .bias = std::vector<float>(shape[0])};
+  weights.read(name + ".weight", 0, std::span(layer.weight));
+  weights.read(name + ".bias", 0, std::span(layer.bias));
+  return layer;
 }
 
 }  // namespace halfstep::detail

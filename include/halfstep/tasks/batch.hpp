@@ -4,6 +4,8 @@
 
 #include <optional>
 #include <span>
+#include <string>
+#include <utility>
 #include <vector>
 
 namespace halfstep::detail::tasks {
@@ -17,6 +19,9 @@ struct Batch {
   std::vector<std::int32_t> classes{};    ///< One for each example.
   std::vector<float> values{};            ///< [examples, outputs].
   std::vector<std::int32_t> positions{};  ///< Each answer's first and last token.
+
+  /// For predicting: the examples that could not be read, each with the reason. A blank stands in for each.
+  std::vector<std::pair<Index, std::string>> faults{};
 };
 
 /// What a model gives for a batch, on the host.
@@ -25,7 +30,7 @@ struct Outputs {
   std::vector<float> types{};   ///< [examples, answer types], if the model has those.
 };
 
-/// Examples that are ready to be batched. Several threads may fetch from them at once.
+/// Examples to train on. Several threads may fetch from them at once.
 class Inputs {
  public:
   virtual ~Inputs() = default;

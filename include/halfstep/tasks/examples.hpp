@@ -49,6 +49,7 @@ struct Selection {
   struct Split {
     double share;
     std::uint64_t seed;
+    bool held_out;  ///< Which side this is.
   };
 
   std::shared_ptr<const ExampleSource> source{};
@@ -62,6 +63,12 @@ struct Selection {
   Index size() const { return rows ? std::ssize(*rows) : source ? source->size() : 0; }
   /// The number in the source.
   Index operator[](Index row) const { return rows ? (*rows)[row] : row; }
+
+  /// Whether the two are the sides of one split.
+  bool complements(const Selection& other) const {
+    return source == other.source && split && other.split && split->share == other.split->share &&
+           split->seed == other.split->seed && split->held_out != other.split->held_out;
+  }
 
   /// Other rows of the same source.
   Selection with(std::vector<Index> others) const {

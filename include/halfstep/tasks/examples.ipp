@@ -17,8 +17,8 @@ HALFSTEP_TASKS_INLINE std::pair<Selection, Selection> hold_out(const Selection& 
 
   std::pair sides(all.with(std::move(rows.train)), all.with(std::move(rows.valid)));
   if (!all.rows) {
-    sides.first.split = Selection::Split{.share = share, .seed = seed};
-    sides.second.split = sides.first.split;
+    sides.first.split = Selection::Split{.share = share, .seed = seed, .held_out = false};
+    sides.second.split = Selection::Split{.share = share, .seed = seed, .held_out = true};
   }
   return sides;
 }

@@ -46,7 +46,10 @@ class FineTuning {
     }
   }
 
-  MemoryPlan plan() { return trainer_.plan(feed(), Callbacks(best_weights_)); }
+  MemoryPlan plan() {
+    Follower follower{*this};
+    return trainer_.plan(feed(), Callbacks(follower, best_weights_));
+  }
 
   /// Gives the run a log, a report and checkpoints.
   void keep_in(const std::filesystem::path& folder, const std::filesystem::path& checkpoints) {
@@ -87,7 +90,7 @@ class FineTuning {
   std::exception_ptr failure;
 
  private:
-  /// Keeps `progress` up to date for the evaluations.
+  /// Keeps `progress` up to date for the evaluations, and tells the plan what they take.
   struct Follower {
     FineTuning& tuning;
 
@@ -97,6 +100,14 @@ class FineTuning {
       if (tuning.options_.audit && tuning.options_.resume) tuning.audit(now.plan);
     }
     void on_report(const Progress& now) const { tuning.progress.steps = now.steps; }
+
+    Index host_bytes() const {
+      Index bytes = 0;
+      for (const ScoredSet* set : {tuning.run_.valid.get(), tuning.run_.unlabelled.get()}) {
+        if (set) bytes += set->host_bytes(tuning.options_.batch);
+      }
+      return bytes;
+    }
   };
 
   const Inputs& inputs() const { return *run_.training.inputs; }
@@ -113,7 +124,7 @@ class FineTuning {
     options.evaluate = [this] { return try_evaluation(); };
     options.plan_evaluation = [this](Index count) {
       for (const ScoredSet* set : {run_.valid.get(), run_.unlabelled.get()}) {
-        if (set) network_.run(set->inputs().batch(largest_rows(set->inputs(), count)));
+        if (set) network_.run(set->largest_batch(count));
       }
     };
     return options;

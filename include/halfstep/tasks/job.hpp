@@ -1,15 +1,16 @@
 #pragma once
 
-#include <halfstep/data/read_ahead.hpp>
 #include <halfstep/tasks/examples.hpp>
 #include <halfstep/tasks/fine_tune_options.hpp>
 #include <halfstep/tasks/network.hpp>
-#include <halfstep/tasks/prediction_files.hpp>
 #include <halfstep/tasks/print_line.hpp>
 #include <halfstep/tasks/recipe_version.hpp>
+#include <halfstep/train/progress.hpp>
 
 #include <any>
 #include <chrono>
+#include <map>
+#include <numeric>
 
 // What a task supplies: its examples, head, metrics and predictions. None of it depends on the policy or the device.
 namespace halfstep::detail::tasks {
@@ -56,15 +57,18 @@ struct Verdicts {
   std::vector<std::int32_t> labels{};
 };
 
-/// Examples to evaluate or to predict, and once they are scored, the model's outputs.
+/// Examples to evaluate or to predict. They pass through the model a few at a time, and only what the metrics need of
+/// each stays in memory. All ranks make each call that runs the model, share the work, and get all results.
 class ScoredSet {
  public:
   virtual ~ScoredSet() = default;
 
-  virtual const Inputs& inputs() const = 0;
-  /// All ranks call it, share the work, and get all results.
-  virtual void score(Network& network, Index pass_size) = 0;
+  /// For the memory plan: a batch with the largest shapes, and what scoring takes on the host beside the examples.
+  virtual Batch largest_batch(Index count) const = 0;
+  virtual Index host_bytes(Index pass_size) const = 0;
 
+  /// Runs the model for the metrics.
+  virtual void score(Network& network, Index pass_size) = 0;
   /// Those that an evaluation gives, the main one first.
   virtual std::vector<std::string> metric_names() const = 0;
   /// Of some of `examples`.
@@ -74,13 +78,15 @@ class ScoredSet {
   virtual std::optional<Verdicts> verdicts() const { return std::nullopt; }
 
   /// A vector of the task's Prediction.
-  virtual std::any predictions() const = 0;
-  virtual NamedFiles prediction_files() const = 0;
+  virtual std::any predict(Network& network, Index pass_size) = 0;
+  /// The first rank writes.
+  virtual void write_predictions(Network& network, Index pass_size, const std::filesystem::path& folder) = 0;
   /// What those files depend on, beside the weights.
   virtual std::string signature() const = 0;
 
   Selection examples;               ///< Those that are used.
   Index left_out = 0;               ///< For want of a label, or for a fault that shows only now.
+  Index without_prediction = 0;     ///< Those that turned out to be unreadable.
   std::vector<std::string> groups;  ///< Each example's, if the metrics are wanted by group.
   std::string fingerprint;
 };
@@ -97,6 +103,8 @@ class Job {
   /// Throws unless the stored model has a head for the task.
   virtual void require_head() const = 0;
   virtual std::unique_ptr<ScoredSet> prepare_scoring(const Selection& examples, const Preparation& run) = 0;
+  /// Takes over a set that was prepared for training the model that this job has found saved.
+  virtual void adopt(ScoredSet& set) = 0;
 
   /// What the task's `Model` is made from.
   virtual std::any network_spec() const = 0;
@@ -135,23 +143,30 @@ inline std::vector<Index> row_range(Index first, Index count) {
   return rows;
 }
 
-/// Runs the model over some rows in evaluation mode, and calls take(rows, outputs) for each pass in turn.
-inline void run_passes(Network& network, const Inputs& inputs, Replicas::Share share, Index pass_size, int readers,
-                       const std::function<void(std::span<const Index> rows, Outputs outputs)>& take) {
-  const ModeScope mode = network.context.evaluation();
-  const auto rows_of = [&](Index pass) {
-    return row_range(share.first + pass * pass_size, least(pass_size, share.count - pass * pass_size));
-  };
-  const Index passes = ceil_div(share.count, pass_size);
-  ReadAhead ahead(passes, readers, [&](Index pass) { return std::make_shared<Batch>(inputs.batch(rows_of(pass), 0)); });
-  auto last_line = std::chrono::steady_clock::now();
-  for (Index pass = 0; pass < passes; ++pass) {
-    take(rows_of(pass), network.run(*std::static_pointer_cast<Batch>(ahead.next())));
-    if (const auto now = std::chrono::steady_clock::now(); now - last_line > std::chrono::seconds(30)) {
-      network.context.log(message("scored ", least((pass + 1) * pass_size, share.count), "/", share.count));
-      last_line = now;
-    }
-  }
+/// Runs `work` on all ranks. If it throws on one, it throws on all.
+inline void on_all(const Replicas& replicas, const std::function<void()>& work) {
+  replicas.gather([&] {
+    work();
+    return std::vector<char>();
+  });
 }
+
+/// Says how far scoring has got, twice a minute.
+class ScoringProgress {
+ public:
+  ScoringProgress(const AnyContext& context, Index examples) : context_(context), examples_(examples) {}
+
+  void reach(Index row) {
+    const auto now = std::chrono::steady_clock::now();
+    if (now - last_line_ < std::chrono::seconds(30)) return;
+    context_.log(message("scored ", least(row, examples_), "/", examples_));
+    last_line_ = now;
+  }
+
+ private:
+  const AnyContext& context_;
+  Index examples_;
+  std::chrono::steady_clock::time_point last_line_ = std::chrono::steady_clock::now();
+};
 
 }  // namespace halfstep::detail::tasks

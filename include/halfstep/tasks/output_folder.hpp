@@ -4,7 +4,6 @@
 #include <halfstep/io/staged_folder.hpp>
 #include <halfstep/tasks/fine_tune_options.hpp>
 #include <halfstep/tasks/folder_claim.hpp>
-#include <halfstep/tasks/prediction_files.hpp>
 #include <halfstep/tasks/run_files.hpp>
 #include <halfstep/tasks/run_record.hpp>
 
@@ -110,15 +109,21 @@ class OutputFolder {
     });
   }
 
-  void save_predictions(const std::function<NamedFiles()>& make_files, const std::string& signature) const {
+  /// `write(folder)` runs on all ranks.
+  void save_predictions(const std::function<void(const std::filesystem::path&)>& write,
+                        const std::string& signature) const {
+    std::optional<StagedFolder> staged;
     decided_by_first([&] {
-      StagedFolder staged(path());
-      for (const std::string& name : prediction_files(path())) staged.drop(name);
-      for (const auto& [name, contents] : make_files()) write_file(staged.path() / name, contents);
+      staged.emplace(path());
+      return Json();
+    });
+    write(staged ? staged->path() : std::filesystem::path());
+    decided_by_first([&] {
+      for (const std::string& name : prediction_files(path())) staged->drop(name);
       Json record = RunRecord::origin(options_);
       record["examples"] = signature;
-      write_file(staged.path() / prediction_record_name, record.dump(2) + "\n");
-      staged.commit();
+      write_file(staged->path() / prediction_record_name, record.dump(2) + "\n");
+      staged->commit();
       return Json();
     });
     log_("Wrote " + (path() / "predictions.jsonl").string() + " and predictions.csv");

@@ -1,35 +1,56 @@
 #pragma once
 
 #include <halfstep/io/csv_parser.hpp>
+#include <halfstep/io/file.hpp>
 #include <halfstep/tasks/report_json.hpp>
-
-#include <map>
 
 namespace halfstep::detail::tasks {
 
-/// Each file's name and contents.
-using NamedFiles = std::map<std::string, std::string>;
-
-/// Collects objects with the same keys, for predictions.jsonl and predictions.csv.
-class PredictionFiles {
+/// A file that is written in many small pieces.
+class BufferedFile {
  public:
-  void add(const ReportJson& prediction) {
-    std::vector<std::string> keys;
-    std::vector<std::string> cells;
-    for (const auto& [key, value] : prediction.items()) {
-      keys.push_back(key);
-      cells.push_back(csv_field(as_cell(value)));
-    }
-    if (table_.empty()) table_ = joined(keys, ",") + "\n";
-    table_ += joined(cells, ",") + "\n";
-    lines_ += prediction.dump() + "\n";
+  explicit BufferedFile(const std::filesystem::path& path) : file_(path) {}
+
+  void write(std::string_view text) {
+    waiting_ += text;
+    if (waiting_.size() < std::size_t{1} << 16) return;
+    file_.write(waiting_);
+    waiting_.clear();
   }
 
-  NamedFiles take() {
-    NamedFiles files;
-    files["predictions.jsonl"] = std::move(lines_);
-    files["predictions.csv"] = std::move(table_);
-    return files;
+  void commit() {
+    file_.write(waiting_);
+    file_.commit();
+  }
+
+ private:
+  AtomicFile file_;
+  std::string waiting_;
+};
+
+/// Writes objects with the same keys to predictions.jsonl and predictions.csv.
+class PredictionFiles {
+ public:
+  explicit PredictionFiles(const std::filesystem::path& folder)
+      : lines_(folder / "predictions.jsonl"), table_(folder / "predictions.csv") {}
+
+  /// Only the JSON has the `error` of an example without a prediction, so that the table's columns are always the same.
+  void add(ReportJson prediction, const std::string& error = "") {
+    std::vector<std::string> keys;
+    std::vector<std::string> cells;
+    for (const auto& [key, value] : prediction.get_ref<const ReportJson::object_t&>()) {
+      if (!has_header_) keys.push_back(key);
+      cells.push_back(csv_field(as_cell(value)));
+    }
+    if (!std::exchange(has_header_, true)) table_.write(joined(keys, ",") + "\n");
+    table_.write(joined(cells, ",") + "\n");
+    if (!error.empty()) prediction["error"] = error;
+    lines_.write(prediction.dump() + "\n");
+  }
+
+  void commit() {
+    lines_.commit();
+    table_.commit();
   }
 
  private:
@@ -48,8 +69,9 @@ class PredictionFiles {
     return text.find_first_of(number || id ? "=@" : "=@+-") == 0;
   }
 
-  std::string lines_;
-  std::string table_;
+  BufferedFile lines_;
+  BufferedFile table_;
+  bool has_header_ = false;
 };
 
 }  // namespace halfstep::detail::tasks

@@ -43,8 +43,7 @@ struct PreparedRun {
               "the examples to train and to validate on need labels; take them from read(), not read_unlabelled()");
     }
     if (preparation.trains) job->check_options({data.train, data.valid, data.unlabelled});
-    const bool held_out =
-        data.train.split && data.train.source == data.valid.source && data.train.rows != data.valid.rows;
+    const bool held_out = data.train.complements(data.valid);
     if (held_out && version == RecipeVersion::first) {
       Partition rows = data.train.source->first_recipe_partition(data.train.split->share, data.train.split->seed);
       data.train = data.train.with(std::move(rows.train));
@@ -54,7 +53,12 @@ struct PreparedRun {
     if (data.valid.size() > 0) valid = job->prepare_scoring(data.valid, preparation);
     data.unlabelled.ignores_labels = true;
     if (data.unlabelled.size() > 0) unlabelled = job->prepare_scoring(data.unlabelled, preparation);
-    if (valid && training.inputs && !preparation.only_plans) find_unseen();
+    if (!valid || !training.inputs || preparation.only_plans) return;
+    if (held_out && version != RecipeVersion::first) {
+      unseen = row_range(0, valid->examples.size());  // `split` has kept copies on one side.
+    } else {
+      find_unseen();
+    }
   }
 
   Index copies_in_valid() const { return valid->examples.size() - std::ssize(unseen); }

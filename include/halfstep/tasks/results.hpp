@@ -67,6 +67,8 @@ struct Classification {
   std::vector<std::string> labels{};
   /// Each label with its probability or number, the highest first. Of more than 10 classes, only the best 5.
   std::vector<std::pair<std::string, float>> scores{};
+  /// Why an image could not be read. It then has neither labels nor scores.
+  std::string error{};
 };
 
 }  // namespace halfstep

@@ -40,7 +40,7 @@ inline FileNames model_files(const std::filesystem::path& folder) {
 inline FileNames prediction_files(const std::filesystem::path& folder) {
   return files_where(folder, [](const std::string& name) {
     return name == "predictions.jsonl" || name == "predictions.csv" || name == "official.json" ||
-           name == prediction_record_name;
+           name == "na_prob.json" || name == prediction_record_name;
   });
 }
 

@@ -12,14 +12,15 @@ namespace halfstep::detail::tasks {
 /// Among a checkpoint's settings. Those of the first recipe lack it.
 inline constexpr const char* recipe_setting = "the recipe";
 
+/// All of a run's checkpoints have the same, so the state of any will do, even if its tensors are damaged.
 inline RecipeVersion recipe_version_in(const CheckpointFolder& checkpoints) {
   for (const Index step : checkpoints.steps()) {
     try {
-      verify_checkpoint(checkpoints.path_of(step));
+      verify_checkpoint(checkpoints.path_of(step), state_file);
     } catch (const Error&) {
       continue;  // Resuming reports it.
     }
-    const Json state = read_json(checkpoints.path_of(step) / "state.json");
+    const Json state = read_json(checkpoints.path_of(step) / state_file);
     return state.at("settings").contains(recipe_setting) ? RecipeVersion::second : RecipeVersion::first;
   }
   return RecipeVersion::current;

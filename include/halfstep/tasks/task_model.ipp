@@ -32,25 +32,26 @@ HALFSTEP_TASKS_INLINE std::string default_encoding(const FineTuneOptions& option
   return recipe_version_in(checkpoints) == RecipeVersion::first ? "UTF-8|WINDOWS-1252|UTF-32LE|UTF-32BE|UTF-16LE" : "";
 }
 
-/// Runs the model as it now is.
-inline std::unique_ptr<ScoredSet> score_with(LoadedModel& model, const Selection& examples) {
+/// For the model as it now is.
+inline std::unique_ptr<ScoredSet> prepare_for(LoadedModel& model, const Selection& examples) {
   model.open_as_stored();
   const FineTuneOptions usual;
-  std::unique_ptr<ScoredSet> set = model.job->prepare_scoring(examples, {.options = usual, .factory = model.factory});
-  set->score(model.loaded_network(), model.pass_size);
-  return set;
+  return model.job->prepare_scoring(examples, {.options = usual, .factory = model.factory});
 }
 
 HALFSTEP_TASKS_INLINE Evaluation evaluate_model(LoadedModel& model, const Selection& examples) {
   require(examples.size() > 0 && examples.source->labelled, "evaluate: needs labelled examples");
-  return evaluation_of(*score_with(model, examples), {});
+  const std::unique_ptr<ScoredSet> set = prepare_for(model, examples);
+  set->score(model.loaded_network(), model.pass_size);
+  return evaluation_of(*set, {});
 }
 
 HALFSTEP_TASKS_INLINE std::any predict_with(LoadedModel& model, const Selection& examples) {
   require(examples.size() > 0, "predict: there are no examples");
   Selection all = examples;
   all.ignores_labels = true;
-  return score_with(model, all)->predictions();
+  const std::unique_ptr<ScoredSet> set = prepare_for(model, all);
+  return set->predict(model.loaded_network(), model.pass_size);
 }
 
 HALFSTEP_TASKS_INLINE void save_model(LoadedModel& model, const std::filesystem::path& folder,

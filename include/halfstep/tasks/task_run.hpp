@@ -49,13 +49,11 @@ class TaskRun {
     } else {
       model_.open_as_stored();
       claim_output(*model_.job);
+      model_.job->check_options({data_.valid, data_.unlabelled});
+      prepared_.emplace(model_.job, data_, Preparation{.options = options_, .factory = model_.factory});
       use_stored_model();
     }
-    if (prepared_->unlabelled && !skips_predictions_) {
-      ScoredSet& unlabelled = *prepared_->unlabelled;
-      unlabelled.score(*model_.network, model_.pass_size);
-      output_->save_predictions([&] { return unlabelled.prediction_files(); }, unlabelled.signature());
-    }
+    if (prepared_->unlabelled && !skips_predictions_) predict(*prepared_->unlabelled);
     report();
     return result_;
   }
@@ -97,9 +95,6 @@ class TaskRun {
   }
 
   void use_stored_model() {
-    if (!trains()) model_.job->check_options({data_.valid, data_.unlabelled});
-    prepared_.emplace(model_.job, RunData{.train = {}, .valid = data_.valid, .unlabelled = data_.unlabelled},
-                      Preparation{.options = options_, .factory = model_.factory});
     Network& network = model_.loaded_network();
     model_.job->log("Predicting on " + network.context.description() + ", in " + network.precision);
     model_.pass_size = options_.micro_batch > 0 ? least(options_.micro_batch, options_.batch) : options_.batch;
@@ -107,7 +102,14 @@ class TaskRun {
       model_.pass_size = least(model_.pass_size, model_.progress.plan.micro_batch);
     if (!prepared_->valid) return;
     prepared_->valid->score(network, model_.pass_size);
-    result_.evaluation = evaluation_of(*prepared_->valid, unseen_);
+    result_.evaluation = evaluation_of(*prepared_->valid, prepared_->unseen);
+  }
+
+  void predict(ScoredSet& set) {
+    const auto write = [&](const std::filesystem::path& staged) {
+      set.write_predictions(*model_.network, model_.pass_size, staged);
+    };
+    output_->save_predictions(write, set.signature());
   }
 
   void fine_tune() {
@@ -123,7 +125,6 @@ class TaskRun {
                                   .trains = true,
                                   .resumes = saves_model() && output_->resumes()});
     const Training& training = prepared_->training;
-    count_examples();
     model_.settings = prepared_->checkpoint_settings(options_);
     model_.settings.merge(describe_options(options_, training.recipe, training.inputs->size(), model_.factory));
     if (const auto finished = saves_model() ? output_->finished_before(model_.settings) : std::nullopt) {
@@ -183,11 +184,12 @@ class TaskRun {
   }
 
   void use_finished_run(const Progress& progress) {
-    unseen_ = prepared_->unseen;
-    if (prepared_->valid) data_.valid = prepared_->valid->examples;
     model_.progress = progress;
     result_.progress = progress;
     model_.open_as_stored(output_->path());
+    for (ScoredSet* set : {prepared_->valid.get(), prepared_->unlabelled.get()}) {
+      if (set) model_.job->adopt(*set);
+    }
     use_stored_model();
     if (prepared_->unlabelled) skips_predictions_ = output_->has_predictions(prepared_->unlabelled->signature());
   }
@@ -204,8 +206,14 @@ class TaskRun {
     const Training& training = prepared_->training;
     result_.train_examples = training.example_count;
     result_.counts = training.counts;
-    left_out_ = training.left_out + (prepared_->valid ? prepared_->valid->left_out : 0);
-    if (prepared_->valid) result_.counts.emplace_back("valid_in_train", prepared_->copies_in_valid());
+    if (trains() && prepared_->valid) result_.counts.emplace_back("valid_in_train", prepared_->copies_in_valid());
+
+    Index skipped = training.left_out + (prepared_->valid ? prepared_->valid->left_out : 0);
+    if (trains()) skipped += data_.train.source->skipped;
+    if (data_.valid.source && data_.valid.source != data_.train.source) skipped += data_.valid.source->skipped;
+    result_.counts.emplace_back("skipped_rows", skipped);
+    if (prepared_->unlabelled && prepared_->unlabelled->without_prediction > 0)
+      result_.counts.emplace_back("without_prediction", prepared_->unlabelled->without_prediction);
   }
 
   Index peak_mib() const {
@@ -220,12 +228,7 @@ class TaskRun {
     result_.peak_mib = peak_mib();
     result_.planned_mib = most(in_mib(result_.progress.plan.total()), peak_from_data_);
     if (output_) result_.output = output_->path();
-
-    Index skipped = trains()           ? left_out_ + data_.train.source->skipped
-                    : prepared_->valid ? prepared_->valid->left_out
-                                       : 0;
-    if (data_.valid.source && data_.valid.source != data_.train.source) skipped += data_.valid.source->skipped;
-    result_.counts.emplace_back("skipped_rows", skipped);
+    count_examples();
     for (const auto& [name, group] : result_.evaluation.groups) {
       std::string line = message(model_.job->group_column, " ", one_line(name), "  examples ", group.examples);
       for (const auto& [metric, value] : group.metrics) line += message("  ", metric, " ", rounded(value, 4));
@@ -240,8 +243,6 @@ class TaskRun {
   std::optional<OutputFolder> output_;
   std::optional<PreparedRun> prepared_;
   RunResult result_;
-  std::vector<Index> unseen_;
-  Index left_out_ = 0;
   Index peak_from_data_ = 0;
   bool skips_predictions_ = false;
 };

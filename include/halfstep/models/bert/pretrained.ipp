@@ -114,13 +114,7 @@ HALFSTEP_TEXT_INLINE AdapterCard adapter_card(const BertConfig& config, HeadKind
 
 HALFSTEP_TEXT_INLINE OutputLayer read_output_layer(const BertConfig& config, const std::filesystem::path& folder) {
   const ModelPlaces places = locate_model(folder);
-  const StoredWeights weights(places.weights, places.adapter);
-  const std::string name = family_of(config).head.output;
-  OutputLayer layer{.weight = std::vector<float>(config.labels.size() * config.width),
-                    .bias = std::vector<float>(config.labels.size())};
-  weights.read(name + ".weight", 0, std::span(layer.weight));
-  weights.read(name + ".bias", 0, std::span(layer.bias));
-  return layer;
+  return read_output_layer(StoredWeights(places.weights, places.adapter), family_of(config).head.output);
 }
 
 }  // namespace detail

@@ -7,7 +7,12 @@
 
 namespace halfstep::detail::tasks::image_task {
 
-/// Images as a model takes them, decoded on whichever thread fetches them.
+inline HostTensor<std::uint8_t> blank_pixels(Index images, const ImagePreprocessing& preprocessing) {
+  const Shape shape{images, preprocessing.size, preprocessing.size, 3};
+  return {shape, std::vector<std::uint8_t>(shape.elements())};
+}
+
+/// Training images as a model takes them, decoded on whichever thread fetches them.
 class ImageInputs final : public Inputs {
  public:
   ImageInputs(Selection examples, const ImagePreprocessing& preprocessing)
@@ -18,27 +23,19 @@ class ImageInputs final : public Inputs {
   Index size_of(Index /*row*/) const override { return 1; }
 
   Batch fetch(std::span<const Index> rows, std::optional<Index> epoch) const override {
-    const Index outputs = std::ssize(targets.values) / size();
     Batch batch;
     std::vector<Image> views;
     for (const Index row : rows) {
       const Index example = sampler && epoch ? (*sampler)(row, *epoch) : row;
       if (epoch) views.push_back(view_of(example, row, *epoch));
-      if (!targets.classes.empty()) batch.classes.push_back(targets.classes[example]);
-      const auto first = targets.values.begin() + example * outputs;
-      batch.values.insert(batch.values.end(), first, first + outputs);
+      targets.append_to(batch, example, outputs);
     }
-    if (epoch) {
-      batch.pixels = stack_pixels(views);
-    } else {
-      batch.pixels.shape = {std::ssize(rows), preprocessing_.size, preprocessing_.size, 3};
-      batch.pixels.values.resize(batch.pixels.shape.elements());
-    }
+    batch.pixels = epoch ? stack_pixels(views) : blank_pixels(std::ssize(rows), preprocessing_);
     return batch;
   }
 
-  // For training only.
   Targets targets;
+  Index outputs = 0;
   std::optional<AugmentationOptions> augmentation;
   std::optional<BalancedSampler> sampler;
   std::uint64_t seed = 0;
@@ -49,6 +46,45 @@ class ImageInputs final : public Inputs {
     if (!augmentation) return preprocessing_.centre_view(image);
     return preprocessing_.random_view(image, seed, epoch, row, *augmentation);
   }
+
+  Selection examples_;
+  ImagePreprocessing preprocessing_;
+};
+
+/// Images to score. Among those to predict, one that cannot be read does not stop the others.
+class ImagesInOrder final : public OrderedInputs {
+ public:
+  ImagesInOrder(Selection examples, const ImagePreprocessing& preprocessing)
+      : examples_(std::move(examples)), preprocessing_(preprocessing) {}
+
+  Batch batch(Index first, Index count) const override {
+    Batch result;
+    std::vector<Image> views;
+    for (Index i = 0; i < count; ++i) {
+      const ListedImage image = listed(first + i);
+      try {
+        views.push_back(preprocessing_.centre_view(image.decode()));
+      } catch (const Error& error) {
+        if (!examples_.ignores_labels) throw;
+        result.faults.emplace_back(i, printable(error.what()));
+        views.push_back(preprocessing_.centre_view({.height = 1, .width = 1, .rgb = {0, 0, 0}}));
+      }
+    }
+    result.pixels = stack_pixels(views);
+    return result;
+  }
+
+  std::vector<Id> ids(Index first, Index count) const override {
+    std::vector<Id> result;
+    result.reserve(count);
+    for (Index i = 0; i < count; ++i) result.push_back(listed(first + i).id);
+    return result;
+  }
+
+  Batch largest_batch(Index count) const override { return {.pixels = blank_pixels(count, preprocessing_)}; }
+
+ private:
+  ListedImage listed(Index row) const { return examples_.source_as<ImageSet>()[examples_[row]]; }
 
   Selection examples_;
   ImagePreprocessing preprocessing_;

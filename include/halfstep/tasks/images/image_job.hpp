@@ -1,7 +1,7 @@
 #pragma once
 
-#include <halfstep/io/stored_weights.hpp>
 #include <halfstep/models/conv_net/pretrained_images.hpp>
+#include <halfstep/models/stored_head.hpp>
 #include <halfstep/tasks/images/image_inputs.hpp>
 #include <halfstep/tasks/images/image_parts.hpp>
 #include <halfstep/tasks/recipe.hpp>
@@ -71,6 +71,7 @@ class ImageJob final : public ClassifierJob {
     auto inputs = std::make_unique<ImageInputs>(examples, config_.preprocessing);
     inputs->targets = targets_of(examples, run.version);
     inputs->targets.values = scale_.inverse()(std::move(inputs->targets.values));
+    inputs->outputs = std::ssize(head_.labels);
     inputs->seed = run.factory.context.options().seed;
     const bool flips = options_.flip.value_or(first_recipe);
     if (options_.augment) inputs->augmentation = AugmentationOptions{.min_area = options_.min_crop, .flip = flips};
@@ -96,10 +97,13 @@ class ImageJob final : public ClassifierJob {
     require(none < examples.size(), "every validation label is empty");
     if (none > 0)
       log(message(none, " validation images have an empty label. They are of no class, and count only in `gap`."));
-    if (run.trains) check_images(examples, run, false);
-    set->encoded = std::make_unique<ImageInputs>(examples, config_.preprocessing);
+    if (examples.ignores_labels) {
+      examples.source_as<ImageSet>().require_one_decodable(examples);
+    } else if (run.trains) {
+      check_images(examples, run, false);
+    }
+    set->inputs = std::make_unique<ImagesInOrder>(examples, config_.preprocessing);
     set->fingerprint = fingerprint_of(examples, run.version);
-    set->id_of = [examples](Index row) { return examples.source_as<ImageSet>()[examples[row]].id; };
     set->readers = readers(run.factory);
     return set;
   }
@@ -117,14 +121,7 @@ class ImageJob final : public ClassifierJob {
     const Index side = config_.preprocessing.size;
     log(message(name_, ": ", config_.architecture(), ", ", describe_size(network.parameters()), ", ", describe_head(),
                 ", images of ", side, " x ", side));
-    keep_digits(network, [&] {
-      const StoredWeights weights(model_folder, {});
-      OutputLayer layer{.weight = std::vector<float>(config_.labels.size() * config_.features()),
-                        .bias = std::vector<float>(config_.labels.size())};
-      weights.read(last_layer() + ".weight", 0, std::span(layer.weight));
-      weights.read(last_layer() + ".bias", 0, std::span(layer.bias));
-      return layer;
-    });
+    keep_digits(network, [&] { return read_output_layer(StoredWeights(model_folder, {}), last_layer()); });
   }
 
   void save(Network& network, const std::filesystem::path& folder) override {

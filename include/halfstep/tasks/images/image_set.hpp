@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/data/read_ahead.hpp>
 #include <halfstep/host/limits.hpp>
 #include <halfstep/tasks/identity.hpp>
 #include <halfstep/tasks/images/folders.hpp>
@@ -107,6 +108,20 @@ class ImageSet final : public LabelledSource {
     blanks.report(options_.log, "warning: images that have a single colour");
   }
 
+  /// If none can be read, the paths or the format are at fault, and not single files.
+  void require_one_decodable(const Selection& examples) const {
+    std::string first_fault;
+    for (Index i = 0; i < examples.size(); ++i) {
+      try {
+        (*this)[examples[i]].decode();
+        return;
+      } catch (const Error& error) {
+        if (i == 0) first_fault = error.what();
+      }
+    }
+    fail(first_fault, examples.size() > 1 ? "; nor can any other image be read" : "");
+  }
+
   Fingerprint fingerprint;           ///< Of the labels, the names and the sizes in bytes.
   Fingerprint labelled_fingerprint;  ///< Without the images whose label is empty.
   bool has_listing = false;
@@ -159,8 +174,10 @@ class ImageSet final : public LabelledSource {
     const auto examine = [&](Index row) -> Checked {
       try {
         const ListedImage image = (*this)[row];
-        if (decoded_ || (!image.file.empty() && !is_file(image.file))) image.decode();
-        const auto bytes = image.file.empty() ? image.bytes.size() : std::filesystem::file_size(image.file);
+        const bool is_missing = !image.file.empty() && !is_file(image.file);
+        if (decoded_ || (is_missing && labelled)) image.decode();
+        const auto bytes =
+            image.file.empty() || is_missing ? image.bytes.size() : std::filesystem::file_size(image.file);
         return {.label = image.label, .id = image.id.value_or(""), .bytes = static_cast<Index>(bytes)};
       } catch (const Error& error) {
         return {.fault = error.what()};

@@ -3,13 +3,11 @@
 #include <halfstep/io/load_report.hpp>
 #include <halfstep/models/load_options.hpp>
 #include <halfstep/ops/losses.hpp>
-#include <halfstep/tasks/fingerprint.hpp>
+#include <halfstep/tasks/labels/classifier_set.hpp>
 #include <halfstep/tasks/labels/file_class_names.hpp>
 #include <halfstep/tasks/labels/imbalance.hpp>
 #include <halfstep/tasks/labels/last_layer.hpp>
 #include <halfstep/tasks/labels/missing_labels.hpp>
-#include <halfstep/tasks/labels/scores.hpp>
-#include <halfstep/tasks/labels/target_scale.hpp>
 
 // What classifying texts and classifying images share.
 namespace halfstep::detail::tasks {
@@ -26,60 +24,6 @@ class LabelledSource : public ExampleSource {
   std::vector<std::string> class_names;  ///< If the files say what their numbers stand for.
 };
 
-/// Texts or images to score.
-class ClassifierSet : public ScoredSet {
- public:
-  /// The scale is the job's, which may learn it only when the weights are loaded.
-  ClassifierSet(Scores none, const TargetScale& scale) : scores_(std::move(none)), scale_(scale) {}
-
-  const Inputs& inputs() const override { return *encoded; }
-
-  void score(Network& network, Index pass_size) override {
-    const Replicas& replicas = network.context.replicas();
-    const Replicas::Share passes = replicas.share(ceil_div(encoded->size(), pass_size));
-    const Index first = least(passes.first * pass_size, encoded->size());
-    const Replicas::Share own{.first = first, .count = least(passes.count * pass_size, encoded->size() - first)};
-    scores_.gather(replicas, [&] {
-      run_passes(network, *encoded, own, pass_size, readers, [&](std::span<const Index> rows, Outputs outputs) {
-        scores_.add(scale_(std::move(outputs.logits)), rows[0], network.precision);
-      });
-    });
-  }
-
-  std::vector<std::string> metric_names() const override { return scores_.metric_names(); }
-  Metrics metrics(std::span<const Index> rows) const override { return scores_.metrics(targets, rows); }
-  std::optional<Verdicts> verdicts() const override { return scores_.verdicts(targets); }
-
-  std::any predictions() const override {
-    std::vector<Classification> all;
-    all.reserve(encoded->size());
-    for (Index row = 0; row < encoded->size(); ++row) all.push_back(scores_.prediction(row));
-    return all;
-  }
-
-  NamedFiles prediction_files() const override {
-    PredictionFiles files;
-    for (Index row = 0; row < encoded->size(); ++row) files.add(scores_.line(row, id_of(row)));
-    return files.take();
-  }
-
-  std::string signature() const override {
-    Fingerprint ids;
-    for (Index row = 0; row < encoded->size(); ++row) ids.add(id_of(row).value_or(""));
-    return message(fingerprint, ", and ids with ", ids.checksum());
-  }
-
-  std::unique_ptr<const Inputs> encoded;
-  Targets targets;
-  /// Nothing for an example that is numbered.
-  std::function<std::optional<std::string>(Index row)> id_of;
-  int readers = 0;
-
- private:
-  Scores scores_;
-  const TargetScale& scale_;
-};
-
 /// The head of a classifier: choosing it, its first weights, and its units.
 class ClassifierJob : public Job {
  public:
@@ -87,7 +31,7 @@ class ClassifierJob : public Job {
                                  Index pass_size) const override {
     if (head_.problem != Problem::single_label && head_.labels.size() > 1) return std::nullopt;
     const ModeScope mode = network.context.evaluation();
-    Scores scores(head_, of_images_);
+    Scores scores(head_, false);
     Targets targets;
     for (Index first = 0; first < std::ssize(rows); first += pass_size) {
       const Batch batch = inputs.batch(rows.subspan(first, least(pass_size, std::ssize(rows) - first)), 0);
@@ -95,8 +39,12 @@ class ClassifierJob : public Job {
       targets.classes.insert(targets.classes.end(), batch.classes.begin(), batch.classes.end());
       targets.values.insert(targets.values.end(), batch.values.begin(), batch.values.end());
     }
-    return scores.verdicts(targets);
+    Scorecard card(head_, targets, of_images_);
+    card.add(scores);
+    return card.verdicts();
   }
+
+  void adopt(ScoredSet& set) override { static_cast<ClassifierSet&>(set).scale = &scale_; }
 
  protected:
   ClassifierJob(LabelOptions options, Head stored, bool skip_faulty, bool of_images)
@@ -145,7 +93,7 @@ class ClassifierJob : public Job {
 
   /// A set with its examples and targets, to which the task adds the inputs.
   std::unique_ptr<ClassifierSet> start_set(const Selection& all, const Preparation& run) const {
-    auto set = std::make_unique<ClassifierSet>(Scores(head_, of_images_), scale_);
+    auto set = std::make_unique<ClassifierSet>(head_, of_images_, scale_);
     set->examples = all;
     if (all.ignores_labels) return set;
     const auto& source = all.source_as<LabelledSource>();

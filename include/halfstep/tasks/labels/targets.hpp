@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/tasks/batch.hpp>
 #include <halfstep/tasks/labels/head_choice.hpp>
 
 namespace halfstep::detail::tasks {
@@ -7,7 +8,32 @@ namespace halfstep::detail::tasks {
 /// What some examples should get from a head.
 struct Targets {
   std::vector<std::int32_t> classes{};  ///< One for each example, where exactly one holds. -1 is none of them.
-  std::vector<float> values{};          ///< Otherwise [examples, outputs].
+  std::vector<float> values{};          ///< From columns of numbers: [examples, outputs].
+  /// From lists of labels, which may be a few of very many: all that hold, and where each example's end.
+  std::vector<std::int32_t> listed{};
+  std::vector<Index> list_ends{};
+
+  /// Appends an example's value for each output.
+  void append_values(Index row, Index outputs, std::vector<float>& to) const {
+    if (list_ends.empty()) {
+      to.insert(to.end(), values.begin() + row * outputs, values.begin() + (row + 1) * outputs);
+      return;
+    }
+    const Index first = std::ssize(to);
+    to.resize(first + outputs);
+    for (Index i = row == 0 ? 0 : list_ends[row - 1]; i < list_ends[row]; ++i) to[first + listed[i]] = 1;
+  }
+
+  void append_to(Batch& batch, Index row, Index outputs) const {
+    if (classes.empty()) {
+      append_values(row, outputs, batch.values);
+    } else {
+      batch.classes.push_back(classes[row]);
+    }
+  }
+
+  /// Over all examples.
+  Index most_that_hold() const { return std::ssize(classes) + std::ssize(values) + std::ssize(listed); }
 };
 
 /// Turns the cells of some label columns into a head's targets.
@@ -26,16 +52,16 @@ class TargetEncoder {
     if (!one_column) match_columns(columns);
   }
 
+  Index outputs() const { return std::ssize(head_.labels); }
+
   void append(const LabelCells& cells, const GetPlace& place, Targets& targets) const {
     if (head_.problem == Problem::single_label) {
       targets.classes.push_back(cells[0].empty() ? -1 : class_of(cells[0], place));
     } else if (separator_.empty()) {
       for (const Index column : column_of_output_) targets.values.push_back(number_in(cells, column, place));
     } else {
-      const std::size_t first = targets.values.size();
-      targets.values.resize(first + head_.labels.size());
-      for (const std::string& label : labels_in(cells[0], separator_))
-        targets.values[first + class_of(label, place)] = 1;
+      for (const std::string& label : labels_in(cells[0], separator_)) targets.listed.push_back(class_of(label, place));
+      targets.list_ends.push_back(std::ssize(targets.listed));
     }
   }
 

@@ -8,39 +8,58 @@
 // The metrics of validation questions.
 namespace halfstep::detail::tasks::question_task {
 
-/// A question with the model's best span for it.
-struct Attempt {
-  const Question* question;
-  const BestSpan* best;
+/// All that the metrics need of a question and the model's best span for it, whatever the threshold.
+struct Judgement {
+  double score = 0;
+  // SQuAD's.
+  bool answerable = false;
+  Match if_answered{};
+  Match if_silent{};
+  // Natural Questions'.
+  Outcome long_answer{};
+  Outcome short_answer{};
 };
 
-inline BestThreshold best_squad_f1(const std::vector<Attempt>& attempts) {
+inline Judgement judge(const Question& question, const BestSpan& best) {
+  if (!question.document) {
+    return {.score = best.score(),
+            .answerable = !question.answers.empty(),
+            .if_answered = best_match(best.text(*question.passage), question.answers),
+            .if_silent = best_match("", question.answers)};
+  }
+  const Annotation ours = annotation_of(*question.document, best);
+  return {.score = best.score(),
+          .long_answer = judge_long(question.document->annotations, ours, best.score()),
+          .short_answer = judge_short(question.document->annotations, ours, best.score())};
+}
+
+inline BestThreshold best_squad_f1(std::span<const Judgement> all, std::span<const Index> rows) {
   struct Gain {
     double score, f1;
   };
   std::vector<Gain> gains;
+  gains.reserve(rows.size());
   double sum = 0;
-  for (const auto& [question, best] : attempts) {
-    const double silent = best_match("", question->answers).f1;
-    const double answered = best_match(best->text(*question->passage), question->answers).f1;
-    gains.push_back({.score = best->score(), .f1 = answered - silent});
-    sum += silent;
+  for (const Index row : rows) {
+    gains.push_back({.score = all[row].score, .f1 = all[row].if_answered.f1 - all[row].if_silent.f1});
+    sum += all[row].if_silent.f1;
   }
-  const auto count = static_cast<double>(attempts.size());
-  return best_threshold(gains, sum / count, [&](const Gain& gain) { return (sum += gain.f1) / count; });
+  const auto count = static_cast<double>(rows.size());
+  return best_threshold(std::move(gains), sum / count, [&](const Gain& gain) { return (sum += gain.f1) / count; });
 }
 
-/// A span that scores below `least_score` is no answer.
-inline Metrics squad_metrics(const std::vector<Attempt>& attempts, double least_score) {
+/// Of some rows. A span that scores below `least_score` is no answer.
+inline Metrics squad_metrics(std::span<const Judgement> judgements, std::span<const Index> rows, double least_score) {
   struct Part {
     double exact = 0, f1 = 0, count = 0;
   };
   Part all;
   Part answerable;
   Part unanswerable;
-  for (const auto& [question, best] : attempts) {
-    const Match match = best_match(best->text(*question->passage, least_score), question->answers);
-    for (Part* part : {&all, question->answers.empty() ? &unanswerable : &answerable}) {
+  for (const Index row : rows) {
+    const Judgement& own = judgements[row];
+    const Match& match = own.score >= least_score ? own.if_answered : own.if_silent;
+    for (Part* part : {&all, own.answerable ? &answerable : &unanswerable}) {
       part->exact += match.exact;
       part->f1 += match.f1;
       ++part->count;
@@ -48,7 +67,7 @@ inline Metrics squad_metrics(const std::vector<Attempt>& attempts, double least_
   }
   Metrics metrics{{"exact_match", all.exact / all.count}, {"f1", all.f1 / all.count}};
   if (answerable.count == 0 || unanswerable.count == 0) return metrics;
-  const BestThreshold best = best_squad_f1(attempts);
+  const BestThreshold best = best_squad_f1(judgements, rows);
   metrics.insert(metrics.end(), {{"answerable_exact_match", answerable.exact / answerable.count},
                                  {"answerable_f1", answerable.f1 / answerable.count},
                                  {"unanswerable_exact_match", unanswerable.exact / unanswerable.count},
@@ -57,16 +76,13 @@ inline Metrics squad_metrics(const std::vector<Attempt>& attempts, double least_
   return metrics;
 }
 
-inline Metrics natural_metrics(const std::vector<Attempt>& attempts, double least_score) {
+inline Metrics natural_metrics(std::span<const Judgement> judgements, std::span<const Index> rows, double least_score) {
   Metrics metrics;
   for (const std::string kind : {"long", "short"}) {
-    const auto judge = kind == "long" ? judge_long : judge_short;
+    const auto answer = kind == "long" ? &Judgement::long_answer : &Judgement::short_answer;
     std::vector<Outcome> outcomes;
-    outcomes.reserve(attempts.size());
-    for (const auto& [question, best] : attempts) {
-      const Document& document = *question->document;
-      outcomes.push_back(judge(document.annotations, annotation_of(document, *best), best->score()));
-    }
+    outcomes.reserve(rows.size());
+    for (const Index row : rows) outcomes.push_back(judgements[row].*answer);
     const BestThreshold best = best_natural_f1(outcomes);
     metrics.insert(metrics.end(), {{kind + "_f1", natural_f1(outcomes, least_score)},
                                    {"best_" + kind + "_f1", best.metric},

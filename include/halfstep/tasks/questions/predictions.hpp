@@ -1,7 +1,7 @@
 #pragma once
 
 #include <halfstep/tasks/prediction_files.hpp>
-#include <halfstep/tasks/questions/evaluation.hpp>
+#include <halfstep/tasks/questions/decoding.hpp>
 #include <halfstep/tasks/questions/options.hpp>
 
 namespace halfstep::detail::tasks::question_task {
@@ -25,30 +25,30 @@ inline ReportJson natural_fields(const Annotation& ours, bool official) {
 }
 
 /// Of a natural question: nothing, if the span scores too low.
-inline Annotation given_annotation(const Attempt& attempt, double least_score) {
-  return attempt.best->score() < least_score ? Annotation{} : annotation_of(*attempt.question->document, *attempt.best);
+inline Annotation given_annotation(const Document& document, const BestSpan& best, double least_score) {
+  return best.score() < least_score ? Annotation{} : annotation_of(document, best);
 }
 
-inline Answer answer_of(const Attempt& attempt, double least_score) {
-  const auto& [question, best] = attempt;
-  Answer answer{.score = best->score()};
-  if (!question->document) {
-    answer.text = best->text(*question->passage, least_score);
-    if (!answer.text.empty()) answer.start = unicode::length(text_at(*question->passage, {0, best->span->begin}));
+inline Answer answer_of(const Question& question, const BestSpan& best, double least_score) {
+  Answer answer{.score = best.score()};
+  if (!question.document) {
+    answer.text = best.text(*question.passage, least_score);
+    if (!answer.text.empty()) answer.start = unicode::length(text_at(*question.passage, {0, best.span->begin}));
     return answer;
   }
-  const Annotation ours = given_annotation(attempt, least_score);
-  if (!ours.short_answers.empty()) answer.text = text_of(*question, ours.short_answers[0]);
+  const Annotation ours = given_annotation(*question.document, best, least_score);
+  if (!ours.short_answers.empty()) answer.text = text_of(question, ours.short_answers[0]);
   if (ours.verdict != AnswerType::none) answer.text = verdict_name(ours.verdict);
-  if (ours.long_answer) answer.long_text = text_of(*question, *ours.long_answer);
+  if (ours.long_answer) answer.long_text = text_of(question, *ours.long_answer);
   return answer;
 }
 
-inline ReportJson prediction_line(const ReportJson& id, const Attempt& attempt, double least_score) {
-  const Answer answer = answer_of(attempt, least_score);
+inline ReportJson prediction_line(const ReportJson& id, const Question& question, const BestSpan& best,
+                                  double least_score) {
+  const Answer answer = answer_of(question, best, least_score);
   ReportJson line{{"id", id}, {"answer", answer.text}};
-  if (attempt.question->document) {
-    line.update(natural_fields(given_annotation(attempt, least_score), false));
+  if (question.document) {
+    line.update(natural_fields(given_annotation(*question.document, best, least_score), false));
     line["long_answer_text"] = answer.long_text;
   } else {
     line["answer_start"] = answer.start ? ReportJson(*answer.start) : ReportJson();
@@ -63,28 +63,68 @@ inline std::string id_text(const Question& question, Index number) {
                                  : question.id.dump();
 }
 
-/// In the input's order; and official.json, as the data set's own script reads it.
-inline NamedFiles files_of(const std::vector<Attempt>& attempts, double least_score) {
-  PredictionFiles lines;
-  Json texts = Json::object();
-  ReportJson listed = ReportJson::array();
-  for (Index number = 0; number < std::ssize(attempts); ++number) {
-    const auto& [question, best] = attempts[number];
-    const ReportJson id = question->id.is_null() ? ReportJson(number) : ReportJson(question->id);
-    const ReportJson line = prediction_line(id, attempts[number], least_score);
-    lines.add(line);
-    texts.emplace(id_text(*question, number), line["answer"].get<std::string>());
-    if (!question->document) continue;
-    // That script finds its own threshold.
-    listed.push_back(
-        {{"example_id", id}, {"long_answer_score", line["score"]}, {"short_answers_score", line["score"]}});
-    listed.back().update(natural_fields(annotation_of(*question->document, *best), true));
+/// A file of one JSON object or list, written an item at a time.
+class ListFile {
+ public:
+  ListFile(const std::filesystem::path& path, const char* opening, const char* closing)
+      : file_(path), closing_(closing) {
+    file_.write(opening);
   }
-  NamedFiles files = lines.take();
-  // It has one answer for each id, and would lose the others.
-  if (texts.size() == attempts.size())
-    files["official.json"] = (listed.empty() ? texts.dump() : ReportJson{{"predictions", listed}}.dump()) + "\n";
-  return files;
-}
+
+  void add(const std::string& item) {
+    file_.write(std::exchange(separator_, ","));
+    file_.write(item);
+  }
+
+  void commit() {
+    file_.write(closing_);
+    file_.commit();
+  }
+
+ private:
+  BufferedFile file_;
+  const char* closing_;
+  const char* separator_ = "";
+};
+
+/// The predictions, and the files that the data set's own script reads: official.json, and for SQuAD na_prob.json.
+class AnswerFiles {
+ public:
+  /// The script's files have one answer for each id, and would lose the others.
+  AnswerFiles(const std::filesystem::path& folder, bool natural, bool ids_differ) : lines_(folder) {
+    if (!ids_differ) return;
+    official_.emplace(folder / "official.json", natural ? "{\"predictions\":[" : "{", natural ? "]}\n" : "}\n");
+    if (!natural) no_answer_.emplace(folder / "na_prob.json", "{", "}\n");
+  }
+
+  void add(const Question& question, Index number, const BestSpan& best, double least_score) {
+    const ReportJson id = question.id.is_null() ? ReportJson(number) : ReportJson(question.id);
+    ReportJson line = prediction_line(id, question, best, least_score);
+    if (official_ && question.document) {
+      // That script finds its own threshold.
+      ReportJson entry{
+          {"example_id", id}, {"long_answer_score", line["score"]}, {"short_answers_score", line["score"]}};
+      entry.update(natural_fields(annotation_of(*question.document, best), true));
+      official_->add(entry.dump());
+    } else if (official_ && no_answer_) {
+      const std::string key = ReportJson(id_text(question, number)).dump() + ":";
+      official_->add(key + line["answer"].dump());
+      // A probability, not log-odds: by default SQuAD's script takes whatever is above 1 for no answer.
+      no_answer_->add(key + ReportJson(best.span ? 1 / (1 + std::exp(best.score())) : 1.0).dump());
+    }
+    lines_.add(std::move(line));
+  }
+
+  void commit() {
+    lines_.commit();
+    if (official_) official_->commit();
+    if (no_answer_) no_answer_->commit();
+  }
+
+ private:
+  PredictionFiles lines_;
+  std::optional<ListFile> official_;
+  std::optional<ListFile> no_answer_;
+};
 
 }  // namespace halfstep::detail::tasks::question_task

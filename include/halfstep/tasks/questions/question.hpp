@@ -33,6 +33,8 @@ struct Annotation {
   AnswerType verdict = AnswerType::none;  ///< Or yes, or no.
 
   bool has_short_answer() const { return !short_answers.empty() || verdict != AnswerType::none; }
+
+  static void fields(auto& archive, auto& self) { archive(self.long_answer, self.short_answers, self.verdict); }
 };
 
 /// How a Natural Questions document became a passage.
@@ -49,6 +51,8 @@ struct Document {
   std::vector<Word> words;  ///< Those that the passage has.
   std::vector<Candidate> candidates;
   std::vector<Annotation> annotations;
+
+  static void fields(auto& archive, auto& self) { archive(self.words, self.candidates, self.annotations); }
 };
 
 struct Question {

@@ -95,6 +95,8 @@ class QuestionJob final : public Job {
     return set;
   }
 
+  void adopt(ScoredSet& set) override { static_cast<QuestionSet&>(set).rules = &rules_; }
+
   std::any network_spec() const override { return encoder_.spec(); }
   void check_frozen(const ParameterList& parameters) const override { encoder_.check_frozen(parameters); }
   std::optional<Index> layer_number(const std::string& path) const override { return encoder_.layer_number(path); }

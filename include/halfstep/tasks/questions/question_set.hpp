@@ -1,10 +1,11 @@
 #pragma once
 
 #include <halfstep/tasks/job.hpp>
+#include <halfstep/tasks/questions/evaluation.hpp>
 #include <halfstep/tasks/questions/predictions.hpp>
 #include <halfstep/tasks/questions/question_source.hpp>
-
-#include <set>
+#include <halfstep/tasks/questions/repeated_ids.hpp>
+#include <halfstep/tasks/questions/stored_questions.hpp>
 
 namespace halfstep::detail::tasks::question_task {
 
@@ -17,40 +18,62 @@ struct AnswerRules {
   double least_score() const { return -null_threshold.value_or(std::numeric_limits<double>::infinity()); }
 };
 
-/// Questions to answer, with all their windows.
+/// Questions to answer.
 class QuestionSet final : public ScoredSet {
  public:
-  QuestionSet(const Selection& selected, WindowCutter cutter, AnswerRules& rules, const Log& log) : rules_(rules) {
+  QuestionSet(const Selection& selected, WindowCutter cutter, AnswerRules& job_rules, const Log& log)
+      : rules(&job_rules), natural_(selected.source_as<QuestionSource>().natural()) {
     examples = selected;
-    const auto& source = examples.source_as<QuestionSource>();
-    natural_ = source.natural();
-    source.for_each(examples, [&](Question question) { questions_.push_back(std::move(question)); });
-    for (std::size_t first = 0; first < questions_.size(); first += WindowCutter::together) {
-      const std::size_t count = std::min(WindowCutter::together, questions_.size() - first);
-      auto owner = static_cast<Index>(first);
-      for (std::vector<Window>& own : cutter(std::span(questions_).subspan(first, count))) {
-        owners_.insert(owners_.end(), own.size(), owner);
-        std::move(own.begin(), own.end(), std::back_inserter(windows_.windows));
-        ++owner;
+    Tally faulty;
+    RepeatedIds ids;
+    Fingerprint all_windows;
+    std::vector<Question> waiting;
+    std::size_t waiting_bytes = 0;
+    const auto store_waiting = [&] {
+      const std::vector<std::vector<Window>> windows = cutter(waiting);
+      for (std::size_t i = 0; i < waiting.size(); ++i) {
+        const std::string id = id_text(waiting[i], stored_.size());
+        if (examples.ignores_labels) ids.add(id);
+        texts_.add(id, *waiting[i].passage);
+        for (const Window& window : windows[i]) add_window(all_windows, window);
+        stored_.add(waiting[i], windows[i]);
       }
-    }
-    fingerprint = windows_.fingerprint();
+      waiting.clear();
+      waiting_bytes = 0;
+    };
+    examples.source_as<QuestionSource>().for_each(examples, [&](Question question) {
+      if (!examples.ignores_labels && !question.fault.empty()) faulty.add(question.name() + ": " + question.fault);
+      if (question.span || !question.answers.empty()) ++answerable_;
+      waiting_bytes += question.passage->size();
+      waiting.push_back(std::move(question));
+      if (waiting.size() == WindowCutter::together || waiting_bytes > passage_bytes_together) store_waiting();
+    });
+    store_waiting();
+    fingerprint = all_windows.text();
     cutter.cut_questions.report(log, "Questions cut to --max-question-length");
-    report_faults(log);
+    faulty.report(log, "Validation questions with faulty labels, which are scored as they are");
+    report_repeated(ids.find(), log);
   }
 
   /// Whether some have an answer, and some have none.
-  bool is_mixed() const {
-    const auto has_answer = [](const Question& question) { return question.span || !question.answers.empty(); };
-    const auto answerable = std::count_if(questions_.begin(), questions_.end(), has_answer);
-    return answerable > 0 && answerable < std::ssize(questions_);
+  bool is_mixed() const { return answerable_ > 0 && answerable_ < stored_.size(); }
+
+  Batch largest_batch(Index count) const override { return stored_.largest_batch(count); }
+
+  Index host_bytes(Index pass_size) const override {
+    // Its judgement, its place in lists of rows, and what sorts it.
+    constexpr Index for_question = sizeof(Judgement) + 96;
+    // A pass holds whole questions, but only its first and last may have other windows too.
+    const Index in_pass = 4 * stored_.largest_bytes() + pass_size * least(stored_.largest_bytes(), 1 << 16);
+    const Index in_turn = 3 * least(stored_.size(), questions_in_turn) * Index{sizeof(BestSpan)};
+    return in_pass + in_turn + (examples.ignores_labels ? 0 : for_question * stored_.size());
   }
 
-  const Inputs& inputs() const override { return windows_; }
-
   void score(Network& network, Index pass_size) override {
-    const Replicas& replicas = network.context.replicas();
-    best_ = replicas.gather([&] { return best_spans(network, replicas.share(std::ssize(questions_)), pass_size); });
+    judgements_.clear();
+    judgements_.reserve(stored_.size());
+    run(network, pass_size,
+        [&](Index number, const BestSpan& best) { judgements_.push_back(judge(stored_.question(number), best)); });
   }
 
   std::vector<std::string> metric_names() const override {
@@ -59,91 +82,130 @@ class QuestionSet final : public ScoredSet {
   }
 
   Metrics metrics(std::span<const Index> rows) const override {
-    return (natural_ ? natural_metrics : squad_metrics)(attempts(rows), rules_.least_score());
+    return (natural_ ? natural_metrics : squad_metrics)(judgements_, rows, rules->least_score());
   }
 
   void calibrate() override {
-    if (rules_.threshold_is_fixed || !is_mixed()) return;
-    for (const auto& [name, value] : metrics(all_rows())) {
-      if (name == "best_null_threshold" || name == "best_long_null_threshold") rules_.null_threshold = value;
+    if (rules->threshold_is_fixed || !is_mixed()) return;
+    for (const auto& [name, value] : metrics(row_range(0, stored_.size()))) {
+      if (name == "best_null_threshold" || name == "best_long_null_threshold") rules->null_threshold = value;
     }
   }
 
-  std::any predictions() const override {
+  std::any predict(Network& network, Index pass_size) override {
     std::vector<Answer> answers;
-    for (const Attempt& attempt : attempts(all_rows())) answers.push_back(answer_of(attempt, rules_.least_score()));
+    run(network, pass_size, [&](Index number, const BestSpan& best) {
+      answers.push_back(answer_of(stored_.question(number), best, rules->least_score()));
+    });
     return answers;
   }
 
-  NamedFiles prediction_files() const override { return files_of(attempts(all_rows()), rules_.least_score()); }
+  void write_predictions(Network& network, Index pass_size, const std::filesystem::path& folder) override {
+    const Replicas& replicas = network.context.replicas();
+    std::optional<AnswerFiles> files;
+    on_all(replicas, [&] {
+      if (replicas.rank() == 0) files.emplace(folder, natural_, !ids_repeat_);
+    });
+    run(network, pass_size, [&](Index number, const BestSpan& best) {
+      if (files) files->add(stored_.question(number), number, best, rules->least_score());
+    });
+    on_all(replicas, [&] {
+      if (files) files->commit();
+    });
+  }
 
   std::string signature() const override {
-    Fingerprint texts;
-    for (Index row = 0; row < std::ssize(questions_); ++row)
-      texts.add(id_text(questions_[row], row), *questions_[row].passage);
-    return message(fingerprint, ", ids and passages with ", texts.checksum(), ", answers of up to ", rules_.max_length,
-                   " tokens that score at least ", rules_.least_score());
+    return message(fingerprint, ", ids and passages with ", texts_.checksum(), ", answers of up to ", rules->max_length,
+                   " tokens that score at least ", rules->least_score());
   }
+
+  AnswerRules* rules;
 
  private:
-  std::vector<Index> all_rows() const { return row_range(0, std::ssize(questions_)); }
+  /// Cutting passages into windows takes many times their size.
+  static constexpr std::size_t passage_bytes_together = std::size_t{1} << 20;
+  /// So many are scored between two exchanges of the ranks.
+  static constexpr Index questions_in_turn = Index{1} << 16;
 
-  std::vector<Attempt> attempts(std::span<const Index> rows) const {
-    std::vector<Attempt> result;
-    result.reserve(rows.size());
-    for (const Index row : rows) result.push_back({.question = &questions_[row], .best = &best_[row]});
-    return result;
-  }
+  /// A window that waits for a pass.
+  struct Waiting {
+    Window window;
+    std::shared_ptr<const std::string> passage;
+    Index question;
+  };
 
-  void report_faults(const Log& log) const {
-    Tally faulty;
+  void report_repeated(const std::vector<bool>& repeats, const Log& log) {
     Tally repeated;
-    std::set<std::string> ids;
-    for (Index number = 0; number < std::ssize(questions_); ++number) {
-      const Question& question = questions_[number];
-      if (!examples.ignores_labels && !question.fault.empty()) faulty.add(question.name() + ": " + question.fault);
-      if (examples.ignores_labels && !ids.insert(id_text(question, number)).second) repeated.add(question.name());
+    for (Index number = 0; number < std::ssize(repeats); ++number) {
+      if (repeats[number]) repeated.add(stored_.question(number).name());
     }
-    faulty.report(log, "Validation questions with faulty labels, which are scored as they are");
     repeated.report(log, "Questions whose id an earlier one has, so that there can be no official.json");
+    ids_repeat_ = repeated.count() > 0;
   }
 
-  std::vector<BestSpan> best_spans(Network& network, Replicas::Share share, Index pass_size) const {
-    const auto first_window = [&](Index question) {
-      return std::lower_bound(owners_.begin(), owners_.end(), question) - owners_.begin();
-    };
-    const Index first = first_window(share.first);
-    const Replicas::Share own{.first = first, .count = first_window(share.first + share.count) - first};
+  /// Runs the model over all questions, and shows each one's best span to `take` on every rank, in their order.
+  void run(Network& network, Index pass_size, const std::function<void(Index number, const BestSpan&)>& take) const {
+    const ModeScope mode = network.context.evaluation();
+    const Replicas& replicas = network.context.replicas();
+    ScoringProgress progress(network.context, stored_.size());
+    for (Index first = 0; first < stored_.size(); first += questions_in_turn) {
+      Replicas::Share own = replicas.share(least(questions_in_turn, stored_.size() - first));
+      own.first += first;
+      const std::vector<BestSpan> best = replicas.gather([&] { return best_spans(network, own, pass_size, progress); });
+      on_all(replicas, [&] {
+        for (Index i = 0; i < std::ssize(best); ++i) take(first + i, best[i]);
+      });
+    }
+  }
+
+  std::vector<BestSpan> best_spans(Network& network, Replicas::Share share, Index pass_size,
+                                   ScoringProgress& progress) const {
     std::vector<BestSpan> best(share.count);
-    run_passes(network, windows_, own, pass_size, 0, [&](std::span<const Index> rows, const Outputs& outputs) {
-      // A model for Natural Questions has types that mean nothing for SQuAD.
-      const std::size_t type_count = natural_ ? outputs.types.size() / rows.size() : 0;
-      std::span<const float> rest = outputs.logits;
-      for (std::size_t i = 0; i < rows.size(); ++i) {
-        const Window& window = windows_.windows[rows[i]];
-        const Question& question = questions_[owners_[rows[i]]];
-        const std::span logits = rest.first(2 * window.ids.size());
-        const std::span types = std::span(outputs.types).subspan(i * type_count, type_count);
-        rest = rest.subspan(logits.size());
-        const double sum =
-            std::accumulate(logits.begin(), logits.end(), std::accumulate(types.begin(), types.end(), 0.0));
-        if (!math::is_finite(sum)) {
-          fail(question.name(), ": the logits are not finite in ", network.precision,
-               ": a weight is NaN, or an activation overflowed");
-        }
-        best[owners_[rows[i]] - share.first].consider(window, *question.passage, logits.data(), types,
-                                                      rules_.max_length);
+    std::vector<Waiting> pass;
+    for (Index number = share.first; number < share.first + share.count; ++number) {
+      const std::shared_ptr<const std::string> passage = stored_.question(number).passage;
+      for (Window& window : stored_.windows(number)) {
+        pass.push_back({.window = std::move(window), .passage = passage, .question = number});
+        if (std::ssize(pass) == pass_size) run_pass(network, std::exchange(pass, {}), share.first, best);
       }
-    });
+      progress.reach(number);
+    }
+    if (!pass.empty()) run_pass(network, pass, share.first, best);
     return best;
   }
 
-  AnswerRules& rules_;
-  bool natural_ = false;
-  std::vector<Question> questions_;
-  WindowSet windows_;
-  std::vector<Index> owners_;  // Each window's question.
-  std::vector<BestSpan> best_;
+  /// `best` starts at the question `first`.
+  void run_pass(Network& network, const std::vector<Waiting>& pass, Index first, std::vector<BestSpan>& best) const {
+    Batch batch;
+    for (const Waiting& waiting : pass) {
+      batch.ids.push_back(waiting.window.ids);
+      batch.type_ids.push_back(waiting.window.type_ids);
+    }
+    const Outputs outputs = network.run(batch);
+    // A model for Natural Questions has types that mean nothing for SQuAD.
+    const std::size_t type_count = natural_ ? outputs.types.size() / pass.size() : 0;
+    std::span<const float> rest = outputs.logits;
+    for (std::size_t i = 0; i < pass.size(); ++i) {
+      const auto& [window, passage, question] = pass[i];
+      const std::span logits = rest.first(2 * window.ids.size());
+      const std::span types = std::span(outputs.types).subspan(i * type_count, type_count);
+      rest = rest.subspan(logits.size());
+      const double sum =
+          std::accumulate(logits.begin(), logits.end(), std::accumulate(types.begin(), types.end(), 0.0));
+      if (!math::is_finite(sum)) {
+        fail(stored_.question(question).name(), ": the logits are not finite in ", network.precision,
+             ": a weight is NaN, or an activation overflowed");
+      }
+      best[question - first].consider(window, *passage, logits.data(), types, rules->max_length);
+    }
+  }
+
+  bool natural_;
+  StoredQuestions stored_;
+  Fingerprint texts_;  // Of the ids and the passages.
+  Index answerable_ = 0;
+  bool ids_repeat_ = false;
+  std::vector<Judgement> judgements_;
 };
 
 }  // namespace halfstep::detail::tasks::question_task

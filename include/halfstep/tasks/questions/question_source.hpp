@@ -36,7 +36,7 @@ class QuestionSource final : public ExampleSource {
 
   explicit QuestionSource(std::vector<Question> questions) : given_(std::move(questions)) { survey(); }
 
-  Index size() const override { return std::ssize(identities_); }
+  Index size() const override { return size_; }
   bool natural() const { return natural_.value_or(false); }
 
   /// In the files' order, which a selection of questions always has.
@@ -107,6 +107,8 @@ class QuestionSource final : public ExampleSource {
       require(natural_.value_or(is_natural) == is_natural, place,
               ": SQuAD and Natural Questions cannot be mixed in one run");
       natural_ = is_natural;
+      ++size_;
+      if (!labelled) return;
       passages_.push_back(passage.value());
       identities_.push_back(passage.add_text(question).value());
     };
@@ -123,6 +125,8 @@ class QuestionSource final : public ExampleSource {
   std::vector<Question> given_;
   std::string record_file_;  // One that is tokenized, if any is.
   std::optional<bool> natural_;
+  Index size_ = 0;
+  // Of labelled questions.
   std::vector<std::uint64_t> passages_;
   std::vector<std::uint64_t> identities_;
 };

@@ -22,7 +22,14 @@ struct Window {
   AnswerType type = AnswerType::none;
 
   bool has_answer() const { return start != null; }
+
+  /// Those that scoring needs.
+  static void fields(auto& archive, auto& self) { archive(self.ids, self.type_ids, self.first, self.bytes, self.null); }
 };
+
+inline void add_window(Fingerprint& fingerprint, const Window& window) {
+  fingerprint.add(window.ids, window.start, window.end, static_cast<int>(window.type));
+}
 
 struct WindowSettings {
   Index length, overlap, question_length;
@@ -168,7 +175,7 @@ class WindowSet final : public Inputs {
 
   std::string fingerprint() const {
     Fingerprint all;
-    for (const Window& window : windows) all.add(window.ids, window.start, window.end, static_cast<int>(window.type));
+    for (const Window& window : windows) add_window(all, window);
     return all.text();
   }
 

@@ -86,7 +86,7 @@ class Rows {
   }
 
   std::vector<RowFile> files_;
-  RecordIndex usable_{std::make_shared<Spool>()};  // A row's number and its file's.
+  RecordIndex usable_{std::make_shared<Spool>(Spool::small_limit)};  // A row's number and its file's.
 };
 
 }  // namespace halfstep::detail::tasks::text_task

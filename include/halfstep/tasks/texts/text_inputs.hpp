@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/tasks/length_counts.hpp>
 #include <halfstep/tasks/texts/text_source.hpp>
 
 // From rows to a model's inputs.
@@ -36,7 +37,24 @@ struct RowEncoder {
   }
 };
 
-/// Texts that are tokenized once, and held in memory.
+/// Reads a few thousand rows at a time.
+inline void for_each_part(const Selection& examples, const std::function<void(const std::vector<Row>&)>& take) {
+  constexpr std::size_t most_rows = 4096;
+  constexpr std::size_t most_bytes = std::size_t{8} << 20;
+  std::vector<Row> rows;
+  std::size_t bytes = 0;
+  examples.source_as<TextSource>().for_each(examples, [&](Index /*number*/, Row row) {
+    bytes += row.text.size() + row.second_text.size();
+    rows.push_back(std::move(row));
+    if (rows.size() < most_rows && bytes < most_bytes) return;
+    take(rows);
+    rows.clear();
+    bytes = 0;
+  });
+  take(rows);
+}
+
+/// Training texts that are tokenized once, and held in memory.
 class EncodedTexts final : public Inputs {
  public:
   void add(const std::vector<Row>& rows, const RowEncoder& encoder, int threads) {
@@ -46,26 +64,15 @@ class EncodedTexts final : public Inputs {
       type_ids_.push_back(std::move(text.type_ids));
     }
     if (!encoder.targets) return;
-    Targets own;
-    for (const Row& row : rows)
-      encoder.targets->append(
-          row.labels, [&] { return row.place; }, own);
-    own.values = encoder.to_standard_units(std::move(own.values));
-    targets_.classes.insert(targets_.classes.end(), own.classes.begin(), own.classes.end());
-    targets_.values.insert(targets_.values.end(), own.values.begin(), own.values.end());
-  }
-
-  /// Reads and tokenizes a few thousand rows at a time. `look` sees each.
-  void add(const Selection& examples, const RowEncoder& encoder, int threads,
-           const std::function<void(const Row&)>& look) {
-    constexpr std::size_t together = 4096;
-    std::vector<Row> rows;
-    examples.source_as<TextSource>().for_each(examples, [&](Index /*number*/, Row row) {
-      look(row);
-      rows.push_back(std::move(row));
-      if (rows.size() == together) add(std::exchange(rows, {}), encoder, threads);
-    });
-    add(rows, encoder, threads);
+    outputs_ = encoder.targets->outputs();
+    std::vector<float> earlier = std::exchange(targets_.values, {});
+    for (const Row& row : rows) {
+      const auto place = [&] { return row.place; };
+      encoder.targets->append(row.labels, place, targets_);
+    }
+    const std::vector<float> scaled = encoder.to_standard_units(std::move(targets_.values));
+    earlier.insert(earlier.end(), scaled.begin(), scaled.end());
+    targets_.values = std::move(earlier);
   }
 
   Index size() const override { return std::ssize(ids_); }
@@ -74,14 +81,11 @@ class EncodedTexts final : public Inputs {
   Index cut() const { return cut_; }
 
   Batch fetch(std::span<const Index> rows, std::optional<Index> /*epoch*/) const override {
-    const Index outputs = std::ssize(targets_.values) / size();
     Batch batch;
     for (const Index row : rows) {
       batch.ids.push_back(ids_[row]);
       batch.type_ids.push_back(type_ids_[row]);
-      if (!targets_.classes.empty()) batch.classes.push_back(targets_.classes[row]);
-      const auto first = targets_.values.begin() + row * outputs;
-      batch.values.insert(batch.values.end(), first, first + outputs);
+      targets_.append_to(batch, row, outputs_);
     }
     return batch;
   }
@@ -90,10 +94,11 @@ class EncodedTexts final : public Inputs {
   std::vector<std::vector<std::int32_t>> ids_;
   std::vector<std::vector<std::int32_t>> type_ids_;
   Targets targets_;
+  Index outputs_ = 0;
   Index cut_ = 0;
 };
 
-/// Texts that stay on disk, and are tokenized a batch at a time.
+/// Training texts that stay on disk, and are tokenized a batch at a time.
 class StreamedTexts final : public Inputs {
  public:
   StreamedTexts(Selection examples, RowEncoder encoder)
@@ -123,6 +128,45 @@ class StreamedTexts final : public Inputs {
 
   Selection examples_;
   RowEncoder encoder_;
+};
+
+/// Texts to score. They are tokenized once, and wait in a spool.
+class SpooledTexts final : public OrderedInputs {
+ public:
+  void add(const std::vector<Row>& rows, const RowEncoder& encoder, int threads) {
+    const std::vector<Encoding> texts = encoder.tokens_of(rows, threads);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      cut_ += texts[i].truncated > 0 ? 1 : 0;
+      lengths_.add(std::ssize(texts[i].ids));
+      records_.add(rows[i].id, texts[i].ids, texts[i].type_ids);
+    }
+  }
+
+  /// How many texts were cut to the maximum length.
+  Index cut() const { return cut_; }
+
+  Batch batch(Index first, Index count) const override {
+    Batch result;
+    records_.read(first, count, [&](Unpacker& record) {
+      Id id;
+      record(id, result.ids.emplace_back(), result.type_ids.emplace_back());
+    });
+    return result;
+  }
+
+  std::vector<Id> ids(Index first, Index count) const override {
+    std::vector<Id> result;
+    std::vector<std::int32_t> tokens;
+    records_.read(first, count, [&](Unpacker& record) { record(result.emplace_back(), tokens, tokens); });
+    return result;
+  }
+
+  Batch largest_batch(Index count) const override { return lengths_.largest_batch(count); }
+
+ private:
+  RecordSpool records_;
+  LengthCounts lengths_;
+  Index cut_ = 0;
 };
 
 }  // namespace halfstep::detail::tasks::text_task

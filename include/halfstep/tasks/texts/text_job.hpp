@@ -64,7 +64,10 @@ class TextJob final : public ClassifierJob {
     training.settings["max_length"] = message(rows.max_length);
     training.settings["added_tokens"] = printable(joined(options_.added_tokens, " "));
     if (source.fits_in_memory()) {
-      training.inputs = encode(examples, rows, [](const Row& /*row*/) {});
+      auto texts = std::make_unique<EncodedTexts>();
+      for_each_part(examples, [&](const std::vector<Row>& part) { texts->add(part, rows, options_.threads); });
+      report_cut(texts->cut(), rows);
+      training.inputs = std::move(texts);
       return training;
     }
     log(message("The ", examples.size(), " training rows stay on disk. Texts are cut to ", rows.max_length,
@@ -82,14 +85,18 @@ class TextJob final : public ClassifierJob {
             "\" for --group-column");
     std::unique_ptr<ClassifierSet> set = start_set(all, run);
     Fingerprint fingerprint;
-    std::vector<std::optional<std::string>> ids;
-    set->encoded = encode(set->examples, row_encoder(source), [&](const Row& row) {
-      add_row(fingerprint, row);
-      if (by_group) set->groups.push_back(row.group);
-      if (all.ignores_labels) ids.push_back(row.id);
+    const RowEncoder rows = row_encoder(source);
+    auto texts = std::make_unique<SpooledTexts>();
+    for_each_part(set->examples, [&](const std::vector<Row>& part) {
+      texts->add(part, rows, options_.threads);
+      for (const Row& row : part) {
+        add_row(fingerprint, row);
+        if (by_group) set->groups.push_back(row.group);
+      }
     });
+    report_cut(texts->cut(), rows);
+    set->inputs = std::move(texts);
     set->fingerprint = fingerprint.text();
-    set->id_of = [ids = std::move(ids)](Index row) { return ids[row]; };
     return set;
   }
 
@@ -152,13 +159,8 @@ class TextJob final : public ClassifierJob {
             .pairs = source.has_pairs};
   }
 
-  std::unique_ptr<EncodedTexts> encode(const Selection& examples, const RowEncoder& rows,
-                                       const std::function<void(const Row&)>& look) const {
-    auto texts = std::make_unique<EncodedTexts>();
-    texts->add(examples, rows, options_.threads, look);
-    if (texts->cut() > 0)
-      log(message(texts->cut(), " texts are cut to ", rows.max_length, " tokens; --max-length changes that."));
-    return texts;
+  void report_cut(Index count, const RowEncoder& rows) const {
+    if (count > 0) log(message(count, " texts are cut to ", rows.max_length, " tokens; --max-length changes that."));
   }
 
   /// Makes the model's settings say all that shapes its input and output.

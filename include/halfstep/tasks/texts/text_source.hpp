@@ -50,8 +50,8 @@ class TextSource final : public LabelledSource {
     label_columns = {"label"};
   }
 
-  Index size() const override { return std::ssize(sizes_); }
-  /// Roughly in tokens, up to 255.
+  Index size() const override { return size_; }
+  /// Of a labelled row: roughly in tokens, up to 255.
   Index size_of(Index row) const { return sizes_[row]; }
   Row operator[](Index row) const { return files_ ? (*files_)[row] : given_[row]; }
 
@@ -136,10 +136,11 @@ class TextSource final : public LabelledSource {
             " tokens, and --max-length cannot cut tokenized records");
     longest_record = most(longest_record, tokens);
     const std::size_t characters = row.text.size() + row.second_text.size();
-    sizes_.push_back(static_cast<std::uint8_t>(least(row.tokens ? tokens : static_cast<Index>(characters / 4), 255)));
+    ++size_;
     bytes_ += sizeof row + 64 + characters + 8 * tokens;
     if (bytes_ <= most_bytes_in_memory) ++leading_rows;
     if (!labelled) return;
+    sizes_.push_back(static_cast<std::uint8_t>(least(row.tokens ? tokens : static_cast<Index>(characters / 4), 255)));
     survey.add(row.labels, [&] { return row.place; });
     add_row(fingerprint, row);
     if (!row.tokens && trim_invisible(row.text).empty()) empty_texts.add(row.place);
@@ -148,6 +149,7 @@ class TextSource final : public LabelledSource {
   LabelOptions label_options_;
   std::optional<Rows> files_;
   std::vector<Row> given_;
+  Index size_ = 0;
   std::vector<std::uint8_t> sizes_;
   std::size_t bytes_ = 0;
 };
