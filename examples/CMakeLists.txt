@@ -6,12 +6,21 @@ if(TARGET halfstep::parquet)
   target_link_libraries(halfstep_parquet PRIVATE halfstep_light_settings halfstep::parquet)
 endif()
 
+# CLI11 is most of what these compile, and it runs once. As a library, it comes after a program's own objects, so the
+# linker takes their optimised copies of the inline functions that both have.
+add_library(program_flags STATIC classify_text/flags.cpp answer_questions/flags.cpp classify_images/flags.cpp)
+target_link_libraries(program_flags PRIVATE halfstep_settings CLI11::CLI11)
+target_compile_options(program_flags PRIVATE -O0)
+target_compile_definitions(program_flags PRIVATE HALFSTEP_SEPARATE_KERNELS HALFSTEP_SEPARATE_CORE HALFSTEP_SEPARATE_FILES
+  HALFSTEP_SEPARATE_TEXT HALFSTEP_SEPARATE_VISION HALFSTEP_SEPARATE_TASKS)
+set_target_properties(program_flags PROPERTIES UNITY_BUILD ON)
+
 set(classify_text_needs text tasks/texts)
 set(answer_questions_needs text tasks/questions)
 set(classify_images_needs text vision tasks/images)
 foreach(program classify_text answer_questions classify_images)
-  halfstep_add_program(${program} ${program}/main.cpp ${program}/flags.cpp COMPONENTS ${${program}_needs})
-  target_link_libraries(${program} PRIVATE halfstep_ranks CLI11::CLI11 $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels> ${CMAKE_DL_LIBS})
+  halfstep_add_program(${program} ${program}/main.cpp COMPONENTS ${${program}_needs})
+  target_link_libraries(${program} PRIVATE halfstep_ranks $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels> program_flags ${CMAKE_DL_LIBS})
   if(TARGET halfstep_parquet)
     add_dependencies(${program} halfstep_parquet)
   endif()
