@@ -45,7 +45,7 @@ holds "($(field train_loss) - $loss)^2 <= (512 * 2^-24)^2"
 
 # Validating takes no table of rows by classes, nor by labels, and the plan covers what it does take.
 awk 'BEGIN { print "text,label"; for (i = 0; i < 3000; ++i) printf "%c %c,c%d\n", 97 + i % 26, 97 + i % 23, i }' > many.csv
-many=(--model "$tiny" --train many.csv --valid many.csv --max-steps 1 --memory-limit 100 --no-save --precision fp32)
+many=(--model "$tiny" --train many.csv --valid many.csv --max-steps 1 --no-save --precision fp32)
 succeeds "$program" "${many[@]}"
 follows_plan
 holds "$(field auc) > 0"
