@@ -29,9 +29,10 @@ class Bench {
 
   hs::detail::Runtime& runtime() const { return hs::detail::runtime_of(context); }
 
-  template <class T, class Kernel>
+  template <class T, hs::Products Kind = hs::Products::native, class Kernel>
   void arithmetic(benchmark::State& state, Index flops, const Kernel& work) const {
-    time(state, "FLOP", {bench::of_peak_flops<T>()}, flops, [&] { hs::detail::launch<hs::Cpu>(runtime(), work); });
+    time(state, "FLOP", {bench::of_peak_flops<T, Kind>()}, flops,
+         [&] { hs::detail::launch<hs::Cpu>(runtime(), work); });
   }
 
   /// `streams` are in bytes an element. `work` is a kernel or a function.
@@ -67,28 +68,34 @@ class Bench {
 
 const kernel::DropoutMask dropout({1}, 0, 0.1);
 
-template <class T, class Out>
+template <class T, class Out, hs::Products Kind>
 void add_product(const std::string& name, Index m, Index n, Index k, bool turn_a, bool turn_b) {
   bench::add(name, [=](benchmark::State& state) {
     Bench b;
     const kernel::Gemm<T, Out> gemm{
         m, n, k, {b.tensor<T>(m * k), turn_a}, {b.tensor<T>(k * n), turn_b}, b.tensor<Out>(m * n)};
-    b.arithmetic<T>(state, 2 * m * n * k, gemm);
-    state.counters["tasks_for_64"] =
-        static_cast<double>(hs::detail::cpu::ProductPlan<hs::detail::cpu::CellOf<T>>(m, n, k, turn_a, 64).tasks);
+    if constexpr (hs::detail::are_integers(Kind)) {
+      b.arithmetic<T, Kind>(state, 2 * m * n * k, kernel::IntegerGemm<Kind, Out>{gemm});
+    } else {
+      b.arithmetic<T>(state, 2 * m * n * k, gemm);
+      state.counters["tasks_for_64"] =
+          static_cast<double>(hs::detail::cpu::ProductPlan<hs::detail::cpu::CellOf<T>>(m, n, k, turn_a, 64).tasks);
+    }
   })->Iterations(std::max<Index>(7, 30'000'000'000 / (m * n * k)));
 }
 
 /// A linear layer's three products, at the tokens of a batch of BERT-base, DistilBERT and MiniLM.
-template <class T>
-void add_products(const std::string& precision) {
+template <class P>
+void add_products() {
+  using T = typename P::compute;
+  const std::string precision = hs::precision_name<P>();
   for (const auto& [tokens, width] :
        {std::pair<Index, Index>{2048, 768}, {800, 768}, {2048, 384}, {500, 384}, {256, 384}}) {
     for (const auto& [in, out] : {std::pair{width, width}, {width, 4 * width}, {4 * width, width}}) {
       const std::string shape = hs::detail::message("/", tokens, "x", in, "x", out, "/", precision);
-      add_product<T, T>("gemm/forward" + shape, tokens, out, in, false, true);
-      add_product<T, T>("gemm/input_gradient" + shape, tokens, in, out, false, false);
-      add_product<T, float>("gemm/weight_gradient" + shape, out, in, tokens, true, false);
+      add_product<T, T, bench::forward_products<P>>("gemm/forward" + shape, tokens, out, in, false, true);
+      add_product<T, T, P::products>("gemm/input_gradient" + shape, tokens, in, out, false, false);
+      add_product<T, float, P::products>("gemm/weight_gradient" + shape, out, in, tokens, true, false);
     }
   }
 }
@@ -206,9 +213,8 @@ void add_streaming() {
 }
 
 template <class P>
-void add_cases() {
+void add_attention() {
   using T = typename P::compute;
-  add_products<T>(hs::precision_name<P>());
   for (const auto& shape : {std::pair<Index, Index>{128, 64}, {64, 32}, {16, 32}}) {
     for (const bool backward : {false, true}) {
       bench::add(hs::detail::message("attention/", backward ? "backward/" : "forward/", shape.first, "x", shape.second,
@@ -217,7 +223,16 @@ void add_cases() {
           ->Iterations(100);
     }
   }
-  add_streaming<P>();
+}
+
+template <class P>
+void add_cases() {
+  add_products<P>();
+  // The integer policies' other kernels are bf16's.
+  if constexpr (!hs::detail::are_integers(P::products)) {
+    add_attention<P>();
+    add_streaming<P>();
+  }
 }
 
 }  // namespace

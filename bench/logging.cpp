@@ -68,7 +68,7 @@ void time_logging(benchmark::State& state) {
 
 int main(int argc, char** argv) {
   return bench::run(argc, argv, []<class P>(P /*policy*/) {
-    if constexpr (std::is_same_v<typename P::compute, hs::bfloat16>)
+    if constexpr (std::is_same_v<P, hs::Precision<hs::bfloat16>>)
       bench::add("logging/minilm/4x64/bf16", time_logging<P>)->Iterations(1);
   });
 }

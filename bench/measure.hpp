@@ -1,6 +1,8 @@
 #pragma once
 
 // Clocks and neighbours change from second to second, so a figure's yardsticks are measured between its iterations.
+#include <halfstep/cpu/auto_precision.hpp>
+
 #include <functional>
 #include <string>
 
@@ -48,9 +50,9 @@ void measure(benchmark::State& state, const std::string& unit, const std::vector
   }
 }
 
-template <class T>
+template <class T, halfstep::Products Kind = halfstep::Products::native>
 Yardstick of_peak_flops() {
-  return {"of_peak", [] { return peak_flops<T>(); }};
+  return {"of_peak", [] { return peak_flops<T, Kind>(); }};
 }
 
 template <class Function>
@@ -64,6 +66,10 @@ int run(int argc, char** argv, const AddCases& add_cases) {
   add_cases(halfstep::Precision<float>{});
   add_cases(halfstep::Precision<halfstep::half>{});
   add_cases(halfstep::Precision<halfstep::bfloat16>{});
+  add_cases(halfstep::Precision<halfstep::bfloat16, float, halfstep::Products::int16>{});
+  add_cases(halfstep::Precision<halfstep::bfloat16, float, halfstep::Products::int8>{});
+  benchmark::AddCustomContext("auto_train", halfstep::precision_name<halfstep::AutoPrecision>());
+  benchmark::AddCustomContext("auto_infer", halfstep::precision_name<halfstep::AutoInferencePrecision>());
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   return benchmark::RunSpecifiedBenchmarks() > 0 ? 0 : 2;

@@ -2,6 +2,7 @@
 
 // What this machine can do at best: bare loops on all threads, with no more arithmetic than keeps them from vanishing.
 #include <benchmark/benchmark.h>
+#include <halfstep/cpu/integer_simd.hpp>
 #include <halfstep/cpu/pack.hpp>
 #include <halfstep/host/limits.hpp>
 
@@ -70,10 +71,51 @@ template <class Cell>
   return 2.0 * chains * rounds * Floats::lanes * cpu::steps_in<Cell>;
 }
 
-/// FLOP/s with the instruction that products of T use: bf16's dot product where there is one, otherwise fp32's.
-template <class T>
+/// The same with `Steps` integers to a word.
+template <int Steps>
+[[gnu::noinline]] double integer_dots(int /*thread*/) {
+  constexpr int chains = 12;
+  constexpr int rounds = 20000;
+  const volatile std::uint32_t ones = 0x01010101U;
+  const std::uint32_t factor = ones;
+  cpu::Cells sums[chains];
+#pragma GCC unroll 12
+  for (std::uint32_t i = 0; i < chains; ++i) sums[i] = cpu::Cells{} + i;
+  for (int round = 0; round < rounds; ++round) {
+    // Each takes another chain's sum as its operand, so that the compiler can hoist no product.
+#pragma GCC unroll 12
+    for (int i = 0; i < chains; ++i) cpu::add_dots<Steps>(factor, sums[(i + 1) % chains], sums[i]);
+  }
+  cpu::Cells total{};
+#pragma GCC unroll 12
+  for (const cpu::Cells& sum : sums) total += sum;
+  benchmark::DoNotOptimize(total);
+  return 2.0 * chains * rounds * Floats::lanes * Steps;
+}
+
+/// FLOP/s with the instruction that such products use. For bf16, that is its dot product where there is one.
+template <class T, halfstep::Products Kind = halfstep::Products::native>
 double peak_flops(int threads = available_threads()) {
-  return total_rate(threads, 0.02, multiply_adds<cpu::CellOf<T>>);
+  if constexpr (halfstep::detail::are_integers(Kind)) {
+    constexpr int steps = Kind == halfstep::Products::int16 ? 2 : 4;
+    return total_rate(threads, 0.02, integer_dots<steps>);
+  } else {
+    return total_rate(threads, 0.02, multiply_adds<cpu::CellOf<T>>);
+  }
+}
+
+/// The products of a policy's forward pass.
+template <class P>
+inline constexpr halfstep::Products forward_products =
+    P::products == halfstep::Products::int8 ? halfstep::Products::int16 : P::products;
+
+/// FLOP/s of a whole step, in which the backward pass has two products for each of the forward pass.
+template <class P>
+double peak_flops_of_step(bool training, int threads = available_threads()) {
+  using T = typename P::compute;
+  const double forward = peak_flops<T, forward_products<P>>(threads);
+  if (!training || forward_products<P> == P::products) return forward;
+  return 3 / (1 / forward + 2 / peak_flops<T, P::products>(threads));
 }
 
 /// A kernel's traffic, as numbers of equally large arrays.

@@ -164,7 +164,8 @@ void time_steps(benchmark::State& state, const Workload& work, bool training) tr
   const auto start = bench::Clock::now();
   step();
   state.counters["first_ms"] = 1000 * bench::seconds_since(start);
-  bench::measure(state, "FLOP", {bench::of_peak_flops<typename P::compute>()}, std::ref(step));
+  const auto peak = [&] { return bench::peak_flops_of_step<P>(training); };
+  bench::measure(state, "FLOP", {{"of_peak", peak}}, std::ref(step));
   state.SetLabel(step.context.description());
   state.counters["examples"] = {static_cast<double>(work.batch), benchmark::Counter::kIsIterationInvariantRate};
   const hs::MemoryUse memory = step.context.memory();
@@ -185,10 +186,11 @@ double rate_of(Step&& step) {
 /// What all threads gain over one, as a share of what they gain in a bare loop.
 template <class P>
 void time_scaling(benchmark::State& state, const Workload& work) {
-  using T = typename P::compute;
   Stepper<P> all(work, true), one(work, true, 1);
   all(), one();
-  const auto ideal = [&] { return rate_of(one) * bench::peak_flops<T>() / bench::peak_flops<T>(1); };
+  const auto ideal = [&] {
+    return rate_of(one) * bench::peak_flops_of_step<P>(true) / bench::peak_flops_of_step<P>(true, 1);
+  };
   bench::measure(state, "FLOP", {{"of_bare_scaling", ideal, false}}, std::ref(all));
 }
 

@@ -11,7 +11,7 @@ int main(int argc, char** argv) try {
   const auto task = hs::QuestionAnswering::open(argv[1]);
   const auto [train, valid] = hs::split(task.read({argv[2]}), 0.2);
 
-  auto model = task.load<hs::Precision<hs::bfloat16, float>>(context);
+  auto model = task.load<hs::AutoPrecision>(context);
   hs::fine_tune(model, train, valid, {.output = argv[4]});
   std::cout << "f1 " << model.evaluate(valid)["f1"] << '\n';
   for (const hs::Answer& answer : model.predict(task.read_unlabelled({argv[3]}))) std::cout << answer.text << '\n';

@@ -55,10 +55,6 @@ fi
 
 if [[ $# -gt 0 ]]; then
   [[ " $*" == *" --device"* ]] || set -- "$@" --device $device
-  if [[ " $*" =~ \ --device[\ =]cuda && ${gpu:-80} -lt 80 && " $*" != *" --precision"* ]]; then
-    echo "This GPU lacks bf16, so fp16 is used." >&2
-    set -- "$@" --precision fp16
-  fi
   exec "$program" "$@"
 fi
 
@@ -73,7 +69,9 @@ train() {
 field() { sed -E "s/.*\"$1\":\"?([^,\"}]*).*/\1/" <<< "$result"; }
 
 table=$(printf '%-10s %-7s %9s %11s %9s' precision device accuracy examples/s 'peak MiB')
-for precision in fp32 fp16 bf16; do
+precisions=(fp32 fp16 bf16)
+[[ $device == cuda ]] || precisions+=(int16 int8)
+for precision in "${precisions[@]}"; do
   if [[ $precision == bf16 && $device == cuda && $gpu -lt 80 ]]; then
     table+=$'\n'"bf16       needs a GPU of compute capability 8.0"
     continue
@@ -88,4 +86,5 @@ for precision in fp32 fp16 bf16; do
   table+=$'\n'$(LC_ALL=C printf '%-10s %-7s %9.3f %11.0f %9d' $precision $device "$(field accuracy)" \
     "$(field examples_per_second)" "$(field peak_mib)")
 done
-printf '\n%s\n' "$table"
+result=$("$program" --train "$root/examples/data/train.csv" --device $device --plan "${recipe[@]}" 2> /dev/null)
+printf '\n%s\n\nThe default here is %s.\n' "$table" "$(field precision)"

@@ -15,7 +15,7 @@ from typing import Any
 from chart import draw_chart
 
 HERE = Path(__file__).parent
-PRECISIONS = ["fp32", "fp16", "bf16"]
+PRECISIONS = ["fp32", "bf16", "int16", "int8"]
 # A title, a case of bench/steps.cpp, and the data set for a `text` case.
 WORKLOADS = [
     ("BERT-base, 16 × 128", "train/bert-base/16x128", ""),
@@ -28,6 +28,7 @@ WORKLOADS = [
     ("EfficientNet-B0, 16 × 224²", "train/efficientnet_b0/16x224", ""),
     ("EfficientNet-B3, 16 × 256²", "train/efficientnet_b3/16x256", ""),
     ("ResNet-18, 16 × 224²", "train/resnet18/16x224", ""),
+    ("ResNet-50, 16 × 224²", "train/resnet50/16x224", ""),
     ("BERT-base, 1 × 128", "infer/bert-base/1x128", ""),
     ("MiniLM, 1 × 16", "infer/minilm/1x16", ""),
 ]
@@ -40,6 +41,7 @@ class Timing:
     peak_mib: float
     of_peak: float = 0
     steps: int = 0
+    is_default: bool = False
 
 
 def output_of(command: list[str], environment: dict[str, str]) -> str:
@@ -51,10 +53,12 @@ def output_of(command: list[str], environment: dict[str, str]) -> str:
 
 def time_ours(program: str, case: str, precision: str, environment: dict[str, str]) -> Timing:
     command = [program, f"--benchmark_filter=^{case}/{precision}/", "--benchmark_format=json"]
-    result: dict[str, Any] = json.loads(output_of(command, environment))["benchmarks"][0]
+    report: dict[str, Any] = json.loads(output_of(command, environment))
+    result = report["benchmarks"][0]
     if result.get("error_occurred"):
         sys.exit(f"{case}: {result['error_message']}")
-    return Timing(result["real_time"], precision, result["peak_mib"], result["of_peak"], result["iterations"])
+    is_default = report["context"]["auto_" + case.split("/")[0]] == precision
+    return Timing(result["real_time"], precision, result["peak_mib"], result["of_peak"], result["iterations"], is_default)
 
 
 def time_peer(case: str, setting: str, steps: int, environment: dict[str, str]) -> Timing:
@@ -81,15 +85,15 @@ def compare(args: argparse.Namespace, case: str, data_set: str, settings: list[s
         "HALFSTEP_BENCH_VOCABULARY": str(args.data / "tokenizer-bert"),
     }
     theirs = texts | {"LD_PRELOAD": find_tcmalloc()}
-    # A trial picks each side's setting. Its times do not count, since they would favour the side with more settings.
-    trial = [time_ours(args.program, case, precision, texts) for precision in PRECISIONS]
-    precision, steps = min(trial).setting, trial[0].steps
-    if len(settings) > 1:
-        trial += [time_peer(case, setting, steps, theirs) for setting in settings]
-        settings = [min(trial[len(PRECISIONS) :]).setting]
     sides: list[list[Timing]] = [[], [], []]
+    trial: list[Timing] = []
     for _ in range(args.rounds):
-        sides[0].append(time_ours(args.program, case, precision, texts))
+        sides[0] += [time_ours(args.program, case, precision, texts) for precision in PRECISIONS]
+        steps = sides[0][0].steps
+        if len(settings) > 1:
+            # A trial picks PyTorch's setting. Its times do not count, since the best of several would flatter it.
+            trial = [time_peer(case, setting, steps, theirs) for setting in settings]
+            settings = [min(trial).setting]
         sides[1].append(time_peer(case, settings[0], steps, theirs))
         if case.startswith("infer") or data_set:
             sides[2].append(time_peer(case, f"{settings[0]} grouped" if data_set else "onnx", steps, theirs))
@@ -113,22 +117,24 @@ def main() -> None:
     args = cli.parse_args()
     cpu = Path("/proc/cpuinfo").read_text()
 
-    columns = "| Workload | halfstep | In | Of peak | PyTorch | Its setting |"
-    training = [columns + " Grouped by length | Our MiB | Its MiB |", "|---" * 9 + "|"]
-    inference = [columns + " ONNX Runtime |", "|---" * 7 + "|"]
+    columns = f"| Workload | {' | '.join(PRECISIONS)} | Of peak | PyTorch | Its setting |"
+    training = [columns + " Grouped by length | Our MiB | Its MiB |", "|---" * (len(PRECISIONS) + 7) + "|"]
+    inference = [columns + " ONNX Runtime |", "|---" * (len(PRECISIONS) + 5) + "|"]
     ratios = {}
     for title, case, data_set in WORKLOADS:
         if not re.search(args.only, case):
             continue
         ours, peers, others = compare(args, case, data_set, peer_settings(cpu, args.eager_only))
-        best, peer = ours[0], peers[0]
-        cells = [title, cell(best), best.setting]
+        best = min(timing for timing in ours if timing.is_default)
+        peer = peers[0]
+        cells = [title, *(cell(min(timing for timing in ours if timing.setting == name)) for name in PRECISIONS)]
         cells += [f"{best.of_peak:.0%}", cell(peer, best), peer.setting, cell(others[0], best) if others else ""]
         if case.startswith("train"):
             cells += [f"{best.peak_mib:.0f}", f"{peer.peak_mib:.0f}"]
             ratios[title] = (peer.ms / best.ms, best.peak_mib / peer.peak_mib)
         (training if case.startswith("train") else inference).append("| " + " | ".join(cells) + " |")
-    print(f"Milliseconds a step, on {len(os.sched_getaffinity(0))} threads\n", *training, "", *inference, sep="\n")
+    threads = len(os.sched_getaffinity(0))
+    print(f"Milliseconds a step on {threads} threads; the ratios are to our default precision\n", *training, "", *inference, sep="\n")
     if args.chart:
         args.chart.write_text(draw_chart(ratios), encoding="utf-8")
 

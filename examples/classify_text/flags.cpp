@@ -4,7 +4,10 @@ bool examples::parse_flags(int argc, char** argv, Flags<hs::TextClassificationOp
   hs::TextClassificationOptions& task = flags.task;
   CLI::App app("Fine-tunes BERT or one of its relatives to classify texts.");
   describe_inputs(app, flags, "CSV, TSV, JSON Lines, Parquet or TFRecord");
-  app.get_option("--precision")->description("By default bf16, or fp32 for a regression without --train");
+  app.get_option("--precision")
+      ->description(
+          "auto takes the fastest for this hardware that is as accurate as bf16, or fp32 for a regression without "
+          "--train");
   app.add_flag("--from-scratch", task.from_scratch, "Train a small new model and vocabulary")
       ->excludes("--model")
       ->needs("--train");

@@ -77,7 +77,10 @@ void describe_inputs(CLI::App& app, Flags<Options>& f, const std::string& format
          "--no-save", [&] { f.training.save = false; }, "Train without saving the model")
       ->needs(train);
   describe_files(app, f.task);
-  app.add_option("--precision", f.precision, "By default bf16")->check(CLI::IsMember(precision_names));
+  std::vector<std::string> precisions = precision_names;
+  precisions.insert(precisions.begin(), "auto");
+  app.add_option("--precision", f.precision, "auto takes the fastest for this hardware that is as accurate as bf16")
+      ->check(CLI::IsMember(precisions));
   app.add_option("--device", f.device)->check(CLI::IsMember({"cpu", "cuda"}));
   app.add_option("--threads", f.threads, "0 takes all that are available")->check(not_negative);
   app.add_option("--seed", f.seed)->check(not_negative);

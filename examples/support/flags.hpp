@@ -13,7 +13,7 @@ namespace examples {
 
 namespace hs = halfstep;
 
-inline const std::vector<std::string> precision_names{"fp32", "tf32", "fp16", "bf16", "pure-bf16"};
+inline const std::vector<std::string> precision_names{"fp32", "tf32", "fp16", "bf16", "pure-bf16", "int16", "int8"};
 
 /// The flags that the programs share; command_line.hpp describes each.
 struct SharedFlags {
@@ -23,7 +23,7 @@ struct SharedFlags {
   std::string predict;
   double valid_fraction = 0;
 
-  std::string precision;
+  std::string precision = "auto";
   std::string device = "cpu";
   int threads = 0;
   std::uint64_t seed = 1;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <halfstep/tasks/precision_choice.hpp>
+
 #include <chrono>
 #include <iostream>
 #include <thread>
@@ -24,20 +26,25 @@ hs::TaskModel<Task> load(const Task& task, const hs::Context<D>& context, const 
   if (precision == "bf16") return task.template load<hs::Precision<hs::bfloat16, float>, Fp32>(context);
   if (precision == "pure-bf16") return task.template load<hs::Precision<hs::bfloat16, hs::bfloat16>, Fp32>(context);
   if constexpr (std::is_same_v<D, hs::Cpu>) {
-    throw hs::Error("--precision tf32 needs --device cuda; on the CPU, use fp32");
+    using Int16 = hs::Precision<hs::bfloat16, float, hs::Products::int16>;
+    using Int8 = hs::Precision<hs::bfloat16, float, hs::Products::int8>;
+    if (precision == "int16") return task.template load<Int16, Fp32>(context);
+    if (precision == "int8") return task.template load<Int8, Fp32>(context);
+    throw hs::Error("--precision " + precision + " needs --device cuda; on the CPU, use fp32");
   } else {
-    return task.template load<hs::Precision<hs::tf32, float>, Fp32>(context);
+    if (precision == "tf32") return task.template load<hs::Precision<hs::tf32, float>, Fp32>(context);
+    throw hs::Error("--precision " + precision + " needs --device cpu; on a GPU, give --precision bf16");
   }
 }
 
-template <class Task>
-std::string chosen_precision(const Task& task, const SharedFlags& flags) {
-  if (!flags.precision.empty()) return flags.precision;
+template <class Task, class D>
+std::string chosen_precision(const Task& task, const hs::Context<D>& context, const SharedFlags& flags) {
+  if (flags.precision != "auto") return flags.precision;
   // A saved regression head gives the targets' own units, and in bf16 all the years from 2005 to 2011 are 2008.
   if constexpr (requires { task.problem(); }) {
     if (flags.train.empty() && task.problem() == hs::Problem::regression) return "fp32";
   }
-  return "bf16";
+  return hs::choose_precision(context, flags.training);
 }
 
 /// So that a slip in a name shows before a model is downloaded.
@@ -62,7 +69,7 @@ std::string run_on(const Flags<Options>& flags, const hs::Replicas& replicas) {
                                 .replicas = replicas});
   require_files(flags);
   const Task task = Task::open(flags.model, flags.task);
-  const std::string precision = chosen_precision(task, flags);
+  const std::string precision = chosen_precision(task, context, flags);
   hs::TaskModel<Task> model = load(task, context, precision);
 
   hs::TaskData<Task> data{.train = task.read(flags.train), .valid = task.read(flags.valid)};
@@ -73,7 +80,9 @@ std::string run_on(const Flags<Options>& flags, const hs::Replicas& replicas) {
 
   std::vector<hs::TaskModel<Task>> models;
   for (const std::string& name : precision_names) {
-    if (name != "tf32" || name == precision) models.push_back(load(task, context, name));  // tf32 needs what fp32 does.
+    // The others differ only in their products, and need about what fp32 or bf16 does.
+    const bool stores_otherwise = name != "tf32" && !name.starts_with("int");
+    if (stores_otherwise || name == precision) models.push_back(load(task, context, name));
   }
   const hs::PlanTable plans = hs::plan_task(models, data, flags.training);
   say(plans.text(precision));

@@ -8,6 +8,7 @@ HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/hub/hub.hpp>
 #include <halfstep/tasks/convert/tensorflow_bert.hpp>
 #include <halfstep/tasks/images/image_classification.hpp>
+#include <halfstep/tasks/precision_choice.hpp>
 #include <halfstep/tasks/print_line.hpp>
 #include <halfstep/tasks/questions/question_answering.hpp>
 #include <halfstep/tasks/texts/text_classification.hpp>

@@ -1,16 +1,23 @@
 include("${CMAKE_CURRENT_LIST_DIR}/plain_layer.cmake")
 
 # halfstep_add_kernels(TARGET cpu|cuda PRECISION... [COMPONENTS NAME...]) makes a static library that holds a device's
-# kernels for each of fp32, tf32, fp16, bf16, pure-bf16 and fp64 that is named, and the plain layer of the core and of
-# those components. What links it compiles neither, and needs no nvcc.
+# kernels for each of fp32, tf32, fp16, bf16, pure-bf16, int16, int8 and fp64 that is named, and the plain layer of the
+# core and of those components. What links it compiles neither, and needs no nvcc.
 function(halfstep_add_kernels target device)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" COMPONENTS)
   set(precisions ${arg_UNPARSED_ARGUMENTS})
+  if(device STREQUAL "cpu")
+    # Which of these AutoPrecision is depends on the compiler's flags.
+    list(TRANSFORM precisions REPLACE "^auto$" "bf16;int16;int8")
+    list(REMOVE_DUPLICATES precisions)
+  endif()
   set(policy_fp32 "float, float")
   set(policy_tf32 "halfstep::tf32, float")
   set(policy_fp16 "halfstep::half, float")
   set(policy_bf16 "halfstep::bfloat16, float")
   set(policy_pure-bf16 "halfstep::bfloat16, halfstep::bfloat16")
+  set(policy_int16 "halfstep::bfloat16, float, halfstep::Products::int16")
+  set(policy_int8 "halfstep::bfloat16, float, halfstep::Products::int8")
   set(policy_fp64 "double, double")
   if(device STREQUAL "cpu")
     set(details cpu/kernels.hpp Cpu cpp halfstep::halfstep)
@@ -35,7 +42,7 @@ function(halfstep_add_kernels target device)
       message(FATAL_ERROR "halfstep_add_kernels: there is no precision '${precision}'")
     endif()
     # Policies with one compute type have most kernels in common, so they share a file.
-    string(REPLACE "pure-" "" unit ${precision})
+    string(REGEX REPLACE "pure-bf16|int16|int8" "bf16" unit ${precision})
     string(REPLACE "tf32" "fp32" unit ${unit})
     list(APPEND units ${unit})
     string(APPEND text_${unit} "template struct halfstep::Kernels<halfstep::Precision<${policy_${precision}}>, halfstep::${type}>;\n")

@@ -38,7 +38,7 @@ else()
   set(_halfstep_plain_units "^tasks/(.+)$" "tasks_\\1")
 endif()
 
-halfstep_add_kernels(halfstep_cpu_kernels cpu fp32 fp16 bf16 pure-bf16)
+halfstep_add_kernels(halfstep_cpu_kernels cpu fp32 fp16 bf16 pure-bf16 int16 int8)
 target_link_libraries(halfstep_cpu_kernels PUBLIC halfstep_settings)
 if(TARGET halfstep::cuda)
   halfstep_add_kernels(halfstep_cuda_kernels cuda fp32 tf32 fp16 bf16 pure-bf16)

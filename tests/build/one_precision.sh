@@ -10,6 +10,6 @@ count() { nm -C "$1" | grep -cE "$2" || true; }
 [[ $(count "$2" 'kernel::Gemm<halfstep::half') -gt 0 ]]
 [[ $(count "$1" 'halfstep::half\b') -eq 0 ]]
 [[ $(count "$2" 'kernel::.*halfstep::bfloat16') -eq 0 ]]
-[[ $(count "$2" 'RankMoments|DataParallel|GradientSum|Channel::|ChangeSquares|ApplyTrust\b') -eq 0 ]]
+[[ $(count "$2" 'IntegerGemm|RankMoments|DataParallel|GradientSum|Channel::|ChangeSquares|ApplyTrust\b') -eq 0 ]]
 # Nor is there an inlined one: these are the x86 instructions that convert half.
 [[ $(objdump -d "$1" | grep -cE 'vcvtph2ps|vcvtps2ph' || true) -eq 0 ]]

@@ -33,6 +33,7 @@ refused 'another precision' 'x + hs::cast<Float>(x)'
 refused 'on another device than the layer' 'layer(hs::Activation<Float, hs::Cuda>{})'
 refused 'on another device than the context' 'hs::Linear<Float, hs::Cuda> far(1, 1); hs::Context<hs::Cpu>().initialize(far)'
 refused 'master weights must be float' 'hs::Precision<hs::half, hs::half>()'
+refused 'integer products need Precision<bfloat16, float>' 'hs::Precision<hs::half, float, hs::Products::int8>()'
 
 refused 'write hs::relu(x)' 'hs::max(x, 0.0)'
 refused 'hs::relu(x - y) + y' 'hs::max(x, x)'

@@ -44,7 +44,63 @@ void check_encoder(const std::string& name, bool pooler) {
   if (pooler) check("pooled", model.pooled(batch));
 }
 
+/// For each of a few batches of sentences, a sample of a classifier's gradients, without dropout.
+template <class P>
+std::vector<Values> gradients_on_sentences(const std::string& name) {
+  constexpr Index batches = 32;
+  constexpr Index batch = 2;
+  const auto folder = fetch_model(name);
+  BertConfig config = read_bert_config(folder);
+  config.labels = {"no", "yes"};
+  config.dropout = 0;
+  config.attention_dropout = 0;
+  config.classifier_dropout = 0;
+  const Context<Cpu> context({.seed = 1});
+  BertClassifier<P> model(config);
+  load_pretrained(context, model, folder);
+  // Reading all gradients would take longer than finding them.
+  freeze(model, {"*embeddings*", "*dense.weight", "*key.weight", "*value.weight"});
+  Sgd optimizer(model, {.lr = 0});
+  NoScaler scaler;
+  const auto tokenizer = Tokenizer::load(folder);
+  const std::vector<std::string> texts = Table::read("examples/data/train.csv").column("text");
+  std::vector<Values> samples(batches);
+  for (Index i = 0; i < batches; ++i) {
+    TokenBatch<>::Sequences ids;
+    std::vector<int> labels;
+    for (Index row = i * batch; row < (i + 1) * batch; ++row) {
+      ids.push_back(tokenizer.encode(texts[row]).ids);
+      labels.push_back(row % 3 == 0 ? 1 : 0);
+    }
+    scaler.backward(cross_entropy(model(TokenBatch(context, ids)), labels));
+    for_each_parameter(model, [&](const std::string& /*path*/, auto& parameter) {
+      if (parameter.frozen()) return;
+      for (const double gradient : every(29, parameter.gradient())) samples[i].push_back(gradient);
+    });
+    scaler.step(optimizer);
+  }
+  return samples;
+}
+
+/// The batches' relative errors differ severalfold, so this is their geometric mean.
+template <class P>
+double gradient_error(const std::string& name, const std::vector<Values>& exact) {
+  const std::vector<Values> own = gradients_on_sentences<P>(name);
+  double logarithms = 0;
+  for (std::size_t i = 0; i < own.size(); ++i) logarithms += std::log(relative_error(own[i], exact[i]));
+  const double mean = std::exp(logarithms / static_cast<double>(own.size()));
+  MESSAGE(name, " in ", precision_name<P>(), ", relative error of the gradient: ", mean);
+  return mean;
+}
+
 }  // namespace
+
+TEST_CASE("on real encoders, int16's gradient is about as near to fp32's as bf16's" * doctest::skip(!hub_allowed())) {
+  for (const std::string name : {"google-bert/bert-base-uncased", "FacebookAI/roberta-base"}) {
+    const std::vector<Values> exact = gradients_on_sentences<Fp32>(name);
+    CHECK(gradient_error<Int16>(name, exact) <= 1.25 * gradient_error<Bf16>(name, exact));
+  }
+}
 
 TEST_CASE_TEMPLATE("real encoders give the outputs of transformers" * doctest::skip(!hub_allowed()), P, Fp32, Fp16,
                    Bf16) {

@@ -23,7 +23,7 @@ echo notes > "$scratch/folders/README.txt"
 folders=(--train "$scratch/folders" --valid "$scratch/folders")
 table=(--train "$scratch/train.csv" --image-path 'flat/{id[0]}/{id}.img')
 
-for precision in fp32 fp16 bf16; do
+for precision in fp32 fp16 bf16 auto; do
   succeeds "$program" "${small[@]}" "${folders[@]}" --epochs 20 --precision $precision --threads 1 --output "$scratch/model" --overwrite
   holds "$(field accuracy) == 1 && $(field gap) == 1 && $(field train_examples) == 24"
 done
@@ -34,7 +34,7 @@ succeeds "$program" "${small[@]}" "${table[@]}" --epochs 20 --threads 3 --output
 cmp "$scratch"/{model,listed-model}/model.safetensors
 steady=("${small[@]}" "${table[@]}" --schedule constant --warmup 0 --balance-classes --drop-connect 0.3 --checkpoint-every 9 --resume)
 succeeds "$program" "${steady[@]}" --max-steps 7 --output "$scratch/a" --audit
-logged "Audit of bf16"
+logged "Audit of $(field precision)"
 for steps in 4 7; do succeeds "$program" "${steady[@]}" --max-steps $steps --output "$scratch/b"; done
 cmp "$scratch"/{a,b}/model.safetensors
 

@@ -7,6 +7,7 @@ shift
 flags=(--model tests/data/tiny-bert --train examples/data/train.csv --max-steps 12 --batch 4 --log-every 1)
 losses() { awk '$1 == "step" { print $4 }' "$scratch/log"; }
 refuses "tf32 needs --device cuda" "${flags[@]}" --precision tf32
+refuses "int8 needs --device cpu" "${flags[@]}" --precision int8 --device cuda
 
 for case in fp32:24 tf32:11 fp16:11 bf16:8; do
   precision=${case%:*}

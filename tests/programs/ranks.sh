@@ -43,6 +43,11 @@ succeeds mpirun -n 2 "${text[@]}" --max-steps 4 --lora 2 --output "$scratch/shar
 cmp "$scratch"/{whole,sharded}/model.safetensors
 cmp "$scratch"/{whole,sharded}/adapter/adapter_model.safetensors
 
+integers=("$1" --from-scratch --train examples/data/train.csv --max-steps 3 --precision int8)
+succeeds mpirun -n 2 "${integers[@]}" --output integers
+succeeds mpirun -n 2 "${integers[@]}" --output sharded-integers --shard
+cmp {,sharded-}integers/model.safetensors
+
 succeeds mpirun -n 4 "${text[@]}" --max-steps 2 --batch 3 --lr 0.001 --scale-with-ranks sqrt --bf16-gradients
 logged "The batch is 12 over all ranks, and the learning rate 0.002"
 

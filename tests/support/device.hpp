@@ -29,6 +29,8 @@ using Fp32 = Precision<float>;
 using Fp16 = Precision<half>;
 using Bf16 = Precision<bfloat16>;
 using PureBf16 = Precision<bfloat16, bfloat16>;
+using Int16 = Precision<bfloat16, float, Products::int16>;
+using Int8 = Precision<bfloat16, float, Products::int8>;
 using Fp64 = Precision<double>;
 using Values = std::vector<double>;
 
@@ -132,6 +134,8 @@ TYPE_TO_STRING(halfstep::test::Fp32);
 TYPE_TO_STRING(halfstep::test::Fp16);
 TYPE_TO_STRING(halfstep::test::Bf16);
 TYPE_TO_STRING(halfstep::test::PureBf16);
+TYPE_TO_STRING(halfstep::test::Int16);
+TYPE_TO_STRING(halfstep::test::Int8);
 TYPE_TO_STRING(halfstep::test::Fp64);
 
 #define TEST_EACH_PRECISION(name) TEST_CASE_TEMPLATE(name, P, Fp32, Fp16, Bf16)

@@ -37,6 +37,24 @@ inline Shorts to_half(int /*mask*/, Floats x, int /*rounding*/) {
   return lanes<Shorts>([&](int i) { return _cvtss_sh(x[i], _MM_FROUND_TO_NEAREST_INT); });
 }
 
+/// Integer products, a half at a time.
+template <class F>
+Words by_halves(__m512i a, __m512i b, const F& half) {
+  __m256i halves[2][2];
+  std::memcpy(halves[0], &a, sizeof a);
+  std::memcpy(halves[1], &b, sizeof b);
+  const __m256i results[2] = {half(halves[0][0], halves[1][0]), half(halves[0][1], halves[1][1])};
+  Words whole;
+  std::memcpy(&whole, results, sizeof whole);
+  return whole;
+}
+inline Words int16_pairs(__m512i a, __m512i b) {
+  return by_halves(a, b, [](__m256i x, __m256i y) { return _mm256_madd_epi16(x, y); });
+}
+inline Words byte_pairs(__m512i a, __m512i b) {
+  return by_halves(a, b, [](__m256i x, __m256i y) { return _mm256_maddubs_epi16(x, y); });
+}
+
 template <class Vector>
 Vector load_bytes(std::uint64_t mask, const void* from) {
   Vector result{};
@@ -56,6 +74,8 @@ void store_bytes(void* to, std::uint64_t mask, Vector x) {
 #define _mm512_maskz_loadu_epi8 halfstep::test::avx512::load_bytes<halfstep::test::avx512::Words>
 #define _mm256_mask_storeu_epi8 halfstep::test::avx512::store_bytes
 #define _mm512_mask_storeu_epi8 halfstep::test::avx512::store_bytes
+#define _mm512_madd_epi16 halfstep::test::avx512::int16_pairs
+#define _mm512_maddubs_epi16 halfstep::test::avx512::byte_pairs
 #define _mm512_maskz_sqrt_ps halfstep::test::avx512::sqrt
 #define _mm512_maskz_cvtepu16_epi32 halfstep::test::avx512::extend
 #define _mm512_maskz_cvtph_ps halfstep::test::avx512::from_half

@@ -65,6 +65,8 @@ class NodeBuilder {
 template <class P, class D>
 struct Launcher {
   static_assert(is_gpu<D> || !P::tf32_products, "halfstep: only a GPU has tf32; on the CPU, use Precision<float>.");
+  static_assert(!is_gpu<D> || !are_integers(P::products),
+                "halfstep: only the CPU has int16 and int8; on a GPU, use Precision<bfloat16>.");
   using T = typename P::compute;
   Runtime& runtime;
 
@@ -78,9 +80,21 @@ struct Launcher {
     detail::launch<D>(runtime, kernel);
   }
   template <class Out>
-  void launch(kernel::Gemm<T, Out> product) const {
-    product.tf32 = P::tf32_products;
-    detail::launch<D>(runtime, product);
+  void launch(const kernel::Gemm<T, Out>& product) const {
+    // The forward pass is too fragile for int8.
+    constexpr Products kind = are_integers(P::products) ? Products::int16 : P::products;
+    multiply<kind>(product);
+  }
+
+ protected:
+  template <Products Kind, class Out>
+  void multiply(kernel::Gemm<T, Out> product) const {
+    if constexpr (are_integers(Kind)) {
+      detail::launch<D>(runtime, kernel::IntegerGemm<Kind, Out>{product});
+    } else {
+      product.tf32 = Kind == Products::tf32;
+      detail::launch<D>(runtime, product);
+    }
   }
 };
 
@@ -98,6 +112,12 @@ class Backward : public Launcher<P, D> {
 
   [[gnu::noinline]] Backward(Node& node, const Pass& pass, Index size)
       : Launcher<P, D>{pass.runtime}, gradient(std::exchange(node.gradient, nullptr), size), node_(node), pass_(pass) {}
+
+  using Launcher<P, D>::launch;
+  template <class Out>
+  void launch(const kernel::Gemm<T, Out>& product) const {
+    this->template multiply<P::products>(product);
+  }
 
   /// The same step, for giving a gradient to an input of another policy.
   template <class Q>

@@ -26,7 +26,7 @@ void catch_up(Runtime& runtime, const ParameterState& table, const RowRequest& r
   const bool in_place = !request.narrow && !request.wide;
   void* const own_narrow = table.compute != table.master ? table.compute->data() : nullptr;
   launch<D>(runtime,
-            kernel::CatchUp<P>{
+            kernel::CatchUp<Stored<P>>{
                 reinterpret_cast<const kernel::LoggedUpdate<A>*>(backlog.log.data()),
                 backlog.done.data() + table.shape[0], backlog.done.data(), static_cast<const M*>(table.master->data()),
                 reinterpret_cast<typename P::moment*>(backlog.moments[0].data()),

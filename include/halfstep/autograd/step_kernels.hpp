@@ -46,7 +46,7 @@ constexpr StepKernels make_step_kernels() {
     };
     kernels.update = [](Runtime& runtime, const kernel::SlotRange& range, const kernel::UpdateRule& rule,
                         const kernel::StepRecord* record) {
-      launch<D>(runtime, kernel::Update<P>{range, rule, record});
+      launch<D>(runtime, kernel::Update<Stored<P>>{range, rule, record});
     };
   }
   return kernels;
@@ -63,7 +63,7 @@ template <class P, class D>
 void apply_trust_ratios(Runtime& runtime, const kernel::SlotRange& range, kernel::Slot* slots,
                         const kernel::UpdateRule& rule, const kernel::StepRecord* record) {
   const Buffer<double> squares(runtime, 2 * range.task_count);
-  launch<D>(runtime, kernel::ChangeSquares<P>{range, rule, record, squares.data()});
+  launch<D>(runtime, kernel::ChangeSquares<Stored<P>>{range, rule, record, squares.data()});
   launch<D>(runtime, kernel::ApplyTrust{slots, range.count, range.first_task, record, squares.data()});
 }
 

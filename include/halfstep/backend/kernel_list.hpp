@@ -28,20 +28,24 @@ struct List {};
 
 /// Every kernel that a device must provide for a policy.
 template <class P, class T = typename P::compute, class A = typename P::accumulator>
-using All =
-    List<Gemm<T, T>, Gemm<T, A>, Attention<T>, AttentionBackward<T>, RelativeAttention<T>, RelativeAttentionBackward<T>,
-         SplitQueries<T>, JoinQueryGradients<T>, SumTableParts<T>, Sinusoids<T>, ChannelStatistics<A>, BatchNorm<T>,
-         BatchNormBackward<T>, ChannelAffine<T>, Pool<T>, Unpool<T>, TurnWeights<T, T>, TurnWeights<T, A>,
-         TurnWeights<A, A>, Depthwise<T, false>, Depthwise<T, true>, DepthwiseWeights<T>, LayerNorm<T>,
-         LayerNormBackward<T>, Unary<T>, Binary<T, T>, Binary<T, A>, StridedCopy<T>, Dropout<T>, Softmax<T>, Gather<T>,
-         Gather<A>, Scatter<T, T>, Scatter<T, A>, Sum<T, A>, Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>,
-         MeanPool<T>, Convert<T, T>, Convert<T, A>, Convert<A, T>, Convert<A, A>, Convert<T, float>, Convert<float, T>,
-         CrossEntropy<T>, ElementLoss<T>, AddLoss, CheckNorm, Decide, GradientSquares<A>, Update<P>, CatchUp<P>,
-         LogUpdate<A>, ChangeSquares<P>, ApplyTrust, CheckStaged<A>, Commit<A>, LookUpPixels<T>>;
+using All = List<Gemm<T, T>, Gemm<T, A>, Attention<T>, AttentionBackward<T>, RelativeAttention<T>,
+                 RelativeAttentionBackward<T>, SplitQueries<T>, JoinQueryGradients<T>, SumTableParts<T>, Sinusoids<T>,
+                 ChannelStatistics<A>, BatchNorm<T>, BatchNormBackward<T>, ChannelAffine<T>, Pool<T>, Unpool<T>,
+                 TurnWeights<T, T>, TurnWeights<T, A>, TurnWeights<A, A>, Depthwise<T, false>, Depthwise<T, true>,
+                 DepthwiseWeights<T>, LayerNorm<T>, LayerNormBackward<T>, Unary<T>, Binary<T, T>, Binary<T, A>,
+                 StridedCopy<T>, Dropout<T>, Softmax<T>, Gather<T>, Gather<A>, Scatter<T, T>, Scatter<T, A>, Sum<T, A>,
+                 Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>, MeanPool<T>, Convert<T, T>, Convert<T, A>,
+                 Convert<A, T>, Convert<A, A>, Convert<T, float>, Convert<float, T>, CrossEntropy<T>, ElementLoss<T>,
+                 AddLoss, CheckNorm, Decide, GradientSquares<A>, Update<Stored<P>>, CatchUp<Stored<P>>, LogUpdate<A>,
+                 ChangeSquares<Stored<P>>, ApplyTrust, CheckStaged<A>, Commit<A>, LookUpPixels<T>>;
 
 /// Those of the CPU alone.
 template <class P, class T = typename P::compute, class A = typename P::accumulator>
 using ForCpus = List<BlockMoments<T>, JoinMoments<A>, BlockGradients<T>, ChannelSums<T>, Blend<A>, Patches<T>>;
+
+template <Products Backward>
+using ForIntegers =
+    List<IntegerGemm<Products::int16, bfloat16>, IntegerGemm<Backward, bfloat16>, IntegerGemm<Backward, float>>;
 
 /// Those of a GPU alone.
 template <class P, class T = typename P::compute, class A = typename P::accumulator>
@@ -67,6 +71,7 @@ void instantiate(List<Kernels...> /*kernels*/) {
 template <class P, class D = Cpu>
 struct Kernels {
   static_assert(detail::is_gpu<D> || !P::tf32_products, "halfstep: only a GPU has tf32.");
+  static_assert(!detail::is_gpu<D> || !detail::are_integers(P::products), "halfstep: only the CPU has int16 and int8.");
   static void instantiate() {
     namespace kernel = detail::kernel;
     using Backend = detail::BackendOf<D>;
@@ -79,6 +84,7 @@ struct Kernels {
       if constexpr (P::tf32_products) kernel::instantiate<Backend>(kernel::ForTf32{});
     } else {
       kernel::instantiate<Backend>(kernel::ForCpus<P>{});
+      if constexpr (detail::are_integers(P::products)) kernel::instantiate<Backend>(kernel::ForIntegers<P::products>{});
     }
   }
 };

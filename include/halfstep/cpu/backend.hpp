@@ -28,9 +28,9 @@ class Backend final : public Runtime {
                  : group() != nullptr ? group()->threads
                                       : available_threads()),
         pool_(settings.executor ? 1 : threads_) {
-    const auto [widest, fastest] = offered_instruction_sets();
-    require(built_ <= widest, "this program was built for ", name_of(built_), ", but this CPU has only ",
-            name_of(widest));
+    const InstructionSet fastest = fastest_instruction_set();
+    require(can_run(built_), "this program was built for ", name_of(built_), ", but this CPU has only ",
+            name_of(fastest));
     require_one_instruction_set();
     if (built_ != InstructionSet::avx512_bf16 && built_ < fastest) {  // GCC 12 warns without the first test.
       log(message("This build uses ", name_of(built_), ", but the CPU has ", name_of(fastest),

@@ -34,6 +34,32 @@ template <class Cell, bool Transposed, Index Rows>
   upcoming = lines;
 }
 
+/// Writes one panel's row of tiles, with the product's bias and function.
+template <class T, class Out, class A>
+[[gnu::noinline]] void write_tiles(const kernel::Gemm<T, Out>& g, const A* sums, Index top, Index rows, Index left,
+                                   Index width) {
+  using B = Blocking<A>;
+  using L = Lanes<A>;
+  const Index n = g.n;
+  const bool accumulate = g.accumulate;
+  for (Index j = 0; j < width; j += L::width) {
+    const A* const tile = sums + j / B::columns * B::rows * B::columns + j % B::columns;
+    const typename L::V bias = g.bias ? L::load(g.bias + left + j, width - j) : typename L::V(0);
+    Out* const corner = g.c + top * n + left + j;
+    for (Index i = 0; i < rows; ++i) {
+      const auto value = L::load(tile + i * B::columns, L::width) + bias;
+      Out* to = corner + i * n;
+      L::store(to, accumulate ? value + L::load(to, width - j) : value, width - j);
+    }
+  }
+  if constexpr (std::is_same_v<T, Out>) {
+    for (Index i = top; g.activated && i < top + rows; ++i) {
+      const kernel::Unary<T> row{{width}, g.function, g.c + i * n + left, nullptr, g.activated + i * n + left};
+      run_tasks(row, 0, row.tasks());
+    }
+  }
+}
+
 /// The memory of all the workers on a product.
 template <class Cell>
 struct ProductScratch {
@@ -48,7 +74,6 @@ class Product {
   using A = Wide<T>;
   using Cell = CellOf<T>;
   using B = Blocking<Cell>;
-  using L = Lanes<A>;
 
  public:
   Product(const kernel::Gemm<T, Out>& gemm, const ProductPlan<Cell>& plan, ProductScratch<Cell>& scratch, int worker,
@@ -164,29 +189,7 @@ class Product {
         upcoming = sooner->left() > 0 ? sooner : upcoming;
       tile(a, packed_b_ + j * B::depth, ceil_div(b.steps, steps_in<Cell>), b.k > 0, sums + j * B::rows, *upcoming);
     }
-    if (last) finish(sums, top, rows, b.left, b.width);
-  }
-
-  /// Writes one panel's row of tiles.
-  void finish(const A* sums, Index top, Index rows, Index left, Index width) const {
-    const Index n = g_.n;
-    const bool accumulate = g_.accumulate;
-    for (Index j = 0; j < width; j += L::width) {
-      const A* const tile = sums + j / B::columns * B::rows * B::columns + j % B::columns;
-      const typename L::V bias = g_.bias ? L::load(g_.bias + left + j, width - j) : typename L::V(0);
-      Out* const corner = g_.c + top * n + left + j;
-      for (Index i = 0; i < rows; ++i) {
-        const auto value = L::load(tile + i * B::columns, L::width) + bias;
-        Out* to = corner + i * n;
-        L::store(to, accumulate ? value + L::load(to, width - j) : value, width - j);
-      }
-    }
-    if constexpr (std::is_same_v<T, Out>) {
-      for (Index i = top; g_.activated && i < top + rows; ++i) {
-        const kernel::Unary<T> row{{width}, g_.function, g_.c + i * n + left, nullptr, g_.activated + i * n + left};
-        run_tasks(row, 0, row.tasks());
-      }
-    }
+    if (last) write_tiles(g_, sums, top, rows, b.left, b.width);
   }
 
   kernel::Gemm<T, Out> g_;

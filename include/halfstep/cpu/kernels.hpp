@@ -11,6 +11,7 @@
 #endif
 #include <halfstep/cpu/attention.hpp>
 #include <halfstep/cpu/gemm.hpp>
+#include <halfstep/cpu/integer_gemm.hpp>
 #include <halfstep/cpu/relative_attention.hpp>
 #ifdef __NVCC__
 #pragma nv_diagnostic pop

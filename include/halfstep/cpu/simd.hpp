@@ -12,7 +12,7 @@
 #include <arm_neon.h>
 #endif
 
-// The only file that knows instruction sets: compiler vector types, and intrinsics where those fall short.
+// With integer_simd.hpp, all that knows instruction sets: compiler vector types, and intrinsics where those fall short.
 namespace halfstep::detail::cpu {
 inline namespace HALFSTEP_ISA {
 

@@ -37,7 +37,15 @@ struct NumberTraits<double> {
   static constexpr int digits = 53, max_exponent = 1024;
 };
 
-/// For Precision<tf32>, on a GPU: everything is float, but matrix products round their operands to 11 digits.
+/// How a policy multiplies matrices. Only the products' operands are rounded; what is stored keeps its type.
+enum class Products {
+  native,  ///< In the compute type.
+  tf32,    ///< For float on a GPU: with 11 digits.
+  int16,   ///< For bfloat16 on the CPU: in 16-bit integers.
+  int8,    ///< The same in the forward pass, and in 8-bit integers in the backward pass.
+};
+
+/// Precision<tf32> is short for Precision<float, float, Products::tf32>.
 struct tf32;
 
 /// How an updated weight and its moments are stored in the master type.
@@ -63,7 +71,9 @@ HALFSTEP_HOST_DEVICE HALFSTEP_INLINE To convert(From value) {
   }
 }
 
-template <class Compute, class Master, bool Tf32 = false>
+constexpr bool are_integers(Products kind) { return kind == Products::int16 || kind == Products::int8; }
+
+template <class Compute, class Master, Products Kind = Products::native>
 struct Policy {
   static_assert(std::is_same_v<Master, Wide<Compute>> ||
                     (std::is_same_v<Master, bfloat16> && std::is_same_v<Compute, bfloat16>),
@@ -75,19 +85,31 @@ struct Policy {
   using accumulator = Wide<Compute>;  ///< Sums, statistics, losses and parameter gradients.
   using moment = Master;              ///< Optimizer state.
   static constexpr Rounding rounding = std::is_same_v<Master, accumulator> ? Rounding::nearest : Rounding::stochastic;
-  static constexpr bool tf32_products = Tf32;
+  static constexpr Products products = Kind;
+  static constexpr bool tf32_products = Kind == Products::tf32;
+
+  static_assert(!tf32_products || std::is_same_v<Compute, float>, "halfstep: tf32 products need Precision<float>.");
+  static_assert(!are_integers(Kind) || (std::is_same_v<Compute, bfloat16> && std::is_same_v<Master, float>),
+                "halfstep: integer products need Precision<bfloat16, float>.");
 };
+
+/// Policies that differ only in their products share their other kernels.
+template <class P>
+using Stored = Policy<typename P::compute, typename P::master>;
 
 }  // namespace detail
 
 /// The policy that decides every element type of a model.
-template <class Compute, class Master = detail::Wide<Compute>>
-using Precision = detail::Policy<detail::Canonical<Compute>, detail::Canonical<Master>, std::is_same_v<Compute, tf32>>;
+template <class Compute, class Master = detail::Wide<Compute>,
+          Products Kind = std::is_same_v<Compute, tf32> ? Products::tf32 : Products::native>
+using Precision = detail::Policy<detail::Canonical<Compute>, detail::Canonical<Master>, Kind>;
 
-/// "fp32", "tf32", "fp16", "bf16", "pure-bf16" or "fp64".
+/// "fp32", "tf32", "fp16", "bf16", "pure-bf16", "int16", "int8" or "fp64".
 template <class P>
 std::string precision_name() {
   if (P::tf32_products) return "tf32";
+  if (P::products == Products::int16) return "int16";
+  if (P::products == Products::int8) return "int8";
   return std::string(P::rounding == Rounding::stochastic ? "pure-" : "") + NumberTraits<typename P::compute>::name;
 }
 

@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.22)
 project(pretrained_consumer LANGUAGES CXX)
 
 find_package(halfstep 0.1 REQUIRED COMPONENTS tasks)
-halfstep_add_kernels(kernels cpu bf16 COMPONENTS tasks)
+halfstep_add_kernels(kernels cpu auto COMPONENTS tasks)
 target_link_libraries(kernels PUBLIC halfstep::native)
 target_compile_options(kernels PRIVATE -O3)  # Fast in a debug build too.
 

@@ -25,4 +25,16 @@ struct Gemm {
   bool tf32 = false;         ///< Whether a GPU may round the operands to that format.
 };
 
+/// The same on the CPU, with the operands rounded to int16 or to int8.
+template <Products Kind, class Out>
+struct IntegerGemm : Gemm<bfloat16, Out> {
+  /// A narrow product waits for memory, so rounding would only add work, and it is done in bfloat16. A layer's rows,
+  /// which depend on the batch, have no say in that: they are `k` for a weight's gradient, and otherwise `m`.
+  bool is_rounded() const {
+    constexpr Index narrowest = 64;
+    const Index other_side = this->a.transposed ? this->m : this->k;
+    return this->batch == 1 && this->m > 0 && this->k > 0 && least(this->n, other_side) >= narrowest;
+  }
+};
+
 }  // namespace halfstep::detail::kernel
