@@ -117,7 +117,7 @@ TEST_CASE("an inference context keeps only compute weights, and other contexts m
   CHECK_ERROR(trained(make_context().input<Fp16>(x, {100})), "another context");
 }
 
-TEST_CASE("P19: a context states the device that it uses") {
+TEST_CASE("a context states the device that it uses") {
   CHECK(make_context().description().starts_with(D::name));
   if constexpr (std::is_same_v<D, Cuda>) CHECK_ERROR(Context<D>({.device_index = 99}), "no GPU 99");
 }

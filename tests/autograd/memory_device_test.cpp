@@ -124,7 +124,7 @@ TEST_CASE("a frozen layer whose file is overwritten in place says so") {
   CHECK_ERROR(layer.weight.values(), "'weight'", "overwritten");
 }
 
-TEST_CASE("P18: after the longest batch, steps and evaluations take no more memory") {
+TEST_CASE("after the longest batch, steps and evaluations take no more memory") {
   const Context<D> context;
   BertClassifier<Fp16, D> model(
       {.vocabulary = 9, .width = 8, .layers = 2, .heads = 1, .feed_forward = 8, .labels = {"a", "b"}});

@@ -285,7 +285,7 @@ TEST_CASE_TEMPLATE("fused relative attention equals its composition, in every in
   }
 }
 
-TEST_EACH_PRECISION("P6: distances in the hundreds keep their own sines and cosines") {
+TEST_EACH_PRECISION("distances in the hundreds keep their own sines and cosines") {
   const auto encoding = distance_encoding<P>(make_context(), 600, 6).to_vector();
   Values expected;
   for (int distance = 599; distance > -600; --distance) {

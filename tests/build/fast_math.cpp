@@ -1,4 +1,4 @@
-// P7: built with all of -ffast-math that the headers accept, an overflow must still skip the step.
+// Built with all of -ffast-math that the headers accept, an overflow must still skip the step.
 #include <halfstep/halfstep.hpp>
 
 namespace hs = halfstep;

@@ -39,7 +39,7 @@ struct Feed {
 
 }  // namespace
 
-TEST_CASE("P29: batches mix shards of one class each as a true shuffle does, however long the epoch") {
+TEST_CASE("batches mix shards of one class each as a true shuffle does, however long the epoch") {
   for (const Index size : {Index{10'000}, 10 * EpochOrder::longest_stored, Index{1} << 40}) {
     constexpr int batches = 300;
     const EpochOrder order(size, true, 1, 0, 32, size);

@@ -76,7 +76,7 @@ TEST_CASE("JSON errors give the source and the place") {
   CHECK_ERROR(detail::parse_json(std::string(100'000, '['), "config.json"), "config.json, byte 129", "nested");
 }
 
-TEST_CASE("P21: tensors need not be aligned") {
+TEST_CASE("tensors need not be aligned") {
   const TemporaryFolder folder;
   const std::string header = R"({"ab":{"dtype":"F32","shape":[2],"data_offsets":[0,8]}})";
   REQUIRE(header.size() == 55);
@@ -89,7 +89,7 @@ TEST_CASE("P21: tensors need not be aligned") {
   CHECK_ERROR(archive.shape("cd"), "model.safetensors", "no tensor named cd");
 }
 
-TEST_CASE("P21: one file may mix types") {
+TEST_CASE("one file may mix types") {
   const TemporaryFolder folder;
   const std::string header = R"({"__metadata__": {"format": "pt"},
       "half": {"dtype": "F16", "shape": [1, 1], "data_offsets": [3, 5]},
@@ -108,7 +108,7 @@ TEST_CASE("P21: one file may mix types") {
   CHECK_ERROR(values(archive, "flag", 1), "flag", "BOOL");
 }
 
-TEST_CASE("P21: shards are checked against their index") {
+TEST_CASE("shards are checked against their index") {
   const TemporaryFolder folder;
   const auto index = folder / "model.safetensors.index.json";
   write_file(index, R"({"weight_map": {"a": "one.safetensors", "b": "two.safetensors"}})");

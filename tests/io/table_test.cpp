@@ -20,7 +20,7 @@ Table parse(std::string_view text, const halfstep::TableOptions& options = {.exp
   return Table::read(folder / "data.csv", options);
 }
 
-TEST_CASE("P30: a quoted field keeps its commas, quotes and line breaks, and null is text") {
+TEST_CASE("a quoted field keeps its commas, quotes and line breaks, and null is text") {
   const Table table = parse("text,label\n\"a, \"\"b\"\"\nc\",0\nnull,NA\n,007\n");
   CHECK(table.column("text") == Strings{"a, \"b\"\nc", "null", ""});
   CHECK(table.column("label") == Strings{"0", "NA", "007"});
@@ -30,7 +30,7 @@ TEST_CASE("P30: a quoted field keeps its commas, quotes and line breaks, and nul
   CHECK_ERROR(table.row(-1), "data.csv", "no row -1");
 }
 
-TEST_CASE("P30: a record that cannot be read is an error with its file and line") {
+TEST_CASE("a record that cannot be read is an error with its file and line") {
   CHECK_ERROR(parse("a,b\n\"1\r\n\",2\n1,2,3\n"), "data.csv, line 4", "3 fields", "has 2");
   CHECK_ERROR(parse("a,b\r1,2\r3\r"), "data.csv, line 3", "1 field,");
   CHECK_ERROR(parse("a,b\n1,2\n\"3,4\n5,6\n"), "data.csv, line 3", "never closed");

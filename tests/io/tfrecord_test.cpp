@@ -84,7 +84,7 @@ TEST_CASE("shards are found by folder or pattern, in byte order, and may be empt
   CHECK_ERROR(on_disk.example(5), "has changed while in use");
 }
 
-TEST_CASE("P30: records that are cut or changed anywhere are an error with the file and the offset") {
+TEST_CASE("records that are cut or changed anywhere are an error with the file and the offset") {
   const TemporaryFolder folder;
   for (const char* name : {"mixed.tfrecord", "mixed.tfrecord.gz"}) {
     const std::string good = read_file(by_tensorflow(name));

@@ -122,7 +122,7 @@ TEST_CASE("per-layer, per-token and pooled outputs agree with transformers and e
   }
 }
 
-TEST_CASE("P22: RoBERTa's positions follow the padding id") {
+TEST_CASE("RoBERTa's positions follow the padding id") {
   CHECK(detail::positions_after_padding({0, 7, 2, 1, 1, 1, 0, 2}, {5, 3}, 1) == std::vector{2, 3, 4, 1, 1, 1, 2, 3});
   BertConfig config{.architecture = Architecture::xlm_roberta,
                     .vocabulary = 8,
@@ -143,7 +143,7 @@ TEST_CASE("P22: RoBERTa's positions follow the padding id") {
   CHECK_ERROR((Bert<Fp32, D>(config)), "padding id 513");
 }
 
-TEST_EACH_PRECISION("P23: XLNet pads on the left, and its classifier reads the last position") {
+TEST_EACH_PRECISION("XLNet pads on the left, and its classifier reads the last position") {
   const Tiny<P> tiny("tiny-xlnet");
   const auto theirs = [&](const char* name) {
     return HostTensor<int>{{1, 7}, detail::convert_all<int>(tiny.expected(std::string("pair.") + name))};
@@ -224,7 +224,7 @@ TEST_EACH_PRECISION("recomputed layers give the same bits, with dropout on, and 
   }
 }
 
-TEST_EACH_PRECISION("P11: with dropout on, how a batch is cut up does not change its gradient") {
+TEST_EACH_PRECISION("with dropout on, how a batch is cut up does not change its gradient") {
   for (const char* name : {"tiny-bert", "tiny-xlnet"}) {
     const auto gradient = [&](const std::vector<Index>& parts, bool training) {
       Tiny<P> tiny(name);

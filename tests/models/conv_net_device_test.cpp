@@ -212,7 +212,7 @@ TEST_CASE("a saved folder loads with its labels and preprocessing, and other lab
   }
 }
 
-TEST_CASE("B0 to B7 and the ResNets have timm's tensors, and P27: its rates of drop-connect") {
+TEST_CASE("B0 to B7 and the ResNets have timm's tensors, and its rates of drop-connect") {
   std::vector<std::string> names{"resnet18", "resnet50"};
   for (int i = 0; i < 16; ++i) names.push_back(detail::message(i < 8 ? "" : "tf_", "efficientnet_b", i % 8));
   for (const std::string& name : names) {

@@ -60,7 +60,7 @@ struct Tied {
 
 }  // namespace
 
-TEST_CASE("P20: old norm names, a missing prefix and position_ids give the same model") {
+TEST_CASE("old norm names, a missing prefix and position_ids give the same model") {
   const Variant old([](std::string name) {
     if (name.ends_with("LayerNorm.weight")) return name.replace(name.size() - 6, 6, "gamma");
     return name.ends_with("LayerNorm.bias") ? name.replace(name.size() - 4, 4, "beta") : name;
@@ -74,7 +74,7 @@ TEST_CASE("P20: old norm names, a missing prefix and position_ids give the same 
   }
 }
 
-TEST_CASE("P20: a missing encoder tensor is an error, and a new head is reported") {
+TEST_CASE("a missing encoder tensor is an error, and a new head is reported") {
   const auto without = [](const char* part) {
     return [=](const std::string& name) { return name.find(part) == std::string::npos ? name : ""; };
   };
@@ -99,7 +99,7 @@ TEST_CASE("P20: a missing encoder tensor is an error, and a new head is reported
   CHECK(said.find("New, and so untrained: classifier.weight, classifier.bias") != std::string::npos);
 }
 
-TEST_CASE("P20: a tied pair may be stored under either name") {
+TEST_CASE("a tied pair may be stored under either name") {
   const TemporaryFolder folder;
   for (const char* stored : {"input", "output"}) {
     Tied<Fp32> saved{.names = {stored}}, loaded;
@@ -124,7 +124,7 @@ TEST_CASE_TEMPLATE("any model saves its master weights, and a failed load change
   CHECK(weights_of(other) == before);
 }
 
-TEST_CASE("P4: weights from an F16 file train with the policy's state") {
+TEST_CASE("weights from an F16 file train with the policy's state") {
   const TemporaryFolder folder;
   detail::write_safetensors(folder / "half.safetensors",
                             {{"x.0", {2}, "F16", [](const auto& write) {

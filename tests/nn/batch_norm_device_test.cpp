@@ -62,7 +62,7 @@ TEST_CASE_TEMPLATE("BatchNorm agrees with PyTorch over two micro-batches, then o
   CHECK(optimizer.precision() == precision_name<P>());
 }
 
-TEST_EACH_PRECISION("P2: BatchNorm's variance may be beyond half, or tiny beside its mean") {
+TEST_EACH_PRECISION("BatchNorm's variance may be beyond half, or tiny beside its mean") {
   const Normed<P> model({{{1}, {1}}}, 1, {.epsilon = 1e-12});
   CHECK(relative_error(model.column({300, -300, 300, -300}).to_vector(), {1, -1, 1, -1}) <= bound<P>(0));
   Values close(200, 16384), signs(200, -1);
@@ -70,7 +70,7 @@ TEST_EACH_PRECISION("P2: BatchNorm's variance may be beyond half, or tiny beside
   CHECK(relative_error(model.column(close).to_vector(), signs) <= bound<P>(0));
 }
 
-TEST_EACH_PRECISION("P12: only a step that is taken moves the running statistics") {
+TEST_EACH_PRECISION("only a step that is taken moves the running statistics") {
   Normed<P> model;
   AdamW optimizer(model, {});
   StaticScaler scaler(1);
@@ -94,7 +94,7 @@ TEST_EACH_PRECISION("P12: only a step that is taken moves the running statistics
   CHECK(relative_error(model.statistics(), {0.2, 1.1}) <= bound<P>(0, 2));
 }
 
-TEST_EACH_PRECISION("P13: a batch of one is an error before training starts") {
+TEST_EACH_PRECISION("a batch of one is an error before training starts") {
   Normed<P> model;
   Sgd optimizer(model, {});
   StaticScaler scaler(1);
@@ -117,7 +117,7 @@ TEST_EACH_PRECISION("P13: a batch of one is an error before training starts") {
   CHECK(model.column({1}).shape() == Shape{1, 1});
 }
 
-TEST_EACH_PRECISION("P14: a frozen BatchNorm uses its running statistics, and keeps every bit") {
+TEST_EACH_PRECISION("a frozen BatchNorm uses its running statistics, and keeps every bit") {
   for (const auto& patterns : {std::vector<std::string>{"norm"}, {"*.weight", "*.bias"}}) {
     Normed<P> model;
     freeze(model, patterns);

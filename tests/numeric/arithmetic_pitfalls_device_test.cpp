@@ -2,7 +2,7 @@
 
 namespace halfstep::test::arithmetic_pitfalls_cases {
 
-TEST_EACH_PRECISION("P1: a mask takes no part in arithmetic") {
+TEST_EACH_PRECISION("a mask takes no part in arithmetic") {
   Leaves<P> x({{{3, 3}, {1, 2, 3, -20, 60000, nan, 1, 2, inf}}});
   const auto y = masked_softmax(x[0], x.context.template input<P>({1, 1, 0, 0, 0, 0, 1, 1, 0}, {3, 3}));
   const double low = 1 / (1 + std::exp(1.0)), slope = low * (1 - low) / 9;
@@ -12,7 +12,7 @@ TEST_EACH_PRECISION("P1: a mask takes no part in arithmetic") {
   CHECK(relative_error(x.x[0].gradient(), {slope, -slope, 0, 0, 0, 0, slope, -slope, 0}) <= bound<P>(1));
 }
 
-TEST_EACH_PRECISION("P1: padding never alters a real token's output or gradient") {
+TEST_EACH_PRECISION("padding never alters a real token's output or gradient") {
   const auto run = [](double padding) {
     Values values = random_values(2 * 3 * 32, 1);
     std::fill_n(values.begin(), 32, padding);
@@ -30,7 +30,7 @@ TEST_EACH_PRECISION("P1: padding never alters a real token's output or gradient"
   CHECK(clean.second[32] != 0);
 }
 
-TEST_EACH_PRECISION("P2: intermediates, sums and constants need not fit the narrow type") {
+TEST_EACH_PRECISION("intermediates, sums and constants need not fit the narrow type") {
   const auto context = make_context();
   LayerNorm<P, D> norm(4, {.epsilon = 1e-12});
   context.initialize(norm);
@@ -45,7 +45,7 @@ TEST_EACH_PRECISION("P2: intermediates, sums and constants need not fit the narr
   CHECK(relative_error(attention(q, q, q, {}).to_vector(), Values(64, 300)) <= bound<P>(0));
 }
 
-TEST_EACH_PRECISION("P3: losses never go through a rounded probability") {
+TEST_EACH_PRECISION("losses never go through a rounded probability") {
   Leaves<P> x(Values{12});
   const auto loss = binary_cross_entropy(x[0], {0});
   CHECK(relative_error(Values{loss.value()}, {12 + std::log1p(std::exp(-12.0))}) <= bound<P>(0, 2));
@@ -57,7 +57,7 @@ TEST_EACH_PRECISION("P3: losses never go through a rounded probability") {
   CHECK(mean_squared_error(x.constant({300}), {0}).value() == 90000);
 }
 
-TEST_EACH_PRECISION("P4: the policy decides the optimizer's state") {
+TEST_EACH_PRECISION("the policy decides the optimizer's state") {
   Leaves<P> x(Values{1, 1});
   AdamW optimizer(x, {.lr = 1e-3, .weight_decay = 0});
   LossScaler<P> scaler;
@@ -66,7 +66,7 @@ TEST_EACH_PRECISION("P4: the policy decides the optimizer's state") {
   CHECK(relative_error(weights_of(x), {1 - 1e-3 / (1 + 1e-4), 1}) <= bound<P>(0, 2));
 }
 
-TEST_CASE_TEMPLATE("P5: small updates are not lost to rounding", P, Fp32, Fp16, Bf16, PureBf16) {
+TEST_CASE_TEMPLATE("small updates are not lost to rounding", P, Fp32, Fp16, Bf16, PureBf16) {
   constexpr int size = 1024, steps = 100;
   Leaves<P> x(Values(size, 1));
   Sgd optimizer(x, {.lr = 1e-4});
@@ -84,7 +84,7 @@ TEST_CASE_TEMPLATE("P5: small updates are not lost to rounding", P, Fp32, Fp16, 
   CHECK(relative_error(x[0].to_vector(), weights) <= bound<P>(1, 0));
 }
 
-TEST_EACH_PRECISION("P6: ids, positions, labels and counts are exact") {
+TEST_EACH_PRECISION("ids, positions, labels and counts are exact") {
   constexpr Index rows = 250002;
   const auto context = make_context();
   Embedding<P, D> table(rows, 1, {init::constant(0)});

@@ -29,7 +29,7 @@ TEST_CASE_TEMPLATE("every value and every tie follows IEEE 754", T, half, bfloat
   CHECK(static_cast<float>(T(INFINITY)) == INFINITY);
 }
 
-TEST_CASE_TEMPLATE("P7: every NaN stays NaN", T, half, bfloat16) {
+TEST_CASE_TEMPLATE("every NaN stays NaN", T, half, bfloat16) {
   for (const std::uint32_t bits : {0x7F800001U, 0x7FC00000U, 0x7FFFFFFFU, 0xFF800001U, 0xFFFFFFFFU}) {
     CHECK(std::isnan(static_cast<float>(T(detail::bit_cast<float>(bits)))));
   }

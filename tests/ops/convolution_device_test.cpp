@@ -199,7 +199,7 @@ TEST_CASE("a convolution of many images, which goes in parts, is that of each im
   CHECK(relative_error(whole.second, singly.second) <= bound<Fp64>(0));
 }
 
-TEST_EACH_PRECISION("P26: \"same\" pads below and to the right, and BatchNorm keeps its own epsilon") {
+TEST_EACH_PRECISION("\"same\" pads below and to the right, and BatchNorm keeps its own epsilon") {
   Values counting(16);
   std::iota(counting.begin(), counting.end(), 1);
   const Leaves<P> in({{{1, 4, 4, 1}, counting}});
@@ -223,7 +223,7 @@ TEST_EACH_PRECISION("P26: \"same\" pads below and to the right, and BatchNorm ke
   }
 }
 
-TEST_EACH_PRECISION("P27: drop-connect drops whole examples, the same however a batch is cut, and not in evaluation") {
+TEST_EACH_PRECISION("drop-connect drops whole examples, the same however a batch is cut, and not in evaluation") {
   constexpr Index examples = 400, size = 2 * 3 * 7;
   const Leaves<P> in({{{examples, 2, 3, 7}, Values(examples * size, 1)}});
   const auto y = drop_connect(in[0], 0.2);

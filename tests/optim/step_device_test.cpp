@@ -66,7 +66,7 @@ TEST_CASE("the default scaler follows the policy") {
   CHECK(LossScaler<Fp32>().scale() == 1);
 }
 
-TEST_EACH_PRECISION("P8: the scale stays finite and positive, and endless skipping ends in an error") {
+TEST_EACH_PRECISION("the scale stays finite and positive, and endless skipping ends in an error") {
   Leaves<P> x(Values{1});
   Sgd optimizer(x, {});
   DynamicScaler scaler({.growth_interval = 1});
@@ -78,7 +78,7 @@ TEST_EACH_PRECISION("P8: the scale stays finite and positive, and endless skippi
   CHECK_FALSE(step_with(scaler, optimizer, x, {1}).skipped());
 }
 
-TEST_EACH_PRECISION("P8: a fault in the forward pass is named, and not taken for an overflow") {
+TEST_EACH_PRECISION("a fault in the forward pass is named, and not taken for an overflow") {
   Leaves<P> x({{{2}, {1, 2}}, {{2}, {3, nan}}});
   AdamW optimizer(x, {});
   DynamicScaler scaler;
@@ -96,7 +96,7 @@ TEST_EACH_PRECISION("P8: a fault in the forward pass is named, and not taken for
   CHECK_FALSE(step(1).skipped());
 }
 
-TEST_EACH_PRECISION("P9: a skipped step moves nothing but the scaler") {
+TEST_EACH_PRECISION("a skipped step moves nothing but the scaler") {
   Leaves<P> x(Values{1});
   AdamW optimizer(x, {.lr = 0.1, .weight_decay = 0, .schedule = {.warmup_steps = 4}});
   DynamicScaler scaler;
@@ -113,7 +113,7 @@ TEST_EACH_PRECISION("P9: a skipped step moves nothing but the scaler") {
   CHECK(relative_error(weights_of(x), {0.975}) <= bound<P>(0, 2));
 }
 
-TEST_CASE("P9: a real overflow in half is skipped, and leaves nothing behind") {
+TEST_CASE("a real overflow in half is skipped, and leaves nothing behind") {
   Leaves<Fp16> x(Values{1});
   Sgd optimizer(x, {.lr = 0.125});
   LossScaler<Fp16> scaler;
@@ -126,7 +126,7 @@ TEST_CASE("P9: a real overflow in half is skipped, and leaves nothing behind") {
   CHECK(weights_of(x) == Values{0.75});
 }
 
-TEST_EACH_PRECISION("P10: clipping sees true gradients, whatever the scale and however often they are unscaled") {
+TEST_EACH_PRECISION("clipping sees true gradients, whatever the scale and however often they are unscaled") {
   for (const double scale : {1, 1024}) {
     for (int unscalings = 0; unscalings < 3; ++unscalings) {
       Leaves<P> x(Values{0, 0});
@@ -141,7 +141,7 @@ TEST_EACH_PRECISION("P10: clipping sees true gradients, whatever the scale and h
   }
 }
 
-TEST_EACH_PRECISION("P11: unequal micro-batches give the whole batch's update") {
+TEST_EACH_PRECISION("unequal micro-batches give the whole batch's update") {
   Leaves<P> x(Values{1});
   Sgd optimizer(x, {.lr = 0.125});
   StaticScaler scaler(256);
@@ -216,7 +216,7 @@ TEST_CASE("a gradient that was discarded, left over or frozen is never applied")
   CHECK(weights_of(x) == Values{1, 0.75, 1});
 }
 
-TEST_CASE("P11: a first micro-batch of weight 0 keeps its gradient's unit") {
+TEST_CASE("a first micro-batch of weight 0 keeps its gradient's unit") {
   const auto gradient = [](const std::vector<std::vector<int>>& parts) {
     Leaves<Fp64> x(Values{1, 2});
     NoScaler scaler;
@@ -229,7 +229,7 @@ TEST_CASE("P11: a first micro-batch of weight 0 keeps its gradient's unit") {
   CHECK(relative_error(gradient({{0}, {1, 1, 1}}), gradient({{0, 1, 1, 1}})) <= bound<Fp64>(0));
 }
 
-TEST_CASE("P11: summed losses accumulate exactly while their counts keep their proportions, and say when they do not") {
+TEST_CASE("summed losses accumulate exactly while their counts keep their proportions, and say when they do not") {
   std::string said;
   const Context<D> context({.log = [&](std::string_view line) { said = line; }});
   Parameter<Fp32, D> weight({1}, init::constant(1));

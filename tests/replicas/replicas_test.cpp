@@ -201,7 +201,7 @@ TEST_CASE("with each rank's own statistics, the running ones are their mean") {
   CHECK(norm.running_variance.values()[0] == doctest::Approx(2));
 }
 
-TEST_CASE("P15: when one rank's gradient overflows, all skip and all lower the scale") {
+TEST_CASE("when one rank's gradient overflows, all skip and all lower the scale") {
   const Replicas replicas = join();
   const Context<D> context({.replicas = replicas});
   Linear<Fp16, D> layer(1, 1, {.bias = false, .initializer = init::constant(0x1p-10)});
@@ -218,7 +218,7 @@ TEST_CASE("P15: when one rank's gradient overflows, all skip and all lower the s
   CHECK(layer.weight.values()[0] == doctest::Approx(0).scale(0x1p-10));
 }
 
-TEST_CASE("P16: rows that do not divide are neither repeated nor misweighted, and a rank may have none") {
+TEST_CASE("rows that do not divide are neither repeated nor misweighted, and a rank may have none") {
   const Replicas replicas = join();
   for (const Values& losses : {Values{1, 3, 10, 2, 4}, Values{4}}) {
     const Context<D> context({.replicas = replicas});

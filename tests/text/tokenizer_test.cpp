@@ -137,7 +137,7 @@ void write_case(const TemporaryFolder& folder, const Json& vocabulary, Json file
   for (const auto& file : files.items()) write_file(folder / file.key(), file.value().dump());
 }
 
-TEST_CASE("P24: WordPiece handles accents, punctuation, ideographs and unknown words") {
+TEST_CASE("WordPiece handles accents, punctuation, ideographs and unknown words") {
   const Tokenizer uncased = small_tokenizer();
   CHECK(tokens(uncased, "Café") == "cafe");
   CHECK(tokens(uncased, "¿Qué") == "¿ que");
@@ -150,7 +150,7 @@ TEST_CASE("P24: WordPiece handles accents, punctuation, ideographs and unknown w
   CHECK(tokens(small_tokenizer(R"({"do_lower_case": false})"), "café") == "café");
 }
 
-TEST_CASE("P24: each character is normalized and split as in the tokenizers library") {
+TEST_CASE("each character is normalized and split as in the tokenizers library") {
   const Json digests = reference()["digests"];
   for (const bool lowercase : {false, true}) {
     BertWords words_of(lowercase);
@@ -169,7 +169,7 @@ TEST_CASE("P24: each character is normalized and split as in the tokenizers libr
   }
 }
 
-TEST_CASE("P24: marks that survive accent stripping are put in canonical order") {
+TEST_CASE("marks that survive accent stripping are put in canonical order") {
   CHECK(BertWords(true)("a\U0001D16D\u0301\U0001D165") == "a\U0001D165\U0001D16D ");
 }
 
@@ -195,7 +195,7 @@ TEST_CASE("ids equal AutoTokenizer's for each way of describing a tokenizer, and
   }
 }
 
-TEST_CASE("P25: ids and offsets equal the tokenizers library's for each kind of tokenizer, and after saving") {
+TEST_CASE("ids and offsets equal the tokenizers library's for each kind of tokenizer, and after saving") {
   const auto texts = kinds()["texts"].get<Texts>(), noise = kinds()["noise"].get<Texts>();
   const EncodeOptions options{.offsets = OffsetUnit::characters};
   REQUIRE(kinds()["cases"].size() == 11);
@@ -224,7 +224,7 @@ TEST_CASE("P25: ids and offsets equal the tokenizers library's for each kind of 
   }
 }
 
-TEST_CASE("P25: byte-level BPE keeps spaces, and a mask with lstrip swallows the one before it") {
+TEST_CASE("byte-level BPE keeps spaces, and a mask with lstrip swallows the one before it") {
   const Tokenizer tokenizer = from_json(R"({
       "added_tokens": [{"id": 4, "content": "<mask>", "lstrip": true}],
       "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},
@@ -242,13 +242,13 @@ TEST_CASE("P25: byte-level BPE keeps spaces, and a mask with lstrip swallows the
 const char* const small_unigram = R"({"pre_tokenizer": {"type": "Metaspace", "replacement": "▁"}, "model": {"unk_id": 0,
     "vocab": [["<unk>", 0], ["▁a", -1], ["bc", -1], ["▁ab", -3], ["c", -3], ["▁", -5], ["▁b", -1]]}})";
 
-TEST_CASE("P25: Unigram takes the best sum, and joins unknown characters") {
+TEST_CASE("Unigram takes the best sum, and joins unknown characters") {
   const Tokenizer tokenizer = from_json(small_unigram);
   CHECK(tokens(tokenizer, "abc") == "▁a bc");
   CHECK(tokens(tokenizer, "a☃☃") == "▁a <unk>");
 }
 
-TEST_CASE("P23: XLNet's template ends with its class token") {
+TEST_CASE("XLNet's template ends with its class token") {
   const Tokenizer tokenizer = from_json(small_unigram, R"({"tokenizer_class": "XLNetTokenizer"})");
   CHECK(tokens(tokenizer, tokenizer.encode_pair("a", "b")) == "▁a <sep> ▁b <sep> <cls>");
   CHECK(tokenizer.encode_pair("a", "b").type_ids == Ids{0, 0, 1, 1, 2});

@@ -118,8 +118,7 @@ bool says(const Outcome& outcome, const char* text) { return outcome.log.find(te
 
 }  // namespace
 
-TEST_CASE_TEMPLATE("P17: a run that is stopped after any step, and resumed, ends with the same bits", P, Fp16,
-                   PureBf16) {
+TEST_CASE_TEMPLATE("a run that is stopped after any step, and resumed, ends with the same bits", P, Fp16, PureBf16) {
   const TemporaryFolder folder;
   const Outcome whole = train<P>({folder / "whole"});
   REQUIRE(whole.progress.steps == 10);
@@ -147,7 +146,7 @@ TEST_CASE("a run whose data cannot be read saves its steps first") {
   }
 }
 
-TEST_CASE("P17: in a loop of one's own, a master weight keeps its bits, and so does one's own state") {
+TEST_CASE("in a loop of one's own, a master weight keeps its bits, and so does one's own state") {
   struct Mine {
     std::vector<Index> counts;
     std::optional<double> best;

@@ -83,7 +83,7 @@ TEST_CASE("each epoch sees every example once, in a new order, and the short las
         doctest::Approx((4 * r[3].loss + 4 * r[4].loss + 2 * r[5].loss) / 10).epsilon(bound<Fp64>(0)));
 }
 
-TEST_CASE("P11: the Trainer's micro-batches do not change the update, dropout included") {
+TEST_CASE("the Trainer's micro-batches do not change the update, dropout included") {
   Fit whole, split;
   whole.run({.epochs = 2, .batch = 7});
   split.run({.epochs = 2, .batch = 7, .micro_batch = 2});
@@ -91,7 +91,7 @@ TEST_CASE("P11: the Trainer's micro-batches do not change the update, dropout in
   CHECK(relative_error(weights_of(split.x), weights_of(whole.x)) <= bound<Fp64>(0));
 }
 
-TEST_CASE("P19: the Trainer states the precisions that it trains, and a second fit has a new order") {
+TEST_CASE("the Trainer states the precisions that it trains, and a second fit has a new order") {
   std::string said;
   const Context<Cpu> context({.threads = 1, .log = [&](std::string_view line) { (said += line) += '\n'; }});
   TwoPolicies model;

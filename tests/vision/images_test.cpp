@@ -41,7 +41,7 @@ std::vector<int> reds(png_uint_32 format, const std::vector<Sample>& samples) {
 
 }  // namespace
 
-TEST_CASE("P30: each kind of image file gives Pillow's pixels, upright, whatever its name") {
+TEST_CASE("each kind of image file gives Pillow's pixels, upright, whatever its name") {
   int count = 0;
   for (const auto& file : std::filesystem::directory_iterator(files / "formats")) {
     const auto expected = reference("images", file.path().filename());
@@ -162,7 +162,7 @@ TEST_CASE("a random view depends on the seed, the epoch and the example, and kee
   CHECK(input.random_view({1, 1, {7, 7, 7}}, 1, 0, 0) == input.centre_view({1, 1, {7, 7, 7}}));
 }
 
-TEST_CASE("P28: the preprocessing is read from the model's files, and applied once") {
+TEST_CASE("the preprocessing is read from the model's files, and applied once") {
   for (const std::string name : {"hf_efficientnet", "hf_resnet"})
     CHECK(relative_error(every(13, photo_for(read_image_config(files / name))),
                          reference("images", name + ".pixels").values) <= bound<Fp32>(4, 0));
@@ -179,7 +179,7 @@ TEST_CASE("P28: the preprocessing is read from the model's files, and applied on
         126.5F);
 }
 
-TEST_CASE("P26: Keras's momentum weighs the old value; and settings that we cannot follow are refused") {
+TEST_CASE("Keras's momentum weighs the old value; and settings that we cannot follow are refused") {
   CHECK(std::abs(detail::plan_of(read_image_config(files / "hf_efficientnet")).norm.momentum - 0.01) < 1e-15);
   CHECK_ERROR(edited("resnet18", "config.json", R"({"architecture": "resnet50d"})"), "'resnet50d' is not supported");
   CHECK_ERROR(edited("resnet18", "config.json", R"({"model_args": {"output_stride": 8}})"), "model_args.output_stride");
