@@ -112,6 +112,8 @@ TEST_CASE("a table without a header takes the names that it is given") {
     CHECK(table.column("label") == Strings{"1", "2"});
   }
   CHECK(parse("1,text\n", options).place(0).ends_with("line 1"));
+  CHECK(parse("id,text\n17,a\n", options).column("id") == Strings{"17"});
+  CHECK(parse("text,id\na,17\n", options).column("text") == Strings{"a"});
   CHECK(parse("text\na\n", options).column("text") == Strings{"a"});
   CHECK(parse("a, b\nc\n", {.columns = {"text"}}).column("text") == Strings{"a, b", "c"});
   CHECK(parse("s\t1\t\ta \"b\" c\n", {.columns = {"id", "label", "", "text"}}).column("text") == Strings{"a \"b\" c"});

@@ -61,6 +61,9 @@ predicts() {
   succeeds "$program" --model small --predict new.csv --output small --overwrite --precision fp32
   awk -F , -v rows="$1" 'NR > 1 && $1 != NR - 2 { exit 1 } END { exit NR != rows + 1 }' small/predictions.csv ||
     fail "not each row in turn"
+  # Each text always has the same scores, and the two texts differ.
+  [[ $(awk -F , -v OFS=, 'NR > 1 { $1 = $1 % 3 > 0; print }' small/predictions.csv | sort -u | wc -l) == 2 &&
+    $(tail -n +2 small/predictions.csv | cut -d, -f2- | sort -u | wc -l) == 2 ]] || fail "the scores are not their rows'"
 }
 predicts 5000
 few=$(field peak_mib)

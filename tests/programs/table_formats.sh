@@ -30,6 +30,10 @@ if [[ $1 == text ]]; then
   trains first $tables/lists.jsonl --label-separator ,
   for file in lists named_lists; do trains_alike $tables/$file.csv --label-separator ,; done
   has other/config.json '"a, b"'
+  trains codes <(printf 'text,label\na,"[250.10, 401.9]"\nb,[250.1]\nc,"[250.10, V10]"\nd,[401.9]\ne,[250.10]\n') --label-separator ,
+  has codes/config.json '"250.10"'
+  trains joined <(printf 'text,label\na,250.10+401.9\nb,250.1\nc,250.10+V10\nd,401.9\ne,250.10\n') --label-separator +
+  cmp -s {codes,joined}/model.safetensors || fail "codes in a list are other labels"
   mkdir alone
   cp "$program" alone/program
   program=alone/program refuses "examples/quickstart.sh, which sets that up" "${tiny[@]}" --train $tables/lists.parquet
@@ -43,6 +47,13 @@ if [[ $1 == text ]]; then
   trains_alike <(printf 'a b c\td\t b\t2.0\na b c\te\t\t\n') --columns context question answer_text answer_start
   logged "found right beside its answer_start: 1"
   holds "$(field moved_answers) == 1 && $(field train_examples) == 2"
+  header=context,question,answer_text,answer_start
+  trains first - < <(printf '%s\n"a\na\na\na\na\nb c",d,b,10\n' $header)
+  trains_alike <(printf '%s\r\n"a\r\na\r\na\r\na\r\na\r\nb c",d,b,15\r\n' $header)
+  printf '%s\na b c,d,b,2\na b c,e,c,4,5,6\na b c,f,,4\na b c,g,a,0\n' $header > faulty.csv
+  refuses "faulty.csv, line 3" "${tiny[@]}" --train faulty.csv
+  trains other faulty.csv --skip-faulty
+  holds "$(field skipped_rows) == 2"
 
   program=$4 model=("${resnet[@]}")
   class_folders images

@@ -47,9 +47,10 @@ class PartialBlob {
     size_ = 0;
   }
 
-  /// Makes the whole file the blob, unless it has another hash.
+  /// Makes the whole file the blob, unless it has another hash, or another host has started anew under its name.
   bool commit() {
     if (!check_.passes()) return false;
+    if (!has_its_name()) return is_file(blob_);
     // Without the sync, a power cut could leave the blob's name on an empty file. EINVAL: this file system has none.
     if ((::fsync(file_->get()) != 0 && errno != EINVAL) || !file_->close()) fail_system("write", path_);
     std::error_code error;
@@ -59,6 +60,12 @@ class PartialBlob {
   }
 
  private:
+  bool has_its_name() const {
+    struct stat own {};
+    struct stat named {};
+    return ::fstat(file_->get(), &own) == 0 && ::stat(path_.c_str(), &named) == 0 && own.st_ino == named.st_ino;
+  }
+
   void open() {
     file_.emplace(path_, O_RDWR | O_CREAT);
     if (!file_->is_open()) fail_system("write", path_);

@@ -66,10 +66,15 @@ class CsvSample {
     return header;
   }
 
-  /// Whether the first row has only such names, as a file to predict may have some of them.
+  /// Whether the first row has one of the names, and no number. A file to predict may lack some names and have others.
   bool starts_with_names(const std::vector<std::string>& names) const {
     const auto is_name = [&](const std::string& field) { return !matching_names(names, field).empty(); };
-    return !rows_.empty() && std::all_of(rows_[0].fields.begin(), rows_[0].fields.end(), is_name);
+    const auto is_number = [](const std::string& field) {
+      return !trim(field).empty() && field.find_first_not_of(" 0123456789.-") == std::string::npos;
+    };
+    if (rows_.empty()) return false;
+    const std::vector<std::string>& first = rows_[0].fields;
+    return std::any_of(first.begin(), first.end(), is_name) && std::none_of(first.begin(), first.end(), is_number);
   }
 
   /// For a file whose rows start at `at`, on `line`.

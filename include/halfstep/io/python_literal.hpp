@@ -12,7 +12,11 @@ namespace halfstep::detail {
 /// is, for the JSON parser to refuse.
 class PythonLiteral {
  public:
-  explicit PythonLiteral(std::string_view text) : rest_(text) {
+  /// As text, a number keeps its spelling: the code 250.10 is not 250.1.
+  enum class Numbers { as_numbers, as_text };
+
+  explicit PythonLiteral(std::string_view text, Numbers numbers = Numbers::as_numbers)
+      : rest_(text), numbers_(numbers) {
     while (!rest_.empty()) read_token();
   }
 
@@ -59,7 +63,9 @@ class PythonLiteral {
     } else if (word == "True" || word == "False") {
       json_ += ascii_lowercase(word);
     } else {
-      json_.append(word).append(word.ends_with('.') ? "0" : "");
+      const bool is_number = word.find_first_not_of("0123456789.+-eE") == std::string_view::npos;
+      const char* quote = is_number && numbers_ == Numbers::as_text ? "\"" : "";
+      json_.append(quote).append(word).append(word.ends_with('.') ? "0" : "").append(quote);
     }
   }
 
@@ -100,6 +106,7 @@ class PythonLiteral {
   }
 
   std::string_view rest_;
+  Numbers numbers_;
   std::string json_;
 };
 

@@ -19,7 +19,7 @@ struct TableOptions {
   std::string encoding{};
   /// Without it, a row that cannot be read is an error. With it, it gets that message, and the row is left out.
   std::function<void(std::string_view fault)> on_faulty_row{};
-  /// The names for a CSV file without a header. A first row that has only these names is still a header.
+  /// The names for a CSV file without a header. A first row with one of them and no number is still a header.
   std::vector<std::string> columns{};
 };
 

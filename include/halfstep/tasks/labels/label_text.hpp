@@ -83,7 +83,7 @@ inline bool is_bracketed(std::string_view cell) { return cell.starts_with('[') &
 /// If a cell is a well-formed list of JSON, Python or NumPy. Its labels may then hold any character.
 inline std::optional<std::vector<std::string>> labels_in_list(std::string_view cell) {
   if (cell.size() > max_json_values) return std::nullopt;
-  const std::string text = PythonLiteral(cell).json();
+  const std::string text = PythonLiteral(cell, PythonLiteral::Numbers::as_text).json();
   const Json list = Json::parse(text.data(), text.data() + text.size(), nullptr, false);
   if (!list.is_array()) return std::nullopt;
   std::vector<std::string> labels;

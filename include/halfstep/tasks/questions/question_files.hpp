@@ -28,14 +28,17 @@ inline void read_record(const JsonView& record, bool labelled, const TakeQuestio
 /// Questions as JSON or as a table. They stay on disk, since Natural Questions is larger than most memories.
 class QuestionFile {
  public:
-  QuestionFile(const DataFile& file, const Spools& spools, QuestionAnsweringOptions options) : file_(file) {
+  /// `skip`, if given, takes the fault of each row of a table that cannot be read.
+  QuestionFile(const DataFile& file, const Spools& spools, QuestionAnsweringOptions options,
+               const std::function<void(std::string_view fault)>& skip = {})
+      : file_(file) {
     if (!is_parquet(file)) {
       file_ = as_utf8(file, std::exchange(options.encoding, ""), spools.data);
       const std::string start = file_.read(0, 4096);
       const std::string_view text = trim(without_byte_order_mark(start));
       if (text.empty() || starts_as_json_rows(text) || (text.starts_with('[') && options.columns.empty())) return;
     }
-    table_ = open_table(file_, spools, options, question_column_names, {});
+    table_ = open_table(file_, spools, options, question_column_names, skip);
   }
 
   void for_each(bool labelled, const TakeQuestion& take) const {

@@ -6,6 +6,7 @@
 #include <halfstep/tasks/questions/options.hpp>
 #include <halfstep/tasks/questions/question_files.hpp>
 #include <halfstep/tasks/records.hpp>
+#include <halfstep/tasks/tally.hpp>
 
 #include <variant>
 
@@ -21,6 +22,10 @@ class QuestionSource final : public ExampleSource {
     labelled = has_labels;
     inputs = expand_paths(paths);
     const Spools spools;
+    Tally faults;
+    std::function<void(std::string_view)> skip;
+    // Each row that is to be predicted must get its line.
+    if (options.skip_faulty && labelled) skip = [&](std::string_view fault) { faults.add(fault); };
     for (const auto& path : inputs) {
       const DataFile file = unpack_if_compressed({path, spools.data}, spools.data);
       if (holds_records(file)) {
@@ -28,8 +33,10 @@ class QuestionSource final : public ExampleSource {
         record_file_ = file.name();
         continue;
       }
-      files_.emplace_back(QuestionFile(file, spools, options));
+      files_.emplace_back(QuestionFile(file, spools, options, skip));
     }
+    skipped = faults.count();
+    faults.report(options.log, "Rows left out");
     survey();
     require(size() > 0, paths[0], " has no questions");
   }

@@ -19,6 +19,16 @@ inline std::size_t byte_of(const std::string& text, std::int64_t character) {
   return at;
 }
 
+/// The same in a text whose line breaks were CRLF when its characters were counted. A CSV file's become LF.
+inline std::size_t byte_counting_crlf(const std::string& text, std::int64_t character) {
+  std::size_t at = 0;
+  while (character > 0 && at < text.size()) {
+    character -= text[at] == '\n' ? 2 : 1;
+    unicode::next(text, at);
+  }
+  return at;
+}
+
 /// The byte nearest to `character` where an answer is, leaving aside the blanks at its ends. Nothing if it is not
 /// within reach, or is as near on both sides.
 inline std::optional<std::size_t> find_beside(const std::string& passage, std::string_view answer,
@@ -58,7 +68,7 @@ inline void add_answer(Question& question, const JsonView& text, const JsonView&
   const std::optional<std::int64_t> character = whole_number(start.json());
   if ((!text || text.string().empty()) && (!start || character == -1)) return;  // There is none.
   const std::string& passage = *question.passage;
-  const std::string& answer = question.answers.emplace_back(text.string());
+  const std::string& answer = question.answers.emplace_back(text ? text.string() : "");
   if (!question.fault.empty()) return;
   if (character.value_or(-1) < 0) {
     question.fault = message("the answer ", Json(answer).dump(), " has the answer_start ", start.json().dump());
@@ -67,6 +77,10 @@ inline void add_answer(Question& question, const JsonView& text, const JsonView&
   std::size_t begin = byte_of(passage, *character);
   std::size_t size = answer.size();
   if (passage.compare(begin, size, answer) != 0) {
+    begin = byte_counting_crlf(passage, *character);
+    question.has_moved_answer = true;
+  }
+  if (passage.compare(begin, size, answer) != 0) {
     const std::optional<std::size_t> beside = find_beside(passage, answer, *character);
     if (!beside) {
       question.fault = misplaced(passage, answer, *character);
@@ -74,7 +88,6 @@ inline void add_answer(Question& question, const JsonView& text, const JsonView&
     }
     begin = *beside;
     size = unicode::trim_end(unicode::trim_start(answer)).size();
-    question.has_moved_answer = true;
   }
   question.was_faulty_in_first_recipe |= question.has_moved_answer || !start.json().is_number_unsigned();
   const TextSpan span = trimmed(passage, {static_cast<std::int32_t>(begin), static_cast<std::int32_t>(begin + size)});
