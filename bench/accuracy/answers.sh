@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: bench/accuracy/answers.sh DATA [agreement|fp32|fp16|bf16|pytorch]...
+# usage: bench/accuracy/answers.sh DATA [agreement|PRECISION|pytorch]...
 # answer_questions beside PyTorch. DATA holds squad/ and xquad/. `agreement` compares a published model's answers in
 # each precision; the others fine-tune MiniLM for an epoch, all from one head and order. Needs torch and transformers in
 # $PYTHON.

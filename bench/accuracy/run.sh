@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: bench/accuracy/run.sh DATA [fp32|fp16|bf16|pytorch]...
+# usage: bench/accuracy/run.sh DATA [PRECISION|pytorch]...
 # Whole fine-tunes with the default rates, beside PyTorch. DATA holds banking77/, sst2/ and toxic-multilingual/.
 # After each of our runs, transformers loads the saved model and labels the same texts. Needs torch, transformers and
 # scikit-learn in $PYTHON. $ONLY is a regular expression for the models to run.

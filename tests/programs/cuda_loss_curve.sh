@@ -7,7 +7,6 @@ shift
 flags=(--model tests/data/tiny-bert --train examples/data/train.csv --max-steps 12 --batch 4 --log-every 1)
 losses() { awk '$1 == "step" { print $4 }' "$scratch/log"; }
 refuses "tf32 needs --device cuda" "${flags[@]}" --precision tf32
-refuses "int8 needs --device cpu" "${flags[@]}" --precision int8 --device cuda
 
 for case in fp32:24 tf32:11 fp16:11 bf16:8; do
   precision=${case%:*}
@@ -27,3 +26,6 @@ for case in fp32:24 tf32:11 fp16:11 bf16:8; do
   # A forward and a backward pass store a value 44 times, and the log has four decimals.
   holds "$worst <= sqrt(44) * 2 ^ -${case#*:} + 0.0001"
 done
+
+! "$@" "$program" "${flags[@]}" --precision int8 --device cuda > "$scratch/out" 2> "$scratch/log" || fail "int8 ran on CUDA"
+logged "int8 needs --device cpu"

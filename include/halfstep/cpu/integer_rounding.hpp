@@ -209,7 +209,7 @@ HALFSTEP_INLINE void walk_across(const OperandBlock& block, const Visit& visit) 
 
 /// Writes what belongs to the even and to the odd lines of a group in the lines' order.
 HALFSTEP_INLINE void write_interleaved(void* to, Floats even, Floats odd) {
-  constexpr auto lanes = std::make_index_sequence<Floats::lanes>{};
+  constexpr auto lanes = std::make_index_sequence<vector_bytes / sizeof(float)>{};
   write_bytes(to, interleave<0>(even, odd, lanes).raw);
   write_bytes(static_cast<char*>(to) + vector_bytes, interleave<1>(even, odd, lanes).raw);
 }
