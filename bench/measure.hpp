@@ -68,8 +68,7 @@ int run(int argc, char** argv, const AddCases& add_cases) {
   add_cases(halfstep::Precision<halfstep::bfloat16>{});
   add_cases(halfstep::Precision<halfstep::bfloat16, float, halfstep::Products::int16>{});
   add_cases(halfstep::Precision<halfstep::bfloat16, float, halfstep::Products::int8>{});
-  benchmark::AddCustomContext("auto_train", halfstep::precision_name<halfstep::AutoPrecision>());
-  benchmark::AddCustomContext("auto_infer", halfstep::precision_name<halfstep::AutoInferencePrecision>());
+  benchmark::AddCustomContext("auto", halfstep::precision_name<halfstep::AutoPrecision>());
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   return benchmark::RunSpecifiedBenchmarks() > 0 ? 0 : 2;

@@ -57,7 +57,7 @@ def time_ours(program: str, case: str, precision: str, environment: dict[str, st
     result = report["benchmarks"][0]
     if result.get("error_occurred"):
         sys.exit(f"{case}: {result['error_message']}")
-    is_default = report["context"]["auto_" + case.split("/")[0]] == precision
+    is_default = report["context"]["auto"] == precision
     return Timing(result["real_time"], precision, result["peak_mib"], result["of_peak"], result["iterations"], is_default)
 
 

@@ -8,7 +8,7 @@ function(halfstep_add_kernels target device)
   set(precisions ${arg_UNPARSED_ARGUMENTS})
   if(device STREQUAL "cpu")
     # Which of these AutoPrecision is depends on the compiler's flags.
-    list(TRANSFORM precisions REPLACE "^auto$" "bf16;int16;int8")
+    list(TRANSFORM precisions REPLACE "^auto$" "bf16;int16")
     list(REMOVE_DUPLICATES precisions)
   endif()
   set(policy_fp32 "float, float")

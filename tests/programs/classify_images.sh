@@ -23,7 +23,7 @@ echo notes > "$scratch/folders/README.txt"
 folders=(--train "$scratch/folders" --valid "$scratch/folders")
 table=(--train "$scratch/train.csv" --image-path 'flat/{id[0]}/{id}.img')
 
-for precision in fp32 fp16 bf16 auto; do
+for precision in fp32 fp16 bf16 int8 auto; do
   succeeds "$program" "${small[@]}" "${folders[@]}" --epochs 20 --precision $precision --threads 1 --output "$scratch/model" --overwrite
   holds "$(field accuracy) == 1 && $(field gap) == 1 && $(field train_examples) == 24"
 done

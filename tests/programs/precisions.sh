@@ -44,11 +44,7 @@ succeeds "$program" "${new[@]}" --fp32-layers 0 --resume --output mixed
 
 succeeds "$program" "${new[@]}" --no-save
 case $(grep -o 'Training on .*' log) in
-  *'AVX-512 with BF16'*) expected="int8 bf16" ;;
-  *AVX*) expected="int8 int16" ;;
-  *NEON*) expected="bf16 bf16" ;;
-  *) expected="int16 int16" ;;
+  *'AVX-512 with BF16'* | *NEON*) expected=bf16 ;;
+  *) expected=int16 ;;
 esac
-to_train=$(field precision)
-succeeds "$program" --model bf16 --valid examples/data/valid.csv
-[[ "$to_train $(field precision)" == "$expected" ]] || fail "auto took $to_train and $(field precision), not $expected"
+[[ $(field precision) == "$expected" ]] || fail "auto took $(field precision), not $expected"
