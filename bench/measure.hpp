@@ -1,7 +1,7 @@
 #pragma once
 
 // Clocks and neighbours change from second to second, so a figure's yardsticks are measured between its iterations.
-#include <halfstep/cpu/auto_precision.hpp>
+#include <halfstep/backend/auto_precision.hpp>
 
 #include <functional>
 #include <string>

@@ -6,8 +6,8 @@
 HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/autograd/gradient_check.hpp>
 #include <halfstep/autograd/recompute.hpp>
+#include <halfstep/backend/auto_precision.hpp>
 #include <halfstep/backend/kernel_list.hpp>
-#include <halfstep/cpu/auto_precision.hpp>
 #include <halfstep/cpu/backend.hpp>
 #include <halfstep/data/balanced_sampler.hpp>
 #include <halfstep/metrics/classification.hpp>

@@ -208,10 +208,11 @@ HALFSTEP_INLINE void walk_across(const OperandBlock& block, const Visit& visit) 
 }
 
 /// Writes what belongs to the even and to the odd lines of a group in the lines' order.
-HALFSTEP_INLINE void write_interleaved(void* to, Floats even, Floats odd) {
-  constexpr auto lanes = std::make_index_sequence<vector_bytes / sizeof(float)>{};
+template <class Word>
+HALFSTEP_INLINE void write_interleaved(Word* to, Floats even, Floats odd) {
+  constexpr auto lanes = std::make_index_sequence<Vec<Word>::lanes>{};
   write_bytes(to, interleave<0>(even, odd, lanes).raw);
-  write_bytes(static_cast<char*>(to) + vector_bytes, interleave<1>(even, odd, lanes).raw);
+  write_bytes(to + Vec<Word>::lanes, interleave<1>(even, odd, lanes).raw);
 }
 
 /// Rounds lines that are next to each other, into panels of [cells, a tile's columns] that start `panel_size` apart.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <halfstep/autograd/context.hpp>
-#include <halfstep/cpu/auto_precision.hpp>
+#include <halfstep/backend/auto_precision.hpp>
 #include <halfstep/tasks/fine_tune_options.hpp>
 
 #include <string>

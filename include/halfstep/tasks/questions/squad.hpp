@@ -74,12 +74,10 @@ inline void add_answer(Question& question, const JsonView& text, const JsonView&
     question.fault = message("the answer ", Json(answer).dump(), " has the answer_start ", start.json().dump());
     return;
   }
-  std::size_t begin = byte_of(passage, *character);
+  const std::size_t given = byte_of(passage, *character);
+  std::size_t begin = given;
   std::size_t size = answer.size();
-  if (passage.compare(begin, size, answer) != 0) {
-    begin = byte_counting_crlf(passage, *character);
-    question.has_moved_answer = true;
-  }
+  if (passage.compare(begin, size, answer) != 0) begin = byte_counting_crlf(passage, *character);
   if (passage.compare(begin, size, answer) != 0) {
     const std::optional<std::size_t> beside = find_beside(passage, answer, *character);
     if (!beside) {
@@ -89,6 +87,7 @@ inline void add_answer(Question& question, const JsonView& text, const JsonView&
     begin = *beside;
     size = unicode::trim_end(unicode::trim_start(answer)).size();
   }
+  question.has_moved_answer |= begin != given || size != answer.size();
   question.was_faulty_in_first_recipe |= question.has_moved_answer || !start.json().is_number_unsigned();
   const TextSpan span = trimmed(passage, {static_cast<std::int32_t>(begin), static_cast<std::int32_t>(begin + size)});
   if (span.begin == span.end) question.fault = "an answer is blank";
