@@ -77,13 +77,13 @@ for precision in "${precisions[@]}"; do
     continue
   fi
   echo >&2
-  if ! result=$(train $precision); then
+  if ! result=$(train "$precision"); then
     grep -q '^error: no network' "$log" || exit 2
     echo "With no network there is no pretrained model, so a small one is trained from scratch. It is less accurate." >&2
     recipe=(--from-scratch --epochs 30)
-    result=$(train $precision)
+    result=$(train "$precision")
   fi
-  table+=$'\n'$(LC_ALL=C printf '%-10s %-7s %9.3f %11.0f %9d' $precision $device "$(field accuracy)" \
+  table+=$'\n'$(LC_ALL=C printf '%-10s %-7s %9.3f %11.0f %9d' "$precision" $device "$(field accuracy)" \
     "$(field examples_per_second)" "$(field peak_mib)")
 done
 result=$("$program" --train "$root/examples/data/train.csv" --device $device --plan "${recipe[@]}" 2> /dev/null)

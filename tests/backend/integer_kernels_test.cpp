@@ -152,11 +152,12 @@ TEST_CASE("this instruction set's dot products are the portable ones") {
     cpu::add_dots<2>(left, right, int16_sums);
     cpu::add_dots<4>(left ^ cpu::left_byte_offset * 0x01010101U, bytes, int8_sums);
     const cpu::Cells byte_totals = cpu::add_dots_portably<4>(cpu::Cells{} + 0x01010101U, bytes, cpu::Cells{});
-    for (int i = 0; i < cpu::Floats::lanes; ++i) {
-      CHECK(int16_sums[i] == cpu::add_dots_portably<2>(cpu::Cells{} + left, right, right)[i]);
-      CHECK(int8_sums[i] - cpu::left_byte_offset * byte_totals[i] ==
-            cpu::add_dots_portably<4>(cpu::Cells{} + left, bytes, right)[i]);
-    }
+    const auto lanes_of = [](cpu::Cells cells) {
+      return detail::bit_cast<std::array<std::uint32_t, cpu::Floats::lanes>>(cells);
+    };
+    CHECK(lanes_of(int16_sums) == lanes_of(cpu::add_dots_portably<2>(cpu::Cells{} + left, right, right)));
+    CHECK(lanes_of(int8_sums - cpu::left_byte_offset * byte_totals) ==
+          lanes_of(cpu::add_dots_portably<4>(cpu::Cells{} + left, bytes, right)));
   }
 }
 

@@ -43,7 +43,7 @@ succeeds mpirun -n 2 "${text[@]}" --max-steps 4 --lora 2 --output "$scratch/shar
 cmp "$scratch"/{whole,sharded}/model.safetensors
 cmp "$scratch"/{whole,sharded}/adapter/adapter_model.safetensors
 
-integers=("$1" --from-scratch --train examples/data/train.csv --max-steps 3 --precision int8)
+integers=("$1" --from-scratch --train examples/data/train.csv --max-steps 3 --precision int8 --freeze '*embeddings*')
 succeeds mpirun -n 2 "${integers[@]}" --output integers
 succeeds mpirun -n 2 "${integers[@]}" --output sharded-integers --shard
 cmp {,sharded-}integers/model.safetensors
