@@ -58,7 +58,9 @@ def time_ours(program: str, case: str, precision: str, environment: dict[str, st
     if result.get("error_occurred"):
         sys.exit(f"{case}: {result['error_message']}")
     is_default = report["context"]["auto"] == precision
-    return Timing(result["real_time"], precision, result["peak_mib"], result["of_peak"], result["iterations"], is_default)
+    return Timing(
+        result["real_time"], precision, result["peak_mib"], result["of_peak"], result["iterations"], is_default
+    )
 
 
 def time_peer(case: str, setting: str, steps: int, environment: dict[str, str]) -> Timing:
@@ -134,7 +136,13 @@ def main() -> None:
             ratios[title] = (peer.ms / best.ms, best.peak_mib / peer.peak_mib)
         (training if case.startswith("train") else inference).append("| " + " | ".join(cells) + " |")
     threads = len(os.sched_getaffinity(0))
-    print(f"Milliseconds a step on {threads} threads; the ratios are to our default precision\n", *training, "", *inference, sep="\n")
+    print(
+        f"Milliseconds a step on {threads} threads; the ratios are to our default precision\n",
+        *training,
+        "",
+        *inference,
+        sep="\n",
+    )
     if args.chart:
         args.chart.write_text(draw_chart(ratios), encoding="utf-8")
 
