@@ -8,7 +8,6 @@
 #include <halfstep/models/conv_net/transformers_image_config.hpp>
 #include <halfstep/text/tokenizer.hpp>
 #include <halfstep/vision/decode.hpp>
-#include <halfstep/vision/orientation.hpp>
 
 #include <fstream>
 
@@ -94,7 +93,6 @@ void tokenizer(std::string_view bytes) {
 
 /// An image within the limit may take longer to decode than the fuzzer waits, so only small ones are resized.
 void image(std::string_view bytes) {
-  exif_orientation(bytes);
   const hs::Image decoded = hs::decode_image(bytes);
   insist(std::ssize(decoded.rgb) == 3 * decoded.height * decoded.width);
   if (decoded.rgb.size() > 1 << 20) return;

@@ -101,11 +101,9 @@ TEST_CASE("UTF-8 is checked as Unicode defines it, wherever in a text") {
 
 TEST_CASE("a table without a header takes the names that it is given") {
   const halfstep::TableOptions options{.columns = {"label", "text"}};
-  for (const char* text : {"1,x y\n2,\"a, b\"\n",
-                           "\xEF\xBB\xBF"
-                           "1\tx y\r\n2\ta, b\r\n",
-                           "1;x y;\n2;a, b;\n", "1, x y\n2, \"a, b\"", "Text,Label\nx y,1\n\"a, b\",2\n",
-                           "{\"text\":\"x y\",\"label\":1}\n{\"text\":\"a, b\",\"label\":2}"}) {
+  for (const char* text :
+       {"1,x y\n2,\"a, b\"\n", "\uFEFF1\tx y\r\n2\ta, b\r\n", "1;x y;\n2;a, b;\n", "1, x y\n2, \"a, b\"",
+        "Text,Label\nx y,1\n\"a, b\",2\n", "{\"text\":\"x y\",\"label\":1}\n{\"text\":\"a, b\",\"label\":2}"}) {
     CAPTURE(std::string(text));
     const Table table = parse(text, options);
     CHECK(table.column("text") == Strings{"x y", "a, b"});
