@@ -82,9 +82,9 @@ template <int Steps>
 #pragma GCC unroll 12
   for (std::uint32_t i = 0; i < chains; ++i) sums[i] = cpu::Cells{} + i;
   for (int round = 0; round < rounds; ++round) {
-    // Each takes another chain's sum as its operand, so that the compiler can hoist no product.
+    // A sum is its own operand, so that the compiler can hoist no product.
 #pragma GCC unroll 12
-    for (int i = 0; i < chains; ++i) cpu::add_dots<Steps>(factor, sums[(i + 1) % chains], sums[i]);
+    for (cpu::Cells& sum : sums) cpu::add_dots<Steps>(factor, sum, sum);
   }
   cpu::Cells total{};
 #pragma GCC unroll 12
