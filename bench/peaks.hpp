@@ -77,14 +77,15 @@ template <int Steps>
   constexpr int chains = 12;
   constexpr int rounds = 20000;
   const volatile std::uint32_t ones = 0x01010101U;
-  const std::uint32_t factor = ones;
+  const cpu::Cells factor = cpu::Cells{} + std::uint32_t{ones};
   cpu::Cells sums[chains];
 #pragma GCC unroll 12
   for (std::uint32_t i = 0; i < chains; ++i) sums[i] = cpu::Cells{} + i;
   for (int round = 0; round < rounds; ++round) {
     // A sum is its own operand, so that the compiler can hoist no product.
 #pragma GCC unroll 12
-    for (cpu::Cells& sum : sums) cpu::add_dots<Steps>(factor, sum, sum);
+    for (cpu::Cells& sum : sums)
+      sum = Steps == 2 ? cpu::add_int16_dots(factor, sum, sum) : cpu::add_int8_dots(factor, sum, sum);
   }
   cpu::Cells total{};
 #pragma GCC unroll 12
