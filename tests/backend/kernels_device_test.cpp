@@ -1,5 +1,5 @@
 // Sizes that cross the kernels' tiles and blocks, and each fused op against its composition in double on the CPU.
-#include <support/device.hpp>
+#include <support/outcome.hpp>
 
 namespace halfstep::test::kernels_cases {
 namespace {
@@ -32,87 +32,6 @@ void check_gemm(Index m, Index n, Index k, bool turn_a, bool turn_b, Index batch
     c[at] = !std::is_same_v<D, Cpu> && actual[at] == twice ? twice : rounded(total + before);
   }
   CHECK(relative_error(actual, c) == 0);
-}
-
-/// A result and the gradients of a random weighting of it.
-template <class P, class Device, class Model>
-std::pair<Values, Values> outcome(Model& model, const Activation<P, Device>& result) {
-  StaticScaler scaler(1024);
-  const auto weights = result.context().template input<P>(random_values(result.shape().elements(), 9), result.shape());
-  scaler.backward(mean_loss(result * weights));
-  return {result.template to_vector<double>(), gradients_of(model)};
-}
-
-void check_close(const std::pair<Values, Values>& actual, const std::pair<Values, Values>& expected, double limit) {
-  CHECK(relative_error(actual.first, expected.first) <= limit);
-  CHECK(relative_error(actual.second, expected.second) <= limit);
-}
-
-HostTensor<double> random_tensor(const Shape& shape, unsigned seed) {
-  return {shape, random_values(shape.elements(), seed)};
-}
-
-/// Attention from simple ops. Laid out as [queries, heads, keys], dropout draws the masks of the fused kernel.
-Activation<Fp64> composed_attention(const Leaves<Fp64, Cpu>& x, const std::vector<Index>& queries,
-                                    const std::vector<Index>& keys, const AttentionOptions& options) {
-  std::vector<Activation<Fp64>> parts;
-  const Index width = x.x[0].shape()[1], size = width / options.heads;
-  for (Index i = 0, query = 0, key = 0; i < std::ssize(queries); query += queries[i], key += keys[i], ++i) {
-    const auto heads = [&](int input, Index first, Index count) {
-      return transpose(reshape(slice(x[input], 0, first, first + count), {count, options.heads, size}), 0, 1);
-    };
-    const auto weights =
-        softmax(matmul(heads(0, query, queries[i]), transpose(heads(1, key, keys[i]))) / std::sqrt(size));
-    x.context.begin_micro_batch(i);
-    const auto dropped = dropout(as_sequences(transpose(weights, 0, 1), {queries[i]}), options.dropout);
-    parts.push_back(
-        reshape(transpose(matmul(transpose(dropped, 0, 1), heads(2, key, keys[i])), 0, 1), {queries[i], width}));
-  }
-  return concatenate(parts, 0);
-}
-
-/// The inputs of relative attention: queries, keys, values, the table, three biases and the segments' vectors.
-std::vector<HostTensor<double>> relative_inputs(Index queries, Index keys, Index longest, Index heads, Index size) {
-  std::vector<HostTensor<double>> tensors;
-  for (const Index rows : {queries, keys, keys, 2 * longest - 1, Index{1}, Index{1}, Index{1}, Index{2}}) {
-    tensors.push_back(random_tensor({rows, heads * size}, static_cast<unsigned>(tensors.size() + 1)));
-    // Three terms would otherwise make every softmax nearly one-hot.
-    for (double& value : tensors.back().values) value /= 2;
-  }
-  return tensors;
-}
-
-/// Looks up each pair's row of the table and of the segments' vectors.
-Activation<Fp64> composed_relative_attention(const Leaves<Fp64, Cpu>& x, const std::vector<Index>& queries,
-                                             const std::vector<Index>& keys, const std::vector<int>& segments,
-                                             const AttentionOptions& options) {
-  std::vector<Activation<Fp64>> parts;
-  const Index width = x.x[0].shape()[1], size = width / options.heads, longest = (x.x[3].shape()[0] + 1) / 2;
-  const auto heads = [&](const Activation<Fp64>& rows) {
-    return transpose(reshape(rows, {rows.shape()[0], options.heads, size}), 0, 1);
-  };
-  for (Index s = 0, query = 0, key = 0; s < std::ssize(queries); query += queries[s], key += keys[s], ++s) {
-    const auto q = slice(x[0], 0, query, query + queries[s]);
-    const auto term = [&](int bias, const Activation<Fp64>& rows, const auto& row_of) {
-      std::vector<Index> picks;
-      for (Index at = 0; at < options.heads * queries[s] * keys[s]; ++at) {
-        const Index line = at / keys[s];
-        picks.push_back(line * rows.shape()[0] + row_of(line % queries[s] + keys[s] - queries[s], at % keys[s]));
-      }
-      const auto products = matmul(heads(q + x[bias]), transpose(heads(rows)));
-      return gather(reshape(products, {products.shape().elements()}),
-                    Indices(x.context, picks, {options.heads, queries[s], keys[s]}));
-    };
-    const auto scores = term(4, slice(x[1], 0, key, key + keys[s]), [](Index, Index j) { return j; }) +
-                        term(5, x[3], [&](Index i, Index j) { return longest - 1 - (i - j); }) +
-                        term(6, x[7], [&](Index i, Index j) { return segments[key + i] == segments[key + j] ? 0 : 1; });
-    x.context.begin_micro_batch(s);
-    const auto dropped =
-        dropout(as_sequences(transpose(softmax(scores / std::sqrt(size)), 0, 1), {queries[s]}), options.dropout);
-    const auto mixed = matmul(transpose(dropped, 0, 1), heads(slice(x[2], 0, key, key + keys[s])));
-    parts.push_back(reshape(transpose(mixed, 0, 1), {queries[s], width}));
-  }
-  return concatenate(parts, 0);
 }
 
 template <class P, class Device>
@@ -200,89 +119,6 @@ TEST_CASE_TEMPLATE("long sums and many uses of one row lose nothing", P, Fp32, F
   Values expected(210);
   std::fill_n(expected.begin() + 70, 70, 1);
   CHECK(relative_error(table.weight.gradient(), expected) <= bound<P>(0));
-}
-
-TEST_CASE_TEMPLATE("fused attention equals its composition, with dropout and ragged, empty sequences", P, Fp32, Fp16,
-                   Bf16, Fp64) {
-  const std::vector<Index> queries{67, 1, 0, 5, 3}, keys{33, 70, 4, 0, 1};
-  for (const auto& [head_size, rate] :
-       {std::pair<Index, double>{5, 0.25}, {32, 0.25}, {64, 0}, {64, 0.25}, {72, 0.25}, {128, 0.25}}) {
-    const Index size = head_size;
-    CAPTURE(size);
-    const AttentionOptions options{.heads = 2, .dropout = rate};
-    const std::vector tensors{random_tensor({76, 2 * size}, 1), random_tensor({108, 2 * size}, 2),
-                              random_tensor({108, 2 * size}, 3)};
-    Leaves<P> x(tensors);
-    Leaves<Fp64, Cpu> exact(tensors);
-    // Tensor cores round the weights, the output and the scores' gradient; the longest sum has 128 terms.
-    check_close(outcome(x, attention(as_sequences(x[0], queries), as_sequences(x[1], keys), x[2], options)),
-                outcome(exact, composed_attention(exact, queries, keys, options)), bound<P>(3, 128));
-  }
-}
-
-#ifdef HALFSTEP_WITH_CUDA
-TEST_WITH_BF16("heads of 32 and 64: fused attention in tf32 equals its composition, within that format's digits") {
-  using P = Precision<tf32>;
-  const std::vector<Index> queries{67, 1, 0, 5, 3}, keys{33, 70, 4, 0, 1};
-  for (const Index size : {32, 64}) {
-    CAPTURE(size);
-    const AttentionOptions options{.heads = 2, .dropout = 0.25};
-    const std::vector tensors{random_tensor({76, 2 * size}, 1), random_tensor({108, 2 * size}, 2),
-                              random_tensor({108, 2 * size}, 3)};
-    Leaves<P> x(tensors);
-    Leaves<Fp64, Cpu> exact(tensors);
-    // tf32 has half's digits, and the same values are rounded.
-    check_close(outcome(x, attention(as_sequences(x[0], queries), as_sequences(x[1], keys), x[2], options)),
-                outcome(exact, composed_attention(exact, queries, keys, options)), bound<Fp16>(3, 128));
-  }
-}
-
-// programs/cuda_counters.sh reads the kernels' use of registers.
-TEST_CASE_TEMPLATE("heads of 64: with one key, attention gives that key's value", P, Fp32, Fp16, Bf16, Fp64) {
-  Leaves<P> x(relative_inputs(1, 1, 1, 1, 64));
-  const std::vector<Index> lengths{1};
-  const auto q = as_sequences(x[0], lengths), k = as_sequences(x[1], lengths);
-  const auto plain = attention(q, k, x[2], {});
-  const auto relative = detail::relative_attention<P, D>(q, k, x[2], x[3], Indices(x.context, std::vector{0}),
-                                                         {&x.x[4], &x.x[5], &x.x[6], &x.x[7]}, {});
-  CHECK(plain.to_vector() == x[2].to_vector());
-  CHECK(relative.to_vector() == x[2].to_vector());
-  NoScaler scaler;
-  scaler.backward(mean_loss(plain + relative));
-  CHECK(relative_error(x.x[2].gradient(), Values(64, 2.0 / 64)) <= bound<P>(1));
-}
-#endif
-
-TEST_CASE_TEMPLATE("fused relative attention equals its composition, in every input's gradient", P, Fp32, Fp16, Bf16,
-                   Fp64) {
-  const std::vector<Index> queries{70, 1, 0, 0, 33, 1}, keys{70, 67, 4, 0, 40, 1};
-  std::vector<int> segments;
-  for (const double value : random_values(182, 11)) segments.push_back(value < -1 ? 0 : value < 1 ? 257 : 256);
-  for (const Index size : {5, 64, 72}) {
-    CAPTURE(size);
-    const AttentionOptions options{.heads = 2, .dropout = size == 72 ? 0 : 0.25};
-    const auto tensors = relative_inputs(105, 182, 70, 2, size);
-    Leaves<P> x(tensors);
-    Leaves<Fp64, Cpu> exact(tensors);
-    const auto fused =
-        detail::relative_attention<P, D>(as_sequences(x[0], queries), as_sequences(x[1], keys), x[2], x[3],
-                                         Indices(x.context, segments), {&x.x[4], &x.x[5], &x.x[6], &x.x[7]}, options);
-    // As above, and a gradient is rounded once more as a part of a sum.
-    const double limit = bound<P>(4, 128);
-    check_close(outcome(x, fused), outcome(exact, composed_relative_attention(exact, queries, keys, segments, options)),
-                limit);
-    // The segment bias's gradient is one sum a head, which may cancel. That of the segments' vectors has the same terms
-    // with varied factors, and so gives the size that its errors are relative to.
-    for (const auto& inputs : std::vector<std::vector<int>>{{0}, {1}, {2}, {3}, {4}, {5}, {6, 7}}) {
-      CAPTURE(inputs[0]);
-      Values ours, theirs;
-      for (const int input : inputs) {
-        for (const double value : x.x[input].gradient()) ours.push_back(value);
-        for (const double value : exact.x[input].gradient()) theirs.push_back(value);
-      }
-      CHECK(relative_error(ours, theirs) <= limit);
-    }
-  }
 }
 
 TEST_EACH_PRECISION("distances in the hundreds keep their own sines and cosines") {

@@ -55,7 +55,8 @@ if [[ $(counted attention registers) == 0 ]]; then
   echo "SKIPPED: the build has no machine code for the simulated GPU, so its use of registers is unknown"
   exit 77
 fi
-# Three kernels for plain attention and four for relative in each of four types, and three for each of tf32's two sizes.
-holds "$(grep -c '"name":.*Tiles<' "$scratch/attention") == 34"
+# In each of four types, three kernels for plain attention, three with a bias and four for relative attention. And three
+# for each of tf32's two sizes.
+holds "$(grep -c '"name":.*Tiles<' "$scratch/attention") == 46"
 holds "$(counted attention stack_bytes 'Tiles<') == 0"
 holds "$(counted attention mma_instructions 'TensorCoreTiles<float') > 0"

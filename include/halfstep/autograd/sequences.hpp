@@ -4,6 +4,7 @@
 #include <halfstep/backend/kernels/gather.hpp>
 #include <halfstep/backend/runtime.hpp>
 
+#include <map>
 #include <memory>
 #include <numeric>
 #include <utility>
@@ -59,6 +60,8 @@ struct SequenceLayout {
   Index longest = 0;
   std::shared_ptr<IndexList> offsets, positions;
   Buffer<std::int32_t> sequence_of;
+  /// Sines and cosines of the positions, made on first use, by an element's size and the frequencies.
+  mutable std::map<std::pair<std::size_t, std::vector<double>>, std::shared_ptr<Allocation>> rotary_tables;
 };
 
 using Layout = std::shared_ptr<const SequenceLayout>;

@@ -17,6 +17,7 @@
 #include <halfstep/backend/kernels/rank_moments.hpp>
 #include <halfstep/backend/kernels/reduce.hpp>
 #include <halfstep/backend/kernels/relative_attention.hpp>
+#include <halfstep/backend/kernels/rotary.hpp>
 #include <halfstep/backend/kernels/transfers.hpp>
 #include <halfstep/backend/kernels/trust_ratio.hpp>
 
@@ -42,6 +43,9 @@ using All = List<Gemm<T, T>, Gemm<T, A>, Attention<T>, AttentionBackward<T>, Rel
 /// Those of the CPU alone.
 template <class P, class T = typename P::compute, class A = typename P::accumulator>
 using ForCpus = List<BlockMoments<T>, JoinMoments<A>, BlockGradients<T>, ChannelSums<T>, Blend<A>, Patches<T>>;
+
+template <class T>
+using ForRotary = List<Rotate<T>>;
 
 template <Products Backward>
 using ForIntegers =
@@ -76,6 +80,7 @@ struct Kernels {
     namespace kernel = detail::kernel;
     using Backend = detail::BackendOf<D>;
     kernel::instantiate<Backend>(kernel::All<P>{});
+    kernel::instantiate<Backend>(kernel::ForRotary<typename P::compute>{});
     if constexpr (detail::is_gpu<D>) {
       kernel::instantiate<Backend>(kernel::ForGpus<P>{});
       kernel::instantiate<Backend>(kernel::ForNccl{});

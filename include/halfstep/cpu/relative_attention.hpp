@@ -24,7 +24,7 @@ class RelativeHead {
 
   static Index scratch_size(const kernel::Attention<T>& a) {
     const Index size = round_up(a.head_size, L::width), table = stride_for(a.queries.longest + a.keys.longest);
-    return 3 * table * size + padded_block * (3 * size + stride_for(a.keys.longest + block)) +
+    return 3 * table * size + padded_block * (2 * size + stride_for(a.keys.longest + block)) +
            (2 * margin + overrun) * block;
   }
 
@@ -38,7 +38,6 @@ class RelativeHead {
         band_stride_(stride_for(rows.keys + block)),
         columns_(rows.take(rows.size * stride_)),
         q_(rows.take(padded_block * rows.size)),
-        scaled_(rows.take(padded_block * rows.size)),
         band_(rows.take(padded_block * band_stride_)) {
     const T* table = terms.table + h_.at(h_.a.keys.longest - h_.keys);
     pack_transposed(table, h_.a.width(), distances_, h_.a.head_size, columns_, stride_, stride_);
@@ -51,17 +50,16 @@ class RelativeHead {
   }
 
   /// Writes both terms as [keys, block].
-  bool start_scores(Index top, Index rows, A* scores) const {
+  bool start_scores(const QueryBlock& b, A* scores) const {
+    const Index top = b.top, rows = b.rows;
     const Index size = h_.size, reached = round_up(h_.keys + rows - 1, L::width);
-    const V factor(h_.to_base_2());
     h_.read(terms_.queries + h_.at(h_.first_query + top), rows, q_, Rows::padded(rows));
-    for (Index i = 0; i < Rows::padded(rows) * size; i += L::width) narrow(scaled_ + i, Rows::whole(q_ + i) * factor);
-    multiply_padded(rows, reached, h_.a.head_size, scaled_, size, 1, columns_ + first_row(top, rows), stride_, band_,
+    multiply_padded(rows, reached, h_.a.head_size, q_, size, 1, columns_ + first_row(top, rows), stride_, band_,
                     band_stride_, false);
     pack_transposed(band_ + rows - 1, band_stride_ - 1, rows, h_.keys, scores, block, round_up(rows, L::width));
     for (Index i = 0; i < rows; i += L::width) {
       const V own = segments_of(top + i);
-      const V across = per_query(top + i, [&](Index query) { return terms_.across[h_.statistic(query)]; }) * factor;
+      const V across = per_query(top + i, [&](Index query) { return terms_.across[h_.statistic(query)]; });
       for (Index j = 0; j < h_.keys; ++j) {
         A* at = scores + j * block + i;
         narrow(at, Rows::whole(at) + if_other_segment(own, j, across));
@@ -71,7 +69,8 @@ class RelativeHead {
   }
 
   /// From the gradient of the scores that were started last.
-  void add_gradients(Index top, Index rows, const A* gradient) const {
+  void add_gradients(const QueryBlock& b, const A* gradient) const {
+    const Index top = b.top, rows = b.rows;
     const Index size = h_.size, reached = h_.keys + rows - 1, first = first_row(top, rows) * size;
     const A* band = gradient - (rows - 1) * block;
     multiply_padded(rows, size, reached, band, block + 1, block, table_ + first, size, q_gradient_, size, false);
@@ -118,7 +117,7 @@ class RelativeHead {
   const kernel::RelativeTerms<T> terms_;
   const kernel::RelativeGradients<T>* gradients_;
   Index distances_, stride_, band_stride_;
-  A *columns_, *q_, *scaled_, *band_;
+  A *columns_, *q_, *band_;
   A *table_ = nullptr, *table_gradient_ = nullptr, *q_gradient_ = nullptr;
 };
 

@@ -3,17 +3,29 @@
 #include <halfstep/backend/kernels/attention.hpp>
 #include <halfstep/cuda/tensor_core_tiles.cuh>
 
+#include <limits>
+
 // Attention by tiles with a running softmax. The backward pass takes one kernel for the queries and one for the keys,
 // so that every gradient has a single writer and no atomics are needed. Only the forward pass draws dropout's mask;
 // the backward pass reads its bits.
 namespace halfstep::detail::cuda {
 
 inline constexpr std::uint32_t all_kept = 0xFFFFFFFFU;
+template <class A>
+inline constexpr A lowest = std::numeric_limits<A>::lowest();
 
 template <class E, class T>
 Index attention_blocks(const kernel::Attention<T>& a, const kernel::Ragged& own) {
   return a.sequences * a.heads * ceil_div(a.head_size, E::span) * ceil_div(own.longest, E::own_rows);
 }
+
+/// Whose rows a block has. The tiles are the others'.
+enum class Owner { queries, keys };
+
+/// Rows from `begin`, which is on a tile's edge, up to `end`.
+struct TileRange {
+  int begin, end;
+};
 
 /// The part of the work that a block has: some rows and features of one head of one sequence.
 template <class E, class T>
@@ -21,6 +33,7 @@ struct Share {
   using A = Wide<T>;
   const kernel::Attention<T>& a;
   Index top, feature, head, sequence, keys, first_query;
+  int shift;  ///< The first query's position.
 
   __device__ Share(const kernel::Attention<T>& attention, const kernel::Ragged& own) : a(attention) {
     Digits block{blockIdx.x};
@@ -30,6 +43,7 @@ struct Share {
     sequence = block.rest;
     keys = length(a.keys);
     first_query = a.queries.offsets[sequence];
+    shift = static_cast<int>(keys - length(a.queries));
   }
 
   __device__ Index length(const kernel::Ragged& rows) const {
@@ -45,11 +59,44 @@ struct Share {
   __device__ Slice<U> slice(U* x, const kernel::Ragged& rows, Index first) const {
     return slice(x, rows, first, a.width());
   }
-  /// Of the queries, keys or values, or of their gradients.
+  /// Of the queries, or of the gradient of the queries, keys or values.
   template <class U>
   __device__ Slice<U> input(U* x, const kernel::Ragged& rows, Index first = 0) const {
     return slice(x, rows, first, a.input_stride());
   }
+
+  /// Of the keys or values, which a group of heads shares.
+  __device__ Slice<const T> shared_input(const T* x, Index first = 0) const {
+    const auto group = static_cast<unsigned>(a.group);
+    const Index stride = static_cast<unsigned>(a.input_stride()) / group;
+    const Index own = static_cast<unsigned>(head) / group * a.head_size;
+    return Slice<const T>{x + a.keys.offsets[sequence] * stride + own, keys, stride, a.head_size}.from(first);
+  }
+
+  /// The key's position less the query's, for one of the block's rows and one of the others.
+  template <Owner own>
+  __device__ int distance(int row, int other) const {
+    const int position = static_cast<int>(top) + row;
+    return own == Owner::queries ? other - (position + shift) : position - (other + shift);
+  }
+
+  /// The others that any of the block's rows meets.
+  template <Owner own>
+  __device__ TileRange tiles() const {
+    constexpr bool queries = own == Owner::queries;
+    const Index level = queries ? top + shift : top - shift;
+    const Index begin = most(level - (queries ? a.view.behind : a.view.ahead), 0);
+    const Index end =
+        least(level + E::own_rows + (queries ? a.view.ahead : a.view.behind), queries ? keys : keys - shift);
+    return {static_cast<int>(begin) / tile_rows * tile_rows, static_cast<int>(end)};
+  }
+
+  /// Whether the view hides no key from a query, among the block's rows and the tile that starts at `first`.
+  template <Owner own>
+  __device__ bool sees_tile(int first) const {
+    return sees(distance<own>(0, first + tile_rows - 1)) && sees(distance<own>(E::own_rows - 1, first));
+  }
+  __device__ bool sees(int distance) const { return distance >= -a.view.behind && distance <= a.view.ahead; }
 
   /// Where a query's entry is in an array of [query rows, heads].
   __device__ Index statistic(Index query) const { return (first_query + query) * a.heads + head; }
@@ -77,6 +124,17 @@ template <class E, class F>
 __device__ HALFSTEP_INLINE void each_score(const F& f) {
 #pragma unroll
   for (int i = 0; i < E::rows * E::entries; ++i) f(i / E::entries, i % E::entries);
+}
+
+/// In a block that owns queries, puts `value` in place of the scores of keys that do not exist or are out of view.
+template <class E, class T, class Scores>
+__device__ HALFSTEP_INLINE void hide_keys(const Share<E, T>& share, int first, Scores& s, Wide<T> value) {
+  const auto keys = static_cast<int>(share.keys);
+  if (first + tile_rows <= keys && share.template sees_tile<Owner::queries>(first)) return;
+  each_score<E>([&](int r, int e) {
+    const int key = first + E::column(e);
+    s[r][e] = key < keys && share.sees(share.template distance<Owner::queries>(E::row(r), key)) ? s[r][e] : value;
+  });
 }
 
 /// Where an entry's bit is in a thread's part of a row's word.
@@ -108,21 +166,21 @@ __device__ HALFSTEP_INLINE void drop_weights(const Share<E, T>& share, RandomKey
 
 /// Calls use(first, tile, tile) down two matrices, while the next tiles are on their way.
 template <class E, class T, class Use>
-__device__ HALFSTEP_INLINE void each_tile(const Slice<const T>& a, const Slice<const T>& b, const Use& use) {
-  const auto count = static_cast<int>(a.count);
-  if (count == 0) return;
-  auto next_a = E::fetch(0, a), next_b = E::fetch(1, b);
-  for (int first = 0, slot = 2; first < count; first += tile_rows, slot ^= 2) {
+__device__ HALFSTEP_INLINE void each_tile(const Slice<const T>& a, const Slice<const T>& b, TileRange range,
+                                          const Use& use) {
+  if (range.begin >= range.end) return;
+  auto next_a = E::fetch(0, a.from(range.begin)), next_b = E::fetch(1, b.from(range.begin));
+  for (int first = range.begin, slot = 2; first < range.end; first += tile_rows, slot ^= 2) {
     const auto tile_a = next_a, tile_b = next_b;
     E::arrive();
     __syncthreads();
-    if (const int next = first + tile_rows; next < count)
+    if (const int next = first + tile_rows; next < range.end)
       next_a = E::fetch(slot, a.from(next)), next_b = E::fetch(slot + 1, b.from(next));
     use(first, tile_a, tile_b);
   }
 }
 
-/// What plain attention has in place of the further terms of relative_attention.cuh.
+/// What plain attention has in place of the further terms of attention_bias.cuh and relative_attention.cuh.
 struct NoTerms {
   struct Arguments {};
   template <class Part>
@@ -156,15 +214,16 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::forwa
   // Weights are relative to a score that is near the largest, which then seldom has to change.
   constexpr A slack = 4;
   A reference[E::rows], total[E::rows] = {};
-  for (A& value : reference) value = -math::infinity<A>();
+  // It is finite, since a query may see none of the first tile.
+  for (A& value : reference) value = lowest<A>;
 
-  each_tile<E>(share.input(a.k, a.keys), share.input(a.v, a.keys), [&](int first, const auto& k, const auto& v) {
+  const TileRange range = share.template tiles<Owner::queries>();
+  each_tile<E>(share.shared_input(a.k), share.shared_input(a.v), range, [&](int first, const auto& k, const auto& v) {
     A s[E::rows][E::entries];
     E::products(q, k, s);
     terms.add_scores(first, s);
     each_score<E>([&](int r, int e) { s[r][e] = share.score(s[r][e]); });
-    if (first + tile_rows > keys)
-      each_score<E>([&](int r, int e) { s[r][e] = first + E::column(e) < keys ? s[r][e] : -math::infinity<A>(); });
+    hide_keys(share, first, s, -math::infinity<A>());
 #pragma unroll
     for (int r = 0; r < E::rows; ++r) {
       A most = s[r][0];
@@ -201,7 +260,7 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::query
   const Share<E, T> share(a, a.queries);
   const auto queries = share.input(a.q, a.queries, share.top);
   if (queries.count <= 0) return;
-  const auto keys = static_cast<int>(share.keys), top = static_cast<int>(share.top);
+  const auto top = static_cast<int>(share.top);
   const auto q = E::hold(queries), upstream = E::hold(share.slice(b.gradient, a.queries, top));
   A log_total[E::rows], dot[E::rows];
 #pragma unroll
@@ -218,7 +277,8 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::query
   const A factor = a.scale * a.mask.template kept_scale<A>();
   typename E::Sums gradient{share.feature};
 
-  each_tile<E>(share.input(a.k, a.keys), share.input(a.v, a.keys), [&](int first, const auto& k, const auto& v) {
+  const TileRange range = share.template tiles<Owner::queries>();
+  each_tile<E>(share.shared_input(a.k), share.shared_input(a.v), range, [&](int first, const auto& k, const auto& v) {
     std::uint32_t kept[E::rows];
 #pragma unroll
     for (int r = 0; r < E::rows; ++r)
@@ -231,8 +291,7 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::query
     each_score<E>([&](int r, int e) {
       ds[r][e] = fast_exp2(share.score(s[r][e]) - log_total[r]) * (ds[r][e] * factor - dot[r]);
     });
-    if (first + tile_rows > keys)
-      each_score<E>([&](int r, int e) { ds[r][e] = first + E::column(e) < keys ? ds[r][e] : 0; });
+    hide_keys(share, first, ds, A(0));
     gradient.add(ds, k);
     terms.add_gradients(first, ds);
   });
@@ -299,7 +358,7 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::key_b
   const Share<E, T> share(a, a.keys);
   if (share.top >= share.keys) return;
   const auto top = static_cast<int>(share.top);
-  const auto k = E::hold(share.input(a.k, a.keys, top)), v = E::hold(share.input(a.v, a.keys, top));
+  const auto k = E::hold(share.shared_input(a.k, top)), v = E::hold(share.shared_input(a.v, top));
   const auto queries = share.input(a.q, a.queries);
   const Terms terms(share, more);
   const A kept_scale = a.mask.template kept_scale<A>(), factor = a.scale * kept_scale;
@@ -307,28 +366,36 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::key_b
 
   __shared__ QueryNotes<A> notes[2];
   const NoteReader<E, T> reader(share, dots, queries.count);
-  reader.put(reader.read(0), notes[0]);
+  const TileRange range = share.template tiles<Owner::keys>();
+  reader.put(reader.read(range.begin), notes[range.begin / tile_rows % 2]);
   // A thread's keys are neighbours, within one word of the mask.
   const int own_word = (top % tile_rows + E::row(0)) / tile_rows, own_bit = (top + E::row(0)) % tile_rows;
 
-  each_tile<E>(queries, share.slice(b.gradient, a.queries, 0), [&](int first, const auto& q, const auto& upstream) {
-    const int turn = first / tile_rows % 2;
-    const auto next = reader.read(first + tile_rows);
-    const QueryNotes<A>& note = notes[turn];
-    A p[E::rows][E::entries], ds[E::rows][E::entries];
-    E::products(k, q, p);
-    terms.add_scores(first, p);
-    E::products(v, upstream, ds);
-    each_score<E>([&](int r, int e) {
-      const A weight = fast_exp2(share.score(p[r][e]) - note.log_totals[E::column(e)]);
-      const bool kept = (note.kept[own_word][E::column(e)] & 1U << (own_bit + E::row(r) - E::row(0))) != 0;
-      p[r][e] = kept ? weight : 0;
-      ds[r][e] = p[r][e] * ds[r][e] * factor - weight * note.dots[E::column(e)];
-    });
-    gradient.add(ds, q);
-    value_gradient.add(p, upstream);
-    reader.put(next, notes[1 - turn]);
-  });
+  each_tile<E>(
+      queries, share.slice(b.gradient, a.queries, 0), range, [&](int first, const auto& q, const auto& upstream) {
+        const int turn = first / tile_rows % 2;
+        const auto next = reader.read(first + tile_rows);
+        const QueryNotes<A>& note = notes[turn];
+        A p[E::rows][E::entries], ds[E::rows][E::entries];
+        E::products(k, q, p);
+        terms.add_scores(first, p);
+        if (!share.template sees_tile<Owner::keys>(first)) {
+          each_score<E>([&](int r, int e) {
+            const bool seen = share.sees(share.template distance<Owner::keys>(E::row(r), first + E::column(e)));
+            p[r][e] = seen ? p[r][e] : -math::infinity<A>();
+          });
+        }
+        E::products(v, upstream, ds);
+        each_score<E>([&](int r, int e) {
+          const A weight = fast_exp2(share.score(p[r][e]) - note.log_totals[E::column(e)]);
+          const bool kept = (note.kept[own_word][E::column(e)] & 1U << (own_bit + E::row(r) - E::row(0))) != 0;
+          p[r][e] = kept ? weight : 0;
+          ds[r][e] = p[r][e] * ds[r][e] * factor - weight * note.dots[E::column(e)];
+        });
+        gradient.add(ds, q);
+        value_gradient.add(p, upstream);
+        reader.put(next, notes[1 - turn]);
+      });
 #pragma unroll
   for (int r = 0; r < E::rows; ++r) {
     gradient.store(r, share.input(b.k_gradient, a.keys, top), 1);
@@ -344,6 +411,16 @@ void with_engine(Backend& backend, Index head_size, const F& f) {
       ((head_size == Sizes && (f(TensorCoreTiles<T, Sizes>{}), true)) || ...))
     return;
   f(GeneralTiles<T>{});
+}
+
+/// The models whose attention has further terms have heads of 64, and each further size would lengthen every build.
+template <class T, class F>
+void with_engine_for_terms(Backend& backend, Index head_size, const F& f) {
+  if constexpr (is_16_bit_float<T>) {
+    with_engine<T, 64>(backend, head_size, f);
+  } else {
+    f(GeneralTiles<T>{});
+  }
 }
 
 template <int... Sizes, class T>
@@ -370,16 +447,6 @@ void start_attention_in(Backend& backend, const Kernel& attention) {
   } else {
     start_attention<>(backend, attention);
   }
-}
-
-template <class T>
-void execute(Backend& backend, const kernel::Attention<T>& a) {
-  start_attention_in<T>(backend, a);
-}
-
-template <class T>
-void execute(Backend& backend, const kernel::AttentionBackward<T>& b) {
-  start_attention_in<T>(backend, b);
 }
 
 /// Four tiles of 128 floats would not fit shared memory.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <halfstep/backend/kernel_list.hpp>
-#include <halfstep/cuda/attention.cuh>
+#include <halfstep/cuda/attention_bias.cuh>
 #include <halfstep/cuda/channel_totals.cuh>
 #include <halfstep/cuda/column_sums.cuh>
 #include <halfstep/cuda/convolution.cuh>

@@ -227,20 +227,10 @@ __global__ void __launch_bounds__(block_threads, 1)
     gradient.store(r, own.table_rows(b.gradients.table_parts, first_part).from(share.top), 1);
 }
 
-/// Every XLNet has heads of 64, and each further size would lengthen every build.
-template <class T, class F>
-void with_relative_engine(Backend& backend, Index head_size, const F& f) {
-  if constexpr (is_16_bit_float<T>) {
-    with_engine<T, 64>(backend, head_size, f);
-  } else {
-    f(GeneralTiles<T>{});
-  }
-}
-
 template <class T>
 void execute(Backend& backend, const kernel::RelativeAttention<T>& relative) {
   const kernel::Attention<T>& a = relative.content;
-  with_relative_engine<T>(backend, a.head_size, [&]<class E>(E) {
+  with_engine_for_terms<T>(backend, a.head_size, [&]<class E>(E) {
     start(backend, {attention_blocks<E>(a, a.queries)}, attend<E, T, QueryTerms<E, T>>, a, {relative.terms, {}});
   });
 }
@@ -251,7 +241,7 @@ void execute(Backend& backend, const kernel::RelativeAttentionBackward<T>& relat
   const kernel::Attention<T>& a = b.forward;
   const Buffer<Wide<T>> dots(backend, a.queries.rows * a.heads, Purpose::workspace);
   const RelativeArguments<T> arguments{relative.terms, relative.gradients};
-  with_relative_engine<T>(backend, a.head_size, [&]<class E>(E) {
+  with_engine_for_terms<T>(backend, a.head_size, [&]<class E>(E) {
     start(backend, {attention_blocks<E>(a, a.queries)}, queries_backward<E, T, QueryTerms<E, T>>, b, dots.data(),
           arguments);
     start(backend, {attention_blocks<E>(a, a.keys)}, keys_backward<E, T, KeyTerms<E, T>>, b, dots.data(), arguments);

@@ -20,7 +20,11 @@ class RelativeAttention {
         distance_bias(content_bias.shape(), options.initializer),
         segment_bias(content_bias.shape(), options.initializer),
         segments(query.shape().with(0, 2), options.initializer),
-        options_{heads, options.dropout} {}
+        options_{heads, options.dropout} {
+    detail::require(
+        options.key_heads == 0 && options.head_size == 0 && !options.causal && !options.window && !options.rotary,
+        "RelativeAttention: takes only the options dropout and initializer");
+  }
 
   /// `distances` come from distance_encoding, for the longest sequence. `segment_ids` has one for each token.
   Activation<P, D> operator()(const Activation<P, D>& x, const Activation<P, D>& distances,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <halfstep/backend/sum_along.hpp>
+#include <halfstep/ops/attention_options.hpp>
 #include <halfstep/ops/dropout.hpp>
 #include <halfstep/ops/sequence.hpp>
 
@@ -7,20 +9,7 @@
 #include <cmath>
 
 namespace halfstep {
-
-struct AttentionOptions {
-  Index heads = 1;
-  /// On the attention weights.
-  double dropout = 0;
-};
-
 namespace detail {
-
-inline Index head_size(const char* name, Index width, Index heads) {
-  require(heads > 0 && width > 0 && width % heads == 0, name, ": the width ", width, " does not divide into ", heads,
-          " heads");
-  return width / heads;
-}
 
 /// A kernel, and everything that it points into.
 template <class T>
@@ -30,6 +19,7 @@ struct AttentionCall {
   Buffer<T> out;
   Buffer<Wide<T>> log_totals;
   Buffer<std::uint32_t> kept{};
+  Buffer<T> bias{};
   kernel::Attention<T> kernel{};
 };
 
@@ -44,12 +34,11 @@ void save_mask_on_gpu(const Op<P, D>& op, AttentionCall<T>& call) {
 }
 
 template <class P, class D, class Kernel>
-void launch_attention(const Launcher<P, D>& on, const Kernel& attention) {
+void launch_attention(const Launcher<P, D>& on, const Kernel& attention, bool has_bias = false) {
   if constexpr (P::tf32_products) {
-    on.launch(kernel::InTf32<Kernel>{attention});
-  } else {
-    on.launch(attention);
+    if (!has_bias) return on.launch(kernel::InTf32<Kernel>{attention});
   }
+  on.launch(attention);
 }
 
 template <class P, class D, class T = typename P::compute>
@@ -59,33 +48,94 @@ AttentionCall<T> attention_call(const Op<P, D>& op, const Layout& queries, const
   const Index size = head_size(op.name(), width, options.heads);
   AttentionCall<T> call{
       queries, keys, inputs, op.allocate(queries->rows() * width), {op.runtime, queries->rows() * options.heads}};
-  call.kernel = {queries->count(),
-                 options.heads,
-                 size,
-                 queries->ragged(),
-                 keys->ragged(),
-                 inputs[0].data(),
-                 inputs[1].data(),
-                 inputs[2].data(),
-                 call.out.data(),
-                 call.log_totals.data(),
-                 static_cast<Wide<T>>(1 / std::sqrt(static_cast<double>(size))),
-                 next_mask(op.runtime, options.dropout, op.name())};
+  call.kernel = {.sequences = queries->count(),
+                 .heads = options.heads,
+                 .head_size = size,
+                 .queries = queries->ragged(),
+                 .keys = keys->ragged(),
+                 .q = inputs[0].data(),
+                 .k = inputs[1].data(),
+                 .v = inputs[2].data(),
+                 .out = call.out.data(),
+                 .log_totals = call.log_totals.data(),
+                 .scale = static_cast<Wide<T>>(1 / std::sqrt(static_cast<double>(size))),
+                 .mask = next_mask(op.runtime, options.dropout, op.name()),
+                 .group = query_heads_per_key(op.name(), options),
+                 .view = key_view(op.name(), options)};
   return call;
 }
 
-template <class P, class D, class T = typename P::compute>
-AttentionCall<T> prepare_attention(const Op<P, D>& op, const Activation<P, D>& q, const Activation<P, D>& k,
-                                   const Activation<P, D>& v, const AttentionOptions& options) {
-  const Layout& queries = require_sequences(q, op.name());
-  const Layout keys = common_layout(require_sequences(k, op.name()), layout_of(v), op.name());
-  op.check(q.shape().rank() == 2 && k.shape() == Shape{keys->rows(), q.shape()[1]} && v.shape() == k.shape(),
-           "needs queries [tokens, width] and keys and values of one shape and that width, but got ", q.shape(), ", ",
-           k.shape(), " and ", v.shape());
-  op.check(queries->count() == keys->count(), queries->count(), " sequences of queries, but ", keys->count(),
-           " of keys");
-  return attention_call(op, queries, keys, q.shape()[1], {Access::buffer(q), Access::buffer(k), Access::buffer(v)},
-                        options);
+/// Checks the shapes and sequences of attention's inputs, and returns the keys' sequences.
+template <class P, class D>
+Layout check_attention(const char* name, const Activation<P, D>& q, const Activation<P, D>& k,
+                       const Activation<P, D>& v, const AttentionOptions& options) {
+  const Layout& queries = require_sequences(q, name);
+  Layout keys = common_layout(require_sequences(k, name), layout_of(v), name);
+  check_attention_shapes(name, {q.shape(), k.shape(), v.shape()}, *queries, *keys, options);
+  return keys;
+}
+
+/// The gradient of keys or values, from one for each head of queries.
+template <class P, class D, class T>
+Buffer<T> sum_groups(const Backward<P, D>& back, const kernel::Attention<T>& a, const Buffer<T>& for_each_head) {
+  if (a.group == 1) return for_each_head;
+  const Buffer<T> sums = back.allocate(for_each_head.size() / a.group);
+  const kernel::Around groups{a.keys.rows * a.heads / a.group, a.group, a.head_size};
+  sum_along<D>(back.runtime, groups, for_each_head.data(), nullptr, sums.data());
+  return sums;
+}
+
+template <class P, class D, class T>
+void attention_backward(const Backward<P, D>& back, const AttentionCall<T>& call) {
+  constexpr int bias_input = 3;
+  const kernel::Attention<T>& a = call.kernel;
+  const Buffer<T> dq = back.allocate(a.queries.rows * a.width());
+  const Buffer<T> dk = back.allocate(a.keys.rows * a.width());
+  const Buffer<T> dv = back.allocate(dk.size());
+  const Index part_count = a.sequences * (is_gpu<D> ? a.query_blocks() : 1);
+  Buffer<Wide<T>> bias_parts;
+  if (call.bias && back.wants(bias_input)) {
+    bias_parts = Buffer<Wide<T>>::zeros(back.runtime, part_count * call.bias.size(), Purpose::workspace);
+  }
+  launch_attention(
+      back, kernel::AttentionBackward<T>{a, back.gradient.data(), dq.data(), dk.data(), dv.data(), bias_parts.data()},
+      static_cast<bool>(call.bias));
+  back.give(0, dq);
+  back.give(1, sum_groups(back, a, dk));
+  back.give(2, sum_groups(back, a, dv));
+  if (!bias_parts) return;
+  const Buffer<T> bias_gradient = back.allocate(call.bias.size());
+  sum_along<D>(back.runtime, {1, part_count, call.bias.size()}, bias_parts.data(), nullptr, bias_gradient.data());
+  back.give(bias_input, bias_gradient);
+}
+
+/// `bias` may be null.
+template <class P, class D>
+Activation<P, D> attend(Activation<P, D> q, Activation<P, D> k, const Activation<P, D>& v, const Activation<P, D>* bias,
+                        const AttentionOptions& options) {
+  using T = typename P::compute;
+  const char* const name = "attention";
+  const Layout keys = check_attention(name, q, k, v, options);
+  const Index width = q.shape()[1];
+  if (bias) check_attention_bias(name, bias->shape(), *layout_of(q), *keys, options);
+  if (options.rotary) {
+    const std::vector<double> frequencies = rotary_frequencies(name, *options.rotary, width / options.heads);
+    require(&runtime_of(q.context()) == &runtime_of(k.context()), name, ": its inputs belong to different contexts");
+    q = rotate(q, keys, frequencies);
+    k = rotate(k, keys, frequencies);
+  }
+
+  Op<P, D> op(name, q, k, v);
+  AttentionCall<T> call =
+      attention_call(op, layout_of(q), keys, width, {Access::buffer(q), Access::buffer(k), Access::buffer(v)}, options);
+  if (bias) {
+    op.add_input(*bias);
+    call.bias = Access::buffer(*bias);
+    call.kernel.bias = {.values = call.bias.data(), .reach = bias->shape()[0] / 2};
+  }
+  save_mask_on_gpu(op, call);
+  launch_attention(op, call.kernel, bias != nullptr);
+  return op.result(call.out, q.shape(), call.queries, [call](auto& back) { attention_backward(back, call); });
 }
 
 }  // namespace detail
@@ -95,19 +145,15 @@ AttentionCall<T> prepare_attention(const Op<P, D>& op, const Activation<P, D>& q
 template <class P, class D>
 Activation<P, D> attention(const Activation<P, D>& q, const detail::Matching<P, D>& k, const detail::Matching<P, D>& v,
                            const AttentionOptions& options) {
-  using T = typename P::compute;
-  detail::Op<P, D> op("attention", q, k, v);
-  detail::AttentionCall<T> call = detail::prepare_attention(op, q, k, v, options);
-  detail::save_mask_on_gpu(op, call);
-  detail::launch_attention(op, call.kernel);
-  return op.result(call.out, q.shape(), call.queries, [call](auto& back) {
-    const std::array parts{back.allocate(call.inputs[0].size()), back.allocate(call.inputs[1].size()),
-                           back.allocate(call.inputs[2].size())};
-    detail::launch_attention(
-        back, detail::kernel::AttentionBackward<T>{call.kernel, back.gradient.data(), parts[0].data(), parts[1].data(),
-                                                   parts[2].data()});
-    for (int i = 0; i < 3; ++i) back.give(i, parts[i]);
-  });
+  return detail::attend<P, D>(q, k, v, nullptr, options);
+}
+
+/// The same with a bias on the scaled scores, of the shape [2 * reach + 1, heads]. A key that is d positions after the
+/// query takes the row reach + d, or the nearest one that there is.
+template <class P, class D>
+Activation<P, D> attention(const Activation<P, D>& q, const detail::Matching<P, D>& k, const detail::Matching<P, D>& v,
+                           const detail::Matching<P, D>& bias, const AttentionOptions& options) {
+  return detail::attend<P, D>(q, k, v, &bias, options);
 }
 
 }  // namespace halfstep

@@ -102,13 +102,14 @@ Activation<P, D> relative_attention(const Activation<P, D>& q, const Activation<
                                     const AttentionOptions& options) {
   using T = typename P::compute;
   Op<P, D> op("relative_attention", q, k, v, table);
-  AttentionCall<T> call = prepare_attention(op, q, k, v, options);
+  const Layout keys = check_attention(op.name(), q, k, v, options);
+  require_positions(op.name(), *layout_of(q), *keys);
+  AttentionCall<T> call = attention_call(op, layout_of(q), keys, q.shape()[1],
+                                         {Access::buffer(q), Access::buffer(k), Access::buffer(v)}, options);
   const kernel::Attention<T>& a = call.kernel;
   const Shape wanted{std::max<Index>(0, 2 * a.keys.longest - 1), a.width()};
   op.check(table.shape() == wanted, "sequences of up to ", a.keys.longest, " keys need distances of the shape ", wanted,
            ", but got ", table.shape());
-  for (Index i = 0; i < a.sequences; ++i)
-    op.check(call.queries->lengths[i] <= call.keys->lengths[i], "sequence ", i, " has more queries than keys");
   const std::shared_ptr<IndexList>& segments = Access::state(segment_ids).list;
   op.check(segments->device.size() == a.keys.rows, a.keys.rows, " keys, but ", segments->device.size(), " segment ids");
   op.check(&runtime_of(segments->device) == &op.runtime, "its inputs belong to different contexts");

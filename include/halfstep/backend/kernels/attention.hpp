@@ -10,7 +10,27 @@ struct Ragged {
   Index rows, longest;
 };
 
-/// softmax(q k' * scale) v for each sequence and head, without a stored score matrix.
+/// The keys that a query sees, by their distance from it: the key's position less the query's. A sequence's queries
+/// stand at the last positions of its keys.
+struct KeyView {
+  static constexpr int unlimited = 1 << 29;  // Sums of this and two positions fit an int.
+  int behind = unlimited;
+  int ahead = unlimited;
+};
+
+/// What is added to a scaled score, by the key's distance.
+template <class T>
+struct DistanceBias {
+  const T* values = nullptr;  ///< [rows(), heads], or null for no bias.
+  Index reach = 0;
+
+  HALFSTEP_HOST_DEVICE Index rows() const { return 2 * reach + 1; }
+  HALFSTEP_HOST_DEVICE Index row(Index distance) const { return reach + least(most(distance, -reach), reach); }
+};
+
+inline constexpr int queries_per_bias_part = 16;
+
+/// softmax(q k' * scale + bias) v for each sequence and head, without a stored score matrix.
 /// A query whose sequence has no keys gives zeros.
 template <class T>
 struct Attention {
@@ -24,6 +44,9 @@ struct Attention {
   Acc* log_totals;  ///< [query rows, heads]: the logarithm of each softmax's denominator, in the device's own base.
   Acc scale;
   DropoutMask mask;
+  Index group = 1;  ///< The heads of queries that share one of keys and values.
+  KeyView view{};
+  DistanceBias<T> bias{};
   /// Only for a GPU: q, k and v lie side by side in one matrix, and so do their gradients.
   bool side_by_side = false;
   /// Only for a GPU, where drawing the mask again would be half of the backward pass's instructions: a bit for each
@@ -36,6 +59,8 @@ struct Attention {
 
   HALFSTEP_HOST_DEVICE Index width() const { return heads * head_size; }
   HALFSTEP_HOST_DEVICE Index input_stride() const { return side_by_side ? 3 * width() : width(); }
+  Index key_stride() const { return input_stride() / group; }
+  HALFSTEP_HOST_DEVICE Index query_blocks() const { return ceil_div(queries.longest, queries_per_bias_part); }
   /// Dropout's number for a query's first key. It does not depend on how many queries there are.
   HALFSTEP_HOST_DEVICE Index first_element(Index query, Index head, Index key_count) const {
     return (query * heads + head) * key_count;
@@ -47,11 +72,15 @@ struct AttentionBackward {
   Attention<T> forward;
   const T* gradient;
   T* q_gradient;
+  /// These two are as wide as the queries': the heads of a group are still to be summed.
   T* k_gradient;
   T* v_gradient;
+  /// Zeros, to which parts of the bias's gradient are added, or null. There is a part for each sequence, and on a GPU
+  /// for each of its `query_blocks`.
+  Wide<T>* bias_gradient_parts = nullptr;
 };
 
-/// Attention<float> or its backward, for a GPU that may round the products' operands to tf32.
+/// Attention<float> or its backward, without a bias, for a GPU that may round the products' operands to tf32.
 template <class Kernel>
 struct InTf32 {
   Kernel kernel;
