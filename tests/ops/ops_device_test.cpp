@@ -1,56 +1,12 @@
-#include <support/device.hpp>
+#include <support/recorded_ops.hpp>
 
 namespace halfstep::test::ops_cases {
-namespace {
 
-template <class P>
-Leaves<P> inputs_of(const std::string& name, int count) {
-  std::vector<HostTensor<double>> tensors(count);
-  for (int i = 0; i < count; ++i) tensors[i] = reference("ops", name + ".input" + std::to_string(i));
-  return tensors;
-}
-
-template <class P>
-void check_gradients_of(const std::string& name, Leaves<P>& leaves, const Loss<D>& loss, double roundings) {
-  StaticScaler scaler(64);
-  scaler.backward(loss);
-  for (std::size_t i = 0; i < leaves.x.size(); ++i) {
-    CAPTURE(i);
-    CHECK(relative_error(leaves.x[i].gradient(), reference("ops", name + ".gradient" + std::to_string(i)).values) <=
-          bound<P>(roundings));
-  }
-}
-
-/// `roundings` is how often a result or a gradient is stored in the compute type on its way.
-template <class P>
-void check_op(const std::string& name, int inputs, double roundings,
-              const std::function<Activation<P, D>(const Leaves<P>&)>& op) {
-  CAPTURE(name);
-  Leaves<P> leaves = inputs_of<P>(name, inputs);
-  const auto expected = reference("ops", name + ".result");
-  const auto result = op(leaves);
-  REQUIRE(result.shape() == expected.shape);
-  CHECK(relative_error(result.to_vector(), expected.values) <= bound<P>(roundings));
-  const auto weights = leaves.context.template input<P>(reference("ops", name + ".weights"));
-  check_gradients_of(name, leaves, mean_loss(result * weights), roundings);
-}
-
-template <class P>
-void check_loss(const std::string& name, double roundings,
-                const std::function<Loss<D>(const Activation<P, D>&)>& make) {
-  CAPTURE(name);
-  Leaves<P> leaves = inputs_of<P>(name, 1);
-  const Loss<D> loss = make(leaves[0]);
-  CHECK(relative_error(Values{loss.value()}, reference("ops", name + ".result").values) <= bound<P>(0));
-  check_gradients_of(name, leaves, loss, roundings);
-}
-
-}  // namespace
-
-#define CHECK_OP(name, inputs, roundings, ...) \
-  check_op<P>(name, inputs, roundings, [](const Leaves<P>& x) { return __VA_ARGS__; })
-#define CHECK_LOSS(name, roundings, ...) \
-  check_loss<P>(name, roundings, [&](const Activation<P, D>& x) { return __VA_ARGS__; })
+#define CHECK_LOSS(name, roundings, ...)                           \
+  check_loss<P>(name, 1, roundings, [&](const Leaves<P>& leaves) { \
+    const auto x = leaves[0];                                      \
+    return __VA_ARGS__;                                            \
+  })
 
 TEST_CASE_TEMPLATE("elementwise ops agree with PyTorch", P, Fp32, Fp16, Bf16, Fp64) {
   CHECK_OP("relu", 1, 0, relu(x[0]));

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Writes tests/data/ops.safetensors: PyTorch's results and gradients, in double, for each op, loss and optimizer."""
 
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -79,6 +80,50 @@ LOSSES: dict[str, tuple[list[int], Callable]] = {
     "combined": ([6], lambda x: F.mse_loss(x, TARGETS) + 0.25 * x[:2].mean()),
 }
 
+class GatedFeedForward(torch.nn.Module):
+    def __init__(self, width, hidden):
+        super().__init__()
+        self.gate = torch.nn.Linear(width, hidden, bias=False)
+        self.up = torch.nn.Linear(width, hidden, bias=False)
+        self.down = torch.nn.Linear(hidden, width, bias=False)
+
+    def forward(self, x):
+        return self.down(F.silu(self.gate(x)) * self.up(x))
+
+
+class TiedHead(torch.nn.Embedding):
+    def __init__(self, **options):
+        super().__init__(11, 6)
+        self.options = options
+
+    def forward(self, x):
+        hidden = x + super().forward(torch.tensor([4, 2, 4, 0, 10]))
+        return F.cross_entropy(F.linear(hidden, self.weight), LABELS, **self.options)
+
+
+def split_ends(x):
+    first, _, last = x.split([2, 1, 4], 1)
+    return torch.cat([last, first, last], 1)
+
+
+# Each of these has a seed of its own, so that a new one changes no other.
+LAYERS: dict[str, tuple[list[list[int]], Callable]] = {
+    "rms_norm": ([[3, 19]], torch.nn.RMSNorm(19, eps=1e-6)),
+    "rms_norm_eights": ([[5, 40]], torch.nn.RMSNorm(40, eps=0.25)),
+    "unbiased_norm": ([[3, 19]], torch.nn.LayerNorm(19, bias=False)),
+    "unbiased_norm_eights": ([[5, 40]], torch.nn.LayerNorm(40, bias=False)),
+    "swiglu": ([[3, 19], [3, 19]], lambda gate, value: F.silu(gate) * value),
+    "geglu": ([[2, 2, 38]], lambda x: F.gelu(x[..., :19]) * x[..., 19:]),
+    "gated_feed_forward": ([[3, 4]], GatedFeedForward(4, 9)),
+    "split_sizes": ([[2, 7, 3]], split_ends),
+    "split_parts": ([[3, 8]], lambda x: x.chunk(2, -1)[1] - x.chunk(2, -1)[0]),
+}
+
+LAYER_LOSSES: dict[str, tuple[list[list[int]], Callable]] = {
+    "tied_head": ([[5, 6]], TiedHead()),
+    "tied_head_weighted": ([[5, 6]], TiedHead(weight=CLASS_WEIGHTS, label_smoothing=0.125)),
+}
+
 OPTIMIZERS: dict[str, Callable] = {
     "adamw": lambda groups: torch.optim.AdamW(groups, lr=0.01, betas=(0.8, 0.99), eps=1e-6, weight_decay=0.1),
     "sgd": lambda groups: torch.optim.SGD(groups, lr=0.01, momentum=0.9, weight_decay=0.1),
@@ -91,23 +136,37 @@ def draw(shape):
     return (1.5 * torch.randn(shape)).bfloat16().half().double()
 
 
+def record(name, shapes, op, is_loss=False):
+    parameters = dict(op.double().named_parameters()) if isinstance(op, torch.nn.Module) else {}
+    for parameter in parameters.values():
+        parameter.data = draw(parameter.shape) / (4 if parameter.dim() > 1 else 1)
+    inputs = [draw(shape).requires_grad_() for shape in shapes]
+    result = op(*inputs)
+    out = {f"{name}.result": result}
+    if is_loss:
+        result.backward()
+    else:
+        out[f"{name}.weights"] = draw(result.shape)
+        (result * out[f"{name}.weights"]).mean().backward()
+    for i, x in enumerate(inputs):
+        out |= {f"{name}.input{i}": x, f"{name}.gradient{i}": x.grad}
+    for path, parameter in parameters.items():
+        out |= {f"{name}.parameter.{path}": parameter, f"{name}.gradient.{path}": parameter.grad}
+    return out
+
+
 def main():
-    torch.manual_seed(0)
     out = {}
+    for name, (shapes, op) in (LAYERS | LAYER_LOSSES).items():
+        torch.manual_seed(zlib.crc32(name.encode()))
+        out |= record(name, shapes, op, is_loss=name in LAYER_LOSSES)
+
+    torch.manual_seed(0)
     for name, (shapes, op) in OPS.items():
-        inputs = [draw(shape).requires_grad_() for shape in shapes]
-        result = op(*inputs)
-        weights = draw(result.shape)
-        (result * weights).mean().backward()
-        out |= {f"{name}.result": result, f"{name}.weights": weights}
-        for i, x in enumerate(inputs):
-            out |= {f"{name}.input{i}": x, f"{name}.gradient{i}": x.grad}
+        out |= record(name, shapes, op)
 
     for name, (shape, loss) in LOSSES.items():
-        x = draw(shape).requires_grad_()
-        value = loss(x)
-        value.backward()
-        out |= {f"{name}.input0": x, f"{name}.result": value, f"{name}.gradient0": x.grad}
+        out |= record(name, [shape], loss, is_loss=True)
 
     out["optimizer.start"], out["optimizer.gradients"] = draw([2, 19]), draw([10, 2, 19])
     for name, make in OPTIMIZERS.items():

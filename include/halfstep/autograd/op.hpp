@@ -86,7 +86,13 @@ struct Launcher {
     multiply<kind>(product);
   }
 
- protected:
+  /// A product that gives a gradient.
+  template <class Out>
+  void launch_for_gradient(const kernel::Gemm<T, Out>& product) const {
+    multiply<P::products>(product);
+  }
+
+ private:
   template <Products Kind, class Out>
   void multiply(kernel::Gemm<T, Out> product) const {
     if constexpr (are_integers(Kind)) {
@@ -116,7 +122,7 @@ class Backward : public Launcher<P, D> {
   using Launcher<P, D>::launch;
   template <class Out>
   void launch(const kernel::Gemm<T, Out>& product) const {
-    this->template multiply<P::products>(product);
+    this->launch_for_gradient(product);
   }
 
   /// The same step, for giving a gradient to an input of another policy.
@@ -217,6 +223,9 @@ class Op : public Launcher<P, D> {
 
   const char* name() const { return node_.name(); }
   bool recorded() const { return node_.recorded(); }
+
+  /// Lets an audit or a diagnosis see values that are no op's result.
+  void show(const Buffer<T>& values, Index size) const { node_.show(format_of<T>, values.allocation(), size, nullptr); }
 
   /// `backward(Backward<P, D>&)` should capture buffers, never activations, so that only what it needs stays alive.
   template <class F>

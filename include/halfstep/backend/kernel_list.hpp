@@ -9,6 +9,7 @@
 #include <halfstep/backend/kernels/commit.hpp>
 #include <halfstep/backend/kernels/depthwise.hpp>
 #include <halfstep/backend/kernels/elementwise.hpp>
+#include <halfstep/backend/kernels/gated.hpp>
 #include <halfstep/backend/kernels/gather.hpp>
 #include <halfstep/backend/kernels/gemm.hpp>
 #include <halfstep/backend/kernels/layer_norm.hpp>
@@ -38,7 +39,7 @@ using All = List<Gemm<T, T>, Gemm<T, A>, Attention<T>, AttentionBackward<T>, Rel
                  Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>, MeanPool<T>, Convert<T, T>, Convert<T, A>,
                  Convert<A, T>, Convert<A, A>, Convert<T, float>, Convert<float, T>, CrossEntropy<T>, ElementLoss<T>,
                  AddLoss, CheckNorm, Decide, GradientSquares<A>, Update<Stored<P>>, CatchUp<Stored<P>>, LogUpdate<A>,
-                 ChangeSquares<Stored<P>>, ApplyTrust, CheckStaged<A>, Commit<A>, LookUpPixels<T>>;
+                 ChangeSquares<Stored<P>>, ApplyTrust, CheckStaged<A>, Commit<A>, LookUpPixels<T>, Gated<T>>;
 
 /// Those of the CPU alone.
 template <class P, class T = typename P::compute, class A = typename P::accumulator>

@@ -5,6 +5,7 @@
 #include <halfstep/cuda/channel_totals.cuh>
 #include <halfstep/cuda/column_sums.cuh>
 #include <halfstep/cuda/convolution.cuh>
+#include <halfstep/cuda/cross_entropy.cuh>
 #include <halfstep/cuda/gemm.cuh>
 #include <halfstep/cuda/layer_norm.cuh>
 #include <halfstep/cuda/relative_attention.cuh>

@@ -46,6 +46,7 @@ struct Lanes {
   __device__ static std::uint32_t positions(std::uint32_t first) { return first + lane(); }
   __device__ static void prefetch(const void* /*base*/, Index /*offset*/) {}
   __device__ static bool leader() { return lane() == 0; }
+  __device__ static void barrier() { __syncwarp(); }
 
   template <class F>
   __device__ static void each(Index count, const F& function) {

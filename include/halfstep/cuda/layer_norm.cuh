@@ -81,16 +81,19 @@ __global__ void __launch_bounds__(norm_threads, norm_blocks) normalize(const ker
 #pragma unroll
   for (int r = 0; r < norm_rows; ++r) {
     values[r] = masks[r].apply(k.mask, x[r].widened()) + residual[r].widened();
-    sums[r] = total_of(values[r]);
+    sums[r] = k.centres ? total_of(values[r]) : 0;
   }
-  sum_over_row<0>(sums);
+  if (k.centres) sum_over_row<0>(sums);
   const auto width = static_cast<float>(k.width);
 #pragma unroll
   for (int r = 0; r < norm_rows; ++r) {
     values[r] = values[r] - sums[r] / width;
     squares[r] = mine(r) ? total_of(values[r] * values[r]) : 0;
   }
-  if (column < k.width) x[0] = Stored<T, 8>::read(k.weight + column), x[1] = Stored<T, 8>::read(k.bias + column);
+  if (column < k.width) {
+    x[0] = Stored<T, 8>::read(k.weight + column);
+    x[1] = k.bias ? Stored<T, 8>::read(k.bias + column) : Stored<T, 8>{};
+  }
   sum_over_row<1>(squares);
 #pragma unroll
   for (int r = 0; r < norm_rows; ++r) {
@@ -141,7 +144,8 @@ __global__ void __launch_bounds__(norm_threads, sizeof(T) == 2 ? 2 : 1)
     for (int r = 0; r < norm_rows; ++r) {
       const Eight dy = gradient[r].widened(), g = dy * weight.widened();
       of_weight = of_weight + dy * unit[r].widened(), of_bias = of_bias + dy;
-      sums[2 * r] = total_of(g), sums[2 * r + 1] = total_of(g * unit[r].widened());
+      sums[2 * r] = k.centres ? total_of(g) : 0;
+      sums[2 * r + 1] = total_of(g * unit[r].widened());
     }
     __syncthreads();
     sum_over_row<0>(sums);

@@ -19,6 +19,8 @@ template <class T>
 inline constexpr bool streams<kernel::Dropout<T>> = true;
 template <class T>
 inline constexpr bool streams<kernel::Gather<T>> = true;
+template <class T>
+inline constexpr bool streams<kernel::Gated<T>> = true;
 template <class A>
 inline constexpr bool streams<kernel::GradientSquares<A>> = true;
 template <class P>

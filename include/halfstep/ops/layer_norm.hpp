@@ -25,16 +25,23 @@ PartialSums launch_with_sums(const Backward<P, D>& back, Kernel kernel, const Pa
   return all.piece(2, 3);
 }
 
-/// LayerNorm(dropout(x) + residual) over the last axis, in one pass. The residual is optional.
+struct RowNormSettings {
+  double epsilon;
+  double dropout = 0;
+  bool centres = true;  ///< Without this it is RMSNorm.
+};
+
+/// LayerNorm(dropout(x) + residual) over the last axis, in one pass. The residual and the shift are optional.
 template <class P, class D>
-Activation<P, D> layer_norm(const Activation<P, D>& x, const Matching<P, D>* residual, double dropout_rate,
-                            const Parameter<P, D>& scale, const Parameter<P, D>& shift, double epsilon) {
+Activation<P, D> layer_norm(const Activation<P, D>& x, const Matching<P, D>* residual, const Parameter<P, D>& scale,
+                            const std::type_identity_t<Parameter<P, D>>* shift, const RowNormSettings& settings) {
   using T = typename P::compute;
   using A = typename P::accumulator;
-  Op<P, D> op("layer_norm", x);
-  const auto weight = op.use(scale), bias = op.use(shift);
+  Op<P, D> op(settings.centres ? "layer_norm" : "rms_norm", x);
+  const auto weight = op.use(scale);
+  const auto bias = shift ? op.use(*shift) : ParameterUse<P>{};
   const Shape shape = x.shape();
-  op.check(shape.rank() > 0 && Shape{shape[-1]} == scale.shape() && shift.shape() == scale.shape(), "'",
+  op.check(shape.rank() > 0 && Shape{shape[-1]} == scale.shape() && (!shift || shift->shape() == scale.shape()), "'",
            weight.state->path, "' needs a last axis of ", scale.shape().elements(), ", but got the shape ", shape);
   Layout layout = layout_of(x);
   if (residual) {
@@ -43,13 +50,14 @@ Activation<P, D> layer_norm(const Activation<P, D>& x, const Matching<P, D>* res
     layout = common_layout(layout, layout_of(*residual), op.name());
   }
   const kernel::Rows rows{shape.without(-1).elements(), shape[-1]};
-  const kernel::DropoutMask mask = next_mask(op.runtime, dropout_rate, op.name());
+  const kernel::DropoutMask mask = next_mask(op.runtime, settings.dropout, op.name());
   const auto out = op.allocate(shape.elements());
   const auto normalized = op.recorded() ? op.allocate(out.size()) : Buffer<T>{};
   const auto inverse = op.recorded() ? Buffer<A>(op.runtime, rows.rows) : Buffer<A>{};
   op.launch(kernel::LayerNorm<T>{rows, x.tensor().data(), residual ? residual->tensor().data() : nullptr, weight.data(),
-                                 bias.data(), out.data(), normalized.data(), inverse.data(), static_cast<A>(epsilon),
-                                 mask, owners_of(shape, layout, rows.rows)});
+                                 bias.data(), out.data(), normalized.data(), inverse.data(),
+                                 static_cast<A>(settings.epsilon), mask, owners_of(shape, layout, rows.rows),
+                                 settings.centres});
   return op.result(out, shape, layout, [=, has_residual = residual != nullptr](auto& back) {
     const bool with_sums = sums_on_the_way<P, D> && sums_in_layer_norm<T>(rows);
     if (!with_sums) {
@@ -67,7 +75,8 @@ Activation<P, D> layer_norm(const Activation<P, D>& x, const Matching<P, D>* res
                                               sum.data(),
                                               dropped.data(),
                                               mask,
-                                              owners_of(shape, layout, rows.rows)};
+                                              owners_of(shape, layout, rows.rows),
+                                              settings.centres};
     PartialSums of_input;
     if (!with_sums) {
       back.launch(kernel);

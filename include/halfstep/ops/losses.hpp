@@ -22,8 +22,16 @@ struct CrossEntropyOptions {
 
 namespace detail {
 
+void check_class_options(const char* op, Index count, const CrossEntropyOptions& options);
+
 /// Checks cross_entropy's arguments, turns ignored labels into -1, and returns the weight of the others.
-double check_labels(const Shape& shape, std::vector<std::int32_t>& classes, const CrossEntropyOptions& options);
+double check_labels(const char* op, const Shape& shape, std::vector<std::int32_t>& classes,
+                    const CrossEntropyOptions& options);
+
+inline double class_weight_sum(const CrossEntropyOptions& options, Index count) {
+  const std::vector<double>& weights = options.class_weights;
+  return weights.empty() ? static_cast<double>(count) : std::accumulate(weights.begin(), weights.end(), 0.0);
+}
 
 /// Runs a loss kernel now for the value, and again in the backward pass. `kept` owns what the kernel points to.
 template <class P, class D, class Kernel, class Kept>
@@ -76,15 +84,14 @@ Loss<D> cross_entropy(const Activation<P, D>& logits, const Range& labels, const
   detail::Op<P, D> op("cross_entropy", logits);
   const Shape& shape = logits.shape();
   std::vector<std::int32_t> classes = detail::to_int32(labels, op.name());
-  const double weight = detail::check_labels(shape, classes, options);
+  const double weight = detail::check_labels(op.name(), shape, classes, options);
   const Index count = shape[-1];
   const std::vector<double>& weights = options.class_weights;
   if (op.recorded() && !op.runtime.trace)
     op.runtime.template part<detail::LabelMix>().add(op.runtime.random.step, classes, count);
   const auto device_labels = detail::Buffer<std::int32_t>::copy_of(op.runtime, classes);
   const auto device_weights = detail::Buffer<A>::copy_of(op.runtime, detail::convert_all<A>(weights));
-  const double weight_sum =
-      weights.empty() ? static_cast<double>(count) : std::accumulate(weights.begin(), weights.end(), 0.0);
+  const double weight_sum = detail::class_weight_sum(options, count);
   const detail::kernel::CrossEntropy<typename P::compute> kernel{
       {std::ssize(classes), count}, logits.tensor().data(),     device_labels.data(),
       device_weights.data(),        static_cast<A>(weight_sum), static_cast<A>(options.label_smoothing)};

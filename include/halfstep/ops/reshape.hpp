@@ -18,12 +18,10 @@ Activation<P, D> view(const char* name, const Activation<P, D>& x, const Shape& 
 
 /// Writes a contiguous `part` into `whole`, from `start` along the axis.
 template <class D, class T>
-void place(const Buffer<T>& part, const Shape& shape, const Buffer<T>& whole, const Shape& full, int axis,
-           Index start) {
+void place(const Buffer<T>& part, const Shape& shape, T* whole, const Shape& full, int axis, Index start) {
   if (part.size() == 0) return;
   const kernel::Walk walk = make_walk(shape, strides_of(shape, shape), strides_of(full, full));
-  launch<D>(runtime_of(part),
-            kernel::StridedCopy<T>{walk, part.data(), whole.data() + start * around(full, axis).inner});
+  launch<D>(runtime_of(part), kernel::StridedCopy<T>{walk, part.data(), whole + start * around(full, axis).inner});
 }
 
 template <class D, class T>
@@ -93,7 +91,7 @@ Activation<P, D> slice(const Activation<P, D>& x, detail::Axis along, Index star
   return op.result(out, shape, detail::layout_within(x, shape), [=](auto& back) {
     const auto dx = back.allocate(full.elements());
     dx.zero();
-    detail::place<D>(back.gradient, shape, dx, full, axis, start);
+    detail::place<D>(back.gradient, shape, dx.data(), full, axis, start);
     back.give(0, dx);
   });
 }
@@ -117,7 +115,7 @@ Activation<P, D> concatenate(const std::vector<Activation<P, D>>& parts, detail:
   const auto out = op.allocate(full.elements());
   Index filled = 0;
   for (const auto& part : parts) {
-    detail::place<D>(detail::Access::buffer(part), part.shape(), out, full, axis, filled);
+    detail::place<D>(detail::Access::buffer(part), part.shape(), out.data(), full, axis, filled);
     filled += part.shape()[axis];
   }
   return op.result(out, full, layout, [=](auto& back) {

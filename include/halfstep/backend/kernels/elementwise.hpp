@@ -5,20 +5,23 @@
 
 namespace halfstep::detail::kernel {
 
-/// out = x + addend, where the addend is optional and may be `out`.
+/// out = x * seed + addend. The seed counts only if it has a scale, and the addend is optional and may be `out`.
 template <class From, class To>
 struct Convert : Flat {
   using Acc = std::common_type_t<Wide<From>, Wide<To>>;
   const From* x;
   To* out;
   const To* addend = nullptr;
+  Seed seed{};
 
   HALFSTEP_ANY_LANES
   template <class L>
   HALFSTEP_HOST_DEVICE void run(Index task) const {
+    const typename L::V factor(seed.scale ? static_cast<Acc>(seed.value()) : Acc(1));
     for (Index i = task * chunk, last = end(task); i < last; i += L::width) {
       L::prefetch(x, i + ahead), L::prefetch(addend ? addend : out, i + ahead);
       auto value = L::load(x + i, last - i);
+      if (seed.scale) value = value * factor;
       if (addend) value = value + L::load(addend + i, last - i);
       L::store(out + i, value, last - i);
     }

@@ -18,7 +18,7 @@
 //   positions(first)                   consecutive 32-bit words, for drawing random numbers
 //   prefetch(p, i)                     a hint that p[i] onwards will be used, which need not exist
 //   each(count, f), leader()           calls f(i) once for each i; is true for one lane
-//   barrier()                          waits for all lanes; only in a kernel of one task
+//   barrier()                          waits for all lanes
 //   copy(to, from, count)              moves bits; without `from`, writes zeros
 //   Narrow                             a team with fewer lanes, or the same one
 //   Memo                               keeps a row's first values between passes, as far as it `holds` them
@@ -147,10 +147,10 @@ struct RowOwners {
 
 /// The factor that a backward pass starts from. The loss scale stays on the device.
 struct Seed {
-  const double* scale;
+  const double* scale;  ///< Null means 1.
   double factor;
 
-  HALFSTEP_HOST_DEVICE double value() const { return *scale * factor; }
+  HALFSTEP_HOST_DEVICE double value() const { return scale ? *scale * factor : factor; }
 };
 
 }  // namespace halfstep::detail::kernel

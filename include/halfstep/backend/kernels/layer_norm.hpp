@@ -12,13 +12,14 @@ struct LayerNorm : Rows {
   const T* x;
   const T* residual;  ///< Optional.
   const T* weight;
-  const T* bias;
+  const T* bias;  ///< Optional.
   T* out;
   T* normalized;  ///< Optional, with `inverse_deviation`.
   Acc* inverse_deviation;
   Acc epsilon;
   DropoutMask mask;
   RowOwners owners;
+  bool centres = true;  ///< Without this it is RMSNorm.
 
   HALFSTEP_ANY_LANES
   template <class L>
@@ -32,7 +33,7 @@ struct LayerNorm : Rows {
       L::prefetch(out, at + i), L::prefetch(normalized ? normalized : out, at + i);
       sum = sum + memo.keep(i, input<L>(at + i, width - i, key, element + i));
     }
-    const V mean(L::sum(sum) / static_cast<Acc>(width));
+    const V mean(centres ? L::sum(sum) / static_cast<Acc>(width) : Acc(0));
     for (Index i = 0; i < width; i += L::width) {
       L::prefetch(x, at + width + i);
       const V centred = L::within(input_again<L>(memo, at, i, key, element) - mean, width - i, 0);
@@ -43,7 +44,8 @@ struct LayerNorm : Rows {
       L::prefetch(residual ? residual : x, at + width + i);
       const Index left = width - i;
       const V unit = (input_again<L>(memo, at, i, key, element) - mean) * V(inverse);
-      L::store(out + at + i, unit * L::load(weight + i, left) + L::load(bias + i, left), left);
+      const V shift = bias ? L::load(bias + i, left) : V(0);
+      L::store(out + at + i, unit * L::load(weight + i, left) + shift, left);
       if (normalized) L::store(normalized + at + i, unit, left);
     }
     if (normalized && L::leader()) inverse_deviation[row] = inverse;
@@ -76,6 +78,7 @@ struct LayerNormBackward : Rows {
   T* dropped_gradient;
   DropoutMask mask;
   RowOwners owners;
+  bool centres = true;
 
   HALFSTEP_ANY_LANES
   template <class L>
@@ -90,7 +93,8 @@ struct LayerNormBackward : Rows {
       sum = sum + g;
       along = along + g * L::load(normalized + at + i, width - i);
     }
-    const V mean(L::sum(sum) / static_cast<Acc>(width)), projection(L::sum(along) / static_cast<Acc>(width));
+    const V mean(centres ? L::sum(sum) / static_cast<Acc>(width) : Acc(0));
+    const V projection(L::sum(along) / static_cast<Acc>(width));
     const V inverse(inverse_deviation[row]);
     for (Index i = 0; i < width; i += L::width) {
       const Index left = width - i;

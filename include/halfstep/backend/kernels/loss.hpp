@@ -12,7 +12,8 @@ struct LossOutput {
   Seed seed;
 };
 
-/// A negative label is ignored.
+/// A negative label is ignored. It can give the losses and the gradient at once, and the gradient may replace the
+/// logits.
 template <class T>
 struct CrossEntropy : Rows {
   using Acc = Wide<T>;
@@ -48,8 +49,9 @@ struct CrossEntropy : Rows {
       const Acc loss =
           mass * log(x.total) - hit * (convert<Acc>(logits[at + label]) - x.largest) - spread * L::sum(smoothed);
       if (L::leader()) output.losses[row] = loss;
-      return;
     }
+    if (output.gradient == nullptr) return;
+    L::barrier();  // All lanes have read the label's logit.
     const V seed(static_cast<Acc>(output.seed.value()));
     for (Index i = 0; i < count; i += L::width) {
       const V on_label = L::within(V(hit), label - i + 1, 0) - L::within(V(hit), label - i, 0);
