@@ -169,15 +169,17 @@ TEST_CASE_TEMPLATE("heads of 64: with one key, attention gives that key's value"
   const std::vector<Index> lengths{1};
   const auto q = as_sequences(x[0], lengths), k = as_sequences(x[1], lengths);
   const auto plain = attention(q, k, x[2], {});
+  const auto masked = attention(q, k, x[2], {.causal = true});
   const auto biased = attention(q, k, x[2], x.context.template input<P>(Values{3}, {1, 1}), {});
   const auto relative = detail::relative_attention<P, D>(q, k, x[2], x[3], Indices(x.context, std::vector{0}),
                                                          {&x.x[4], &x.x[5], &x.x[6], &x.x[7]}, {});
   CHECK(plain.to_vector() == x[2].to_vector());
+  CHECK(masked.to_vector() == x[2].to_vector());
   CHECK(biased.to_vector() == x[2].to_vector());
   CHECK(relative.to_vector() == x[2].to_vector());
   NoScaler scaler;
-  scaler.backward(mean_loss(plain + biased + relative));
-  CHECK(relative_error(x.x[2].gradient(), Values(64, 3.0 / 64)) <= bound<P>(1));
+  scaler.backward(mean_loss(plain + masked + biased + relative));
+  CHECK(relative_error(x.x[2].gradient(), Values(64, 4.0 / 64)) <= bound<P>(1));
 }
 #endif
 

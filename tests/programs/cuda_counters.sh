@@ -56,7 +56,7 @@ if [[ $(counted attention registers) == 0 ]]; then
   exit 77
 fi
 # In each of four types, three kernels for plain attention, three with a bias and four for relative attention. And three
-# for each of tf32's two sizes.
-holds "$(grep -c '"name":.*Tiles<' "$scratch/attention") == 46"
+# for each of tf32's two sizes. A mask takes one more in each 16-bit type.
+holds "$(grep -c '"name":.*Tiles<' "$scratch/attention") == 48"
 holds "$(counted attention stack_bytes 'Tiles<') == 0"
 holds "$(counted attention mma_instructions 'TensorCoreTiles<float') > 0"

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <halfstep/backend/kernels/attention.hpp>
-#include <halfstep/cuda/tensor_core_tiles.cuh>
+#include <halfstep/cuda/attention_tiles.cuh>
 
 #include <limits>
 
@@ -12,130 +11,7 @@ namespace halfstep::detail::cuda {
 
 inline constexpr std::uint32_t all_kept = 0xFFFFFFFFU;
 template <class A>
-inline constexpr A lowest = std::numeric_limits<A>::lowest();
-
-template <class E, class T>
-Index attention_blocks(const kernel::Attention<T>& a, const kernel::Ragged& own) {
-  return a.sequences * a.heads * ceil_div(a.head_size, E::span) * ceil_div(own.longest, E::own_rows);
-}
-
-/// Whose rows a block has. The tiles are the others'.
-enum class Owner { queries, keys };
-
-/// Rows from `begin`, which is on a tile's edge, up to `end`.
-struct TileRange {
-  int begin, end;
-};
-
-/// The part of the work that a block has: some rows and features of one head of one sequence.
-template <class E, class T>
-struct Share {
-  using A = Wide<T>;
-  const kernel::Attention<T>& a;
-  Index top, feature, head, sequence, keys, first_query;
-  int shift;  ///< The first query's position.
-
-  __device__ Share(const kernel::Attention<T>& attention, const kernel::Ragged& own) : a(attention) {
-    Digits block{blockIdx.x};
-    top = block.next(ceil_div(own.longest, E::own_rows)) * E::own_rows;
-    feature = block.next(ceil_div(a.head_size, E::span)) * E::span;
-    head = block.next(a.heads);
-    sequence = block.rest;
-    keys = length(a.keys);
-    first_query = a.queries.offsets[sequence];
-    shift = static_cast<int>(keys - length(a.queries));
-  }
-
-  __device__ Index length(const kernel::Ragged& rows) const {
-    return rows.offsets[sequence + 1] - rows.offsets[sequence];
-  }
-
-  template <class U>
-  __device__ Slice<U> slice(U* x, const kernel::Ragged& rows, Index first, Index stride) const {
-    return Slice<U>{x + rows.offsets[sequence] * stride + head * a.head_size, length(rows), stride, a.head_size}.from(
-        first);
-  }
-  template <class U>
-  __device__ Slice<U> slice(U* x, const kernel::Ragged& rows, Index first) const {
-    return slice(x, rows, first, a.width());
-  }
-  /// Of the queries, or of the gradient of the queries, keys or values.
-  template <class U>
-  __device__ Slice<U> input(U* x, const kernel::Ragged& rows, Index first = 0) const {
-    return slice(x, rows, first, a.input_stride());
-  }
-
-  /// Of the keys or values, which a group of heads shares.
-  __device__ Slice<const T> shared_input(const T* x, Index first = 0) const {
-    const auto group = static_cast<unsigned>(a.group);
-    const Index stride = static_cast<unsigned>(a.input_stride()) / group;
-    const Index own = static_cast<unsigned>(head) / group * a.head_size;
-    return Slice<const T>{x + a.keys.offsets[sequence] * stride + own, keys, stride, a.head_size}.from(first);
-  }
-
-  /// The key's position less the query's, for one of the block's rows and one of the others.
-  template <Owner own>
-  __device__ int distance(int row, int other) const {
-    const int position = static_cast<int>(top) + row;
-    return own == Owner::queries ? other - (position + shift) : position - (other + shift);
-  }
-
-  /// The others that any of the block's rows meets.
-  template <Owner own>
-  __device__ TileRange tiles() const {
-    constexpr bool queries = own == Owner::queries;
-    const Index level = queries ? top + shift : top - shift;
-    const Index begin = most(level - (queries ? a.view.behind : a.view.ahead), 0);
-    const Index end =
-        least(level + E::own_rows + (queries ? a.view.ahead : a.view.behind), queries ? keys : keys - shift);
-    return {static_cast<int>(begin) / tile_rows * tile_rows, static_cast<int>(end)};
-  }
-
-  /// Whether the view hides no key from a query, among the block's rows and the tile that starts at `first`.
-  template <Owner own>
-  __device__ bool sees_tile(int first) const {
-    return sees(distance<own>(0, first + tile_rows - 1)) && sees(distance<own>(E::own_rows - 1, first));
-  }
-  __device__ bool sees(int distance) const { return distance >= -a.view.behind && distance <= a.view.ahead; }
-
-  /// Where a query's entry is in an array of [query rows, heads].
-  __device__ Index statistic(Index query) const { return (first_query + query) * a.heads + head; }
-
-  /// The word of `a.kept` that has a query's bit for a key. Offsets of 32 bits spare the kernels' loops registers.
-  __device__ std::uint32_t* kept_word(Index query, Index key) const {
-    static_assert(kernel::Attention<T>::keys_per_word == tile_rows);
-    const auto first = static_cast<std::uint32_t>(head * a.words_per_query() * a.queries.rows + first_query + query);
-    return a.kept + (first + static_cast<std::uint32_t>(key) / tile_rows * static_cast<std::uint32_t>(a.queries.rows));
-  }
-
-  /// A product as a score in base 2. It is never fused with a later subtraction, which must give 0 for the largest.
-  __device__ A score(A product) const {
-    const A factor = a.scale * A(1.4426950408889634074);
-    if constexpr (std::is_same_v<A, float>) {
-      return __fmul_rn(product, factor);
-    } else {
-      return __dmul_rn(product, factor);
-    }
-  }
-};
-
-/// Calls f(r, e) for each of a thread's scores.
-template <class E, class F>
-__device__ HALFSTEP_INLINE void each_score(const F& f) {
-#pragma unroll
-  for (int i = 0; i < E::rows * E::entries; ++i) f(i / E::entries, i % E::entries);
-}
-
-/// In a block that owns queries, puts `value` in place of the scores of keys that do not exist or are out of view.
-template <class E, class T, class Scores>
-__device__ HALFSTEP_INLINE void hide_keys(const Share<E, T>& share, int first, Scores& s, Wide<T> value) {
-  const auto keys = static_cast<int>(share.keys);
-  if (first + tile_rows <= keys && share.template sees_tile<Owner::queries>(first)) return;
-  each_score<E>([&](int r, int e) {
-    const int key = first + E::column(e);
-    s[r][e] = key < keys && share.sees(share.template distance<Owner::queries>(E::row(r), key)) ? s[r][e] : value;
-  });
-}
+inline constexpr A lowest_score = std::numeric_limits<A>::lowest();
 
 /// Where an entry's bit is in a thread's part of a row's word.
 template <class E>
@@ -164,22 +40,6 @@ __device__ HALFSTEP_INLINE void drop_weights(const Share<E, T>& share, RandomKey
   }
 }
 
-/// Calls use(first, tile, tile) down two matrices, while the next tiles are on their way.
-template <class E, class T, class Use>
-__device__ HALFSTEP_INLINE void each_tile(const Slice<const T>& a, const Slice<const T>& b, TileRange range,
-                                          const Use& use) {
-  if (range.begin >= range.end) return;
-  auto next_a = E::fetch(0, a.from(range.begin)), next_b = E::fetch(1, b.from(range.begin));
-  for (int first = range.begin, slot = 2; first < range.end; first += tile_rows, slot ^= 2) {
-    const auto tile_a = next_a, tile_b = next_b;
-    E::arrive();
-    __syncthreads();
-    if (const int next = first + tile_rows; next < range.end)
-      next_a = E::fetch(slot, a.from(next)), next_b = E::fetch(slot + 1, b.from(next));
-    use(first, tile_a, tile_b);
-  }
-}
-
 /// What plain attention has in place of the further terms of attention_bias.cuh and relative_attention.cuh.
 struct NoTerms {
   struct Arguments {};
@@ -190,6 +50,11 @@ struct NoTerms {
   template <class Scores>
   __device__ void add_gradients(Index /*first*/, const Scores& /*ds*/) const {}
   __device__ void store_gradients(int /*r*/) const {}
+};
+
+/// The keys' kernel has no registers left for a mask, so it minds one only with these or with further terms.
+struct MaskOnly : NoTerms {
+  using NoTerms::NoTerms;
 };
 
 /// Further terms take registers of their own.
@@ -208,22 +73,22 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::forwa
   if (queries.count <= 0) return;
   const auto q = E::hold(queries);
   const Terms terms(share, more);
-  const auto keys = static_cast<int>(share.keys), top = static_cast<int>(share.top);
   const RandomKey key = a.mask.key_of(share.sequence);
   typename E::Sums out{share.feature};
   // Weights are relative to a score that is near the largest, which then seldom has to change.
   constexpr A slack = 4;
   A reference[E::rows], total[E::rows] = {};
   // It is finite, since a query may see none of the first tile.
-  for (A& value : reference) value = lowest<A>;
+  for (A& value : reference) value = lowest_score<A>;
 
-  const TileRange range = share.template tiles<Owner::queries>();
-  each_tile<E>(share.shared_input(a.k), share.shared_input(a.v), range, [&](int first, const auto& k, const auto& v) {
+  const View<E, T, Owner::queries> view(share);
+  const auto all_k = share.shared_input(a.k), all_v = share.shared_input(a.v);
+  each_tile<E>(all_k, all_v, view.range, [&](int first, const auto& k, const auto& v) {
     A s[E::rows][E::entries];
     E::products(q, k, s);
     terms.add_scores(first, s);
     each_score<E>([&](int r, int e) { s[r][e] = share.score(s[r][e]); });
-    hide_keys(share, first, s, -math::infinity<A>());
+    view.hide(first, s, -math::infinity<A>());
 #pragma unroll
     for (int r = 0; r < E::rows; ++r) {
       A most = s[r][0];
@@ -240,12 +105,14 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::forwa
     if (a.mask.active()) drop_weights(share, key, static_cast<int>(queries.count), first, s);
     out.add(s, v);
   });
+  const Share<E, T> done(a, a.queries, block_number_again());
+  const Slice<T> rows = done.slice(a.out, a.queries, done.top);
 #pragma unroll
   for (int r = 0; r < E::rows; ++r) {
     const A sum = E::row_sum(total[r]);
-    out.store(r, share.slice(a.out, a.queries, top), keys > 0 ? a.mask.template kept_scale<A>() / sum : A(0));
-    if (share.feature == 0 && E::column(0) == 0 && E::row(r) < queries.count)
-      a.log_totals[share.statistic(top + E::row(r))] = reference[r] + math::log2(sum);
+    out.store(r, rows, done.keys > 0 ? a.mask.template kept_scale<A>() / sum : A(0));
+    if (done.feature == 0 && E::column(0) == 0 && E::row(r) < rows.count)
+      a.log_totals[done.statistic(done.top + E::row(r))] = reference[r] + math::log2(sum);
   }
 }
 
@@ -277,8 +144,9 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::query
   const A factor = a.scale * a.mask.template kept_scale<A>();
   typename E::Sums gradient{share.feature};
 
-  const TileRange range = share.template tiles<Owner::queries>();
-  each_tile<E>(share.shared_input(a.k), share.shared_input(a.v), range, [&](int first, const auto& k, const auto& v) {
+  const View<E, T, Owner::queries> view(share);
+  const auto all_k = share.shared_input(a.k), all_v = share.shared_input(a.v);
+  each_tile<E>(all_k, all_v, view.range, [&](int first, const auto& k, const auto& v) {
     std::uint32_t kept[E::rows];
 #pragma unroll
     for (int r = 0; r < E::rows; ++r)
@@ -291,7 +159,7 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::query
     each_score<E>([&](int r, int e) {
       ds[r][e] = fast_exp2(share.score(s[r][e]) - log_total[r]) * (ds[r][e] * factor - dot[r]);
     });
-    hide_keys(share, first, ds, A(0));
+    view.hide(first, ds, A(0));
     gradient.add(ds, k);
     terms.add_gradients(first, ds);
   });
@@ -365,37 +233,32 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::key_b
   typename E::Sums gradient{share.feature}, value_gradient{share.feature};
 
   __shared__ QueryNotes<A> notes[2];
-  const NoteReader<E, T> reader(share, dots, queries.count);
-  const TileRange range = share.template tiles<Owner::keys>();
-  reader.put(reader.read(range.begin), notes[range.begin / tile_rows % 2]);
+  const View<E, T, Owner::keys> view(share);
+  const NoteReader<E, T> reader(share, dots, view.range.end);
+  reader.put(reader.read(view.range.begin), notes[view.range.begin / tile_rows % 2]);
   // A thread's keys are neighbours, within one word of the mask.
   const int own_word = (top % tile_rows + E::row(0)) / tile_rows, own_bit = (top + E::row(0)) % tile_rows;
 
-  each_tile<E>(
-      queries, share.slice(b.gradient, a.queries, 0), range, [&](int first, const auto& q, const auto& upstream) {
-        const int turn = first / tile_rows % 2;
-        const auto next = reader.read(first + tile_rows);
-        const QueryNotes<A>& note = notes[turn];
-        A p[E::rows][E::entries], ds[E::rows][E::entries];
-        E::products(k, q, p);
-        terms.add_scores(first, p);
-        if (!share.template sees_tile<Owner::keys>(first)) {
-          each_score<E>([&](int r, int e) {
-            const bool seen = share.sees(share.template distance<Owner::keys>(E::row(r), first + E::column(e)));
-            p[r][e] = seen ? p[r][e] : -math::infinity<A>();
-          });
-        }
-        E::products(v, upstream, ds);
-        each_score<E>([&](int r, int e) {
-          const A weight = fast_exp2(share.score(p[r][e]) - note.log_totals[E::column(e)]);
-          const bool kept = (note.kept[own_word][E::column(e)] & 1U << (own_bit + E::row(r) - E::row(0))) != 0;
-          p[r][e] = kept ? weight : 0;
-          ds[r][e] = p[r][e] * ds[r][e] * factor - weight * note.dots[E::column(e)];
-        });
-        gradient.add(ds, q);
-        value_gradient.add(p, upstream);
-        reader.put(next, notes[1 - turn]);
-      });
+  const auto all_upstream = share.slice(b.gradient, a.queries, 0);
+  each_tile<E>(queries, all_upstream, view.range, [&](int first, const auto& q, const auto& upstream) {
+    const int turn = first / tile_rows % 2;
+    const auto next = reader.read(first + tile_rows);
+    const QueryNotes<A>& note = notes[turn];
+    A p[E::rows][E::entries], ds[E::rows][E::entries];
+    E::products(k, q, p);
+    terms.add_scores(first, p);
+    if constexpr (!std::is_same_v<Terms, NoTerms>) view.hide(first, p, -math::infinity<A>());
+    E::products(v, upstream, ds);
+    each_score<E>([&](int r, int e) {
+      const A weight = fast_exp2(share.score(p[r][e]) - note.log_totals[E::column(e)]);
+      const bool kept = (note.kept[own_word][E::column(e)] & 1U << (own_bit + E::row(r) - E::row(0))) != 0;
+      p[r][e] = kept ? weight : 0;
+      ds[r][e] = p[r][e] * ds[r][e] * factor - weight * note.dots[E::column(e)];
+    });
+    gradient.add(ds, q);
+    value_gradient.add(p, upstream);
+    reader.put(next, notes[1 - turn]);
+  });
 #pragma unroll
   for (int r = 0; r < E::rows; ++r) {
     gradient.store(r, share.input(b.k_gradient, a.keys, top), 1);
@@ -436,7 +299,11 @@ void start_attention(Backend& backend, const kernel::AttentionBackward<T>& b) {
   const Buffer<Wide<T>> dots(backend, a.queries.rows * a.heads, Purpose::workspace);
   with_engine<T, Sizes...>(backend, a.head_size, [&]<class E>(E) {
     start(backend, {attention_blocks<E>(a, a.queries)}, queries_backward<E, T>, b, dots.data(), {});
-    start(backend, {attention_blocks<E>(a, a.keys)}, keys_backward<E, T>, b, dots.data(), {});
+    if constexpr (!std::is_same_v<E, GeneralTiles<T>>) {
+      if (!a.view.is_limited())
+        return start(backend, {attention_blocks<E>(a, a.keys)}, keys_backward<E, T>, b, dots.data(), {});
+    }
+    start(backend, {attention_blocks<E>(a, a.keys)}, keys_backward<E, T, MaskOnly>, b, dots.data(), {});
   });
 }
 

@@ -16,6 +16,8 @@ struct KeyView {
   static constexpr int unlimited = 1 << 29;  // Sums of this and two positions fit an int.
   int behind = unlimited;
   int ahead = unlimited;
+
+  bool is_limited() const { return behind < unlimited || ahead < unlimited; }
 };
 
 /// What is added to a scaled score, by the key's distance.
@@ -45,6 +47,7 @@ struct Attention {
   Acc scale;
   DropoutMask mask;
   Index group = 1;  ///< The heads of queries that share one of keys and values.
+  Index key_width = heads * head_size / group;
   KeyView view{};
   DistanceBias<T> bias{};
   /// Only for a GPU: q, k and v lie side by side in one matrix, and so do their gradients.
@@ -59,7 +62,7 @@ struct Attention {
 
   HALFSTEP_HOST_DEVICE Index width() const { return heads * head_size; }
   HALFSTEP_HOST_DEVICE Index input_stride() const { return side_by_side ? 3 * width() : width(); }
-  Index key_stride() const { return input_stride() / group; }
+  HALFSTEP_HOST_DEVICE Index key_stride() const { return side_by_side ? 3 * key_width : key_width; }
   HALFSTEP_HOST_DEVICE Index query_blocks() const { return ceil_div(queries.longest, queries_per_bias_part); }
   /// Dropout's number for a query's first key. It does not depend on how many queries there are.
   HALFSTEP_HOST_DEVICE Index first_element(Index query, Index head, Index key_count) const {
