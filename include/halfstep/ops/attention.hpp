@@ -48,7 +48,7 @@ AttentionCall<T> attention_call(const Op<P, D>& op, const Layout& queries, const
   const Index size = head_size(op.name(), width, options.heads);
   AttentionCall<T> call{
       queries, keys, inputs, op.allocate(queries->rows() * width), {op.runtime, queries->rows() * options.heads}};
-  call.kernel = {.sequences = queries->count(),
+  call.kernel = kernel::Attention<T>{.sequences = queries->count(),
                  .heads = options.heads,
                  .head_size = size,
                  .queries = queries->ragged(),
