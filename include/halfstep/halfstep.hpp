@@ -18,6 +18,7 @@ HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/nn/dropout.hpp>
 #include <halfstep/nn/embedding.hpp>
 #include <halfstep/nn/gated_feed_forward.hpp>
+#include <halfstep/nn/group_norm.hpp>
 #include <halfstep/nn/in_fp32.hpp>
 #include <halfstep/nn/layer_norm.hpp>
 #include <halfstep/nn/linear.hpp>
@@ -26,13 +27,16 @@ HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/nn/rms_norm.hpp>
 #include <halfstep/nn/squeeze_excite.hpp>
 #include <halfstep/ops/arithmetic.hpp>
+#include <halfstep/ops/constants.hpp>
 #include <halfstep/ops/custom.hpp>
 #include <halfstep/ops/linear_cross_entropy.hpp>
 #include <halfstep/ops/losses.hpp>
 #include <halfstep/ops/pixels.hpp>
+#include <halfstep/ops/pointwise.hpp>
 #include <halfstep/ops/reduce.hpp>
 #include <halfstep/ops/softmax.hpp>
 #include <halfstep/ops/split.hpp>
+#include <halfstep/ops/statistics.hpp>
 #include <halfstep/ops/token_batch.hpp>
 #include <halfstep/optim/adamw.hpp>
 #include <halfstep/optim/custom_optimizer.hpp>

@@ -35,9 +35,9 @@ refused 'on another device than the context' 'hs::Linear<Float, hs::Cuda> far(1,
 refused 'master weights must be float' 'hs::Precision<hs::half, hs::half>()'
 refused 'integer products need Precision<bfloat16, float>' 'hs::Precision<hs::half, float, hs::Products::int8>()'
 
-refused 'write hs::relu(x)' 'hs::max(x, 0.0)'
-refused 'hs::relu(x - y) + y' 'hs::max(x, x)'
-refused 'write x - hs::relu(x)' 'hs::min(x, 6.0F)'
+refused 'write hs::maximum(x, y)' 'hs::max(x, 0.0)'
+refused 'write hs::maximum(x, y)' 'hs::max(x, x)'
+refused 'write hs::minimum(x, y)' 'hs::min(x, 6.0F)'
 refused 'is an axis, so it must be an integer' 'hs::softmax(x, 0.5)'
 refused 'is an axis, so it must be an integer' 'hs::sum(x, true)'
 
@@ -45,7 +45,9 @@ refused 'labels as integers on the host' 'hs::cross_entropy(x, std::vector<float
 refused 'cross_entropy takes the logits' 'scaler.backward(hs::cross_entropy(Rows{}, x))'
 refused 'cross_entropy takes the logits' 'hs::cross_entropy(x, 1, {.label_smoothing = 0.1})'
 refused 'targets as numbers on the host' 'hs::binary_cross_entropy(x, hs::HostTensor<float>{})'
-refused 'for two activations, write mean_loss' 'hs::mean_squared_error(x, x)'
+refused 'mean_squared_error takes an Activation' 'hs::mean_squared_error(x, 1.0)'
+refused 'l1_loss takes an Activation' 'hs::l1_loss(Rows{}, x)'
+refused 'huber_loss takes an Activation' 'hs::huber_loss(x, 1.0, {.delta = 2})'
 refused 'mean_loss takes an Activation' 'hs::mean_loss(1.0)'
 refused 'take a Loss; make one of an activation' 'scaler.backward(x)'
 refused 'must return a Loss' 'trainer.fit(Data{}, [&](const Rows&) { return x; })'

@@ -90,6 +90,8 @@ TEST_CASE_TEMPLATE("norms and gated layers agree with PyTorch", P, Fp32, Fp16, B
   check_layer<P>("rms_norm_eights", 2, RmsNorm<P, D>(40, {.epsilon = 0.25}));
   check_layer<P>("unbiased_norm", 2, LayerNorm<P, D>(19, {.bias = false}));
   check_layer<P>("unbiased_norm_eights", 2, LayerNorm<P, D>(40, {.bias = false}));
+  check_layer<P>("group_norm", 1, GroupNorm<P, D>(2, 6));
+  check_layer<P>("group_norm_wide", 1, GroupNorm<P, D>(4, 140, {.epsilon = 0.25}));
   check_layer<P>("gated_feed_forward", 4, GatedFeedForward<P, D>(4, 9));
   CHECK_OP("swiglu", 2, 1, gated(x[0], x[1], Nonlinearity::silu));
   CHECK_OP("geglu", 1, 1, gated(x[0], Nonlinearity::gelu));
@@ -123,6 +125,24 @@ TEST_CASE("RMSNorm holds at both ends of fp16's range") {
       CHECK(std::isnan(overflowed));
     }
   }
+}
+
+TEST_CASE("GroupNorm holds far from zero in fp16, takes an empty batch, and names what it needs") {
+  const auto context = make_context();
+  GroupNorm<Fp16, D> norm(2, 4);
+  context.initialize(norm);
+  // The blocks of positions differ in their means.
+  Values x(800), expected(800);
+  for (Index i = 0; i < 800; ++i) {
+    expected[i] = i < 400 ? -1 : 1;
+    x[i] = 60000 + 32 * expected[i];
+  }
+  CHECK(relative_error(norm(context.input<Fp16>(x, {1, 200, 4})).to_vector(), expected) <= bound<Fp16>(1));
+  NoScaler scaler;
+  scaler.backward(mean_loss(norm(zeros<Fp16>(context, {0, 3, 4}))));
+  CHECK(gradients_of(norm) == Values(8));
+  CHECK_ERROR(norm(zeros<Fp16>(context, {2, 6})), "group_norm", "[2, 6]");
+  CHECK_ERROR((GroupNorm<Fp16, D>(3, 4)), "4 channels", "3 groups");
 }
 
 TEST_CASE("a gate serves rows of several tasks, and keeps sequences, as split does") {

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from safetensors.torch import save_file
 from scipy.stats import pearsonr, spearmanr
 from sklearn.metrics import hamming_loss, mean_squared_error, roc_auc_score
+from torch.optim import swa_utils
 
 LENGTHS = [3, 1, 5]
 KEY_LENGTHS = [2, 4, 3]
@@ -101,6 +102,18 @@ class TiedHead(torch.nn.Embedding):
         return F.cross_entropy(F.linear(hidden, self.weight), LABELS, **self.options)
 
 
+class GroupNorm(torch.nn.GroupNorm):
+    """With the channels last."""
+
+    def forward(self, x):
+        return super().forward(x.movedim(-1, 1)).movedim(1, -1)
+
+
+def share(y):
+    """A target in [0, 1] that takes no rounding."""
+    return y.abs() / 8
+
+
 def split_ends(x):
     first, _, last = x.split([2, 1, 4], 1)
     return torch.cat([last, first, last], 1)
@@ -117,11 +130,72 @@ LAYERS: dict[str, tuple[list[list[int]], Callable]] = {
     "gated_feed_forward": ([[3, 4]], GatedFeedForward(4, 9)),
     "split_sizes": ([[2, 7, 3]], split_ends),
     "split_parts": ([[3, 8]], lambda x: x.chunk(2, -1)[1] - x.chunk(2, -1)[0]),
+    "group_norm": ([[2, 7, 10, 6]], GroupNorm(2, 6)),
+    "group_norm_wide": ([[2, 140]], GroupNorm(4, 140, eps=0.25)),
+    "maximum": ([[2, 1, 11], [3, 1]], torch.maximum),
+    "minimum": ([[3, 11]], lambda x: torch.minimum(x, torch.tensor(0.25))),
+    "clamp": ([[3, 11]], lambda x: x.clamp(-0.5, 1).clamp(max=0.75)),
+    "where": ([[3, 11], [11]], lambda x, y: torch.where(y > 0, x, y)),
+    "where_number": ([[3, 11]], lambda x: torch.where(x <= 0.5, 2.0, x)),
+    "pow": ([[3, 11], [11]], lambda x, y: x.abs().pow(y)),
+    "pow_square": ([[3, 11]], lambda x: x.pow(2)),
+    "pow_cube": ([[3, 11]], lambda x: x.pow(3)),
+    "pow_base": ([[3, 11]], lambda x: 2.5**x),
+    "rsqrt": ([[3, 11]], lambda x: x.abs().rsqrt()),
+    "sin": ([[3, 11]], torch.sin),
+    "cos": ([[3, 11]], torch.cos),
+    "normalize": ([[3, 37]], lambda x: F.normalize(x, dim=-1)),
+    "normalize_first": ([[4, 3, 2]], lambda x: F.normalize(x, dim=0, eps=2.5)),
+    "logsumexp": ([[3, 37]], lambda x: x.logsumexp(-1)),
+    "logsumexp_first": ([[4, 3, 2]], lambda x: x.logsumexp(0, keepdim=True)),
+    "variance": ([[2, 11, 3]], lambda x: x.var(1)),
+    "variance_all": ([[3, 11]], torch.var),
+    "deviation": ([[3, 37]], lambda x: x.std(-1, correction=0, keepdim=True)),
+    "stack": ([[2, 9], [2, 9]], lambda a, b: torch.stack([a, b, a], -2)),
+    "permute": ([[2, 3, 1, 5]], lambda x: x.permute(3, 0, -2, 1)),
 }
 
 LAYER_LOSSES: dict[str, tuple[list[list[int]], Callable]] = {
     "tied_head": ([[5, 6]], TiedHead()),
     "tied_head_weighted": ([[5, 6]], TiedHead(weight=CLASS_WEIGHTS, label_smoothing=0.125)),
+    "l1": ([[3, 11], [3, 11]], F.l1_loss),
+    "l1_host": ([[6]], lambda x: F.l1_loss(x, TARGETS)),
+    "huber": ([[3, 11], [3, 11]], lambda x, y: F.huber_loss(x, y, delta=1.5)),
+    "huber_host": ([[6]], lambda x: F.huber_loss(x, TARGETS)),
+    "squared_error": ([[3, 11], [3, 11]], F.mse_loss),
+    "positive_weights": (
+        [[2, 3]],
+        lambda x: F.binary_cross_entropy_with_logits(x, TARGETS.view(2, 3), pos_weight=torch.tensor([0.5, 3, 8])),
+    ),
+    "positive_weight": (
+        [[3, 11], [3, 11]],
+        lambda x, y: F.binary_cross_entropy_with_logits(x, share(y), pos_weight=torch.tensor(3.0)),
+    ),
+    "soft_targets": ([[3, 11], [3, 11]], lambda x, y: F.cross_entropy(x, share(y))),
+    "soft_weighted": (
+        [[3, 11], [3, 11]],
+        lambda x, y: F.cross_entropy(x, share(y), CLASS_WEIGHTS, label_smoothing=0.125),
+    ),
+    "kl": ([[3, 37], [3, 37]], lambda x, y: F.kl_div(x.log_softmax(-1), share(y), reduction="batchmean")),
+    "kl_logits": (
+        [[3, 37], [3, 37]],
+        lambda x, y: F.kl_div(x.log_softmax(-1), y.log_softmax(-1), reduction="batchmean", log_target=True),
+    ),
+}
+
+# Of every pair of these values.
+EDGE_VALUES = torch.tensor([-torch.inf, -2, 0, 0.5, 2, torch.inf, torch.nan], dtype=torch.float64)
+EDGES: dict[str, Callable] = {
+    "maximum": torch.maximum,
+    "minimum": torch.minimum,
+    "clamp": lambda x, y: x.clamp(0, 2).sqrt(),
+    "where": lambda x, y: torch.where(x > 0, y, x),
+    "compare": lambda x, y: (x < y) + 2 * (x <= y) + 4 * (x > y) + 8 * (x >= y) + 16 * (x == y) + 32 * (x != y) + 0 * x,
+    "pow": torch.pow,
+    "rsqrt": lambda x, y: x.rsqrt(),
+    "sin": lambda x, y: x.sin() + y.cos(),
+    "logsumexp": lambda x, y: torch.stack([x, y], -1).logsumexp(-1),
+    "deviation": lambda x, y: torch.stack([x, y], -1).std(-1),
 }
 
 OPTIMIZERS: dict[str, Callable] = {
@@ -161,6 +235,12 @@ def main():
         torch.manual_seed(zlib.crc32(name.encode()))
         out |= record(name, shapes, op, is_loss=name in LAYER_LOSSES)
 
+    for name, op in EDGES.items():
+        x, y = (column.clone().requires_grad_() for column in torch.cartesian_prod(EDGE_VALUES, EDGE_VALUES).T)
+        result = op(x, y)
+        gradients = torch.autograd.grad(result.sum(), [x, y], materialize_grads=True)
+        out |= {"edges.input0": x, "edges.input1": y, f"edges.{name}": torch.stack([result, *gradients])}
+
     torch.manual_seed(0)
     for name, (shapes, op) in OPS.items():
         out |= record(name, shapes, op)
@@ -182,6 +262,17 @@ def main():
             optimizer.step()
             schedule.step()
         out[f"{name}.end"] = torch.stack([first, second])
+
+    layer = torch.nn.Linear(19, 2, bias=False).double()
+    layer.weight.data = out["optimizer.start"].clone()
+    average = swa_utils.AveragedModel(layer, multi_avg_fn=swa_utils.get_ema_multi_avg_fn(0.75))
+    average.update_parameters(layer)
+    optimizer = torch.optim.SGD(layer.parameters(), lr=0.25)
+    for gradient in out["optimizer.gradients"]:
+        layer.weight.grad = gradient
+        optimizer.step()
+        average.update_parameters(layer)
+    out["average.end"] = average.module.weight
 
     for classes in (2, 4):
         scores = torch.randint(0, 3, (60, classes)).double().softmax(-1).float().round(decimals=6)

@@ -83,6 +83,23 @@ struct Normed {
   void visit(auto&& f) { f("first", first), f("norm", norm), f("last", last), f("rare", rare); }
 };
 
+/// Its table is also its output layer, and its rows differ in how many labels they have.
+template <class P>
+struct Tied {
+  Embedding<P, D> words{20, 8};
+  RmsNorm<P, D> norm{8};
+
+  Loss<D> loss(const Context<D>& context, const std::vector<Index>& rows) const {
+    std::vector<Index> ids, labels;
+    for (const Index row : rows) {
+      ids.insert(ids.end(), {row, row * 7 % 20});
+      labels.insert(labels.end(), {row * 7 % 20, row % 3 == 0 ? -100 : row / 2});
+    }
+    return linear_cross_entropy(norm(words(Indices(context, ids))), words.weight, labels);
+  }
+  void visit(auto&& f) { f("words", words), f("norm", norm); }
+};
+
 enum class Kind { adamw, lamb, sgd };
 
 /// Adam would magnify the rounding noise of a gradient that is truly 0, so its epsilon is large.
@@ -299,6 +316,35 @@ TEST_CASE("all ranks stop early by the first one's metric, and return to the sam
     const detail::ParameterState& state = *detail::Access::state(parameter);
     CHECK((state.master != nullptr) == (state.shard->owner == replicas.rank()));
   });
+}
+
+TEST_CASE("a tied output layer trains as on one rank, and its average may be sharded, evaluated and resumed") {
+  const Replicas world = join();
+  const TemporaryFolder own;
+  const std::string name = world.rank() == 0 ? own.path().string() : "";
+  const auto letters = world.gather([&] { return std::vector(name.begin(), name.end()); });
+  const auto change_after = [&](const Replicas& replicas, const std::string& folder, Index steps) {
+    Run<Tied<Fp16>> run(replicas);
+    run.optimizer.keep_average({.decay = 0.5});
+    Values table;
+    const auto evaluate = [&] {
+      table = run.task.words.weight.use(run.context).to_vector<double>();
+      return Metrics{};
+    };
+    std::optional<Checkpoints> checkpoints;
+    if (!folder.empty())
+      checkpoints.emplace(run.task, std::string(letters.begin(), letters.end()) + folder,
+                          CheckpointOptions{.every = 3});
+    run.fit({.epochs = 2, .max_steps = steps, .batch = 7, .evaluate = evaluate}, 15, checkpoints);
+    CHECK(table == run.task.words.weight.use(run.context).to_vector<double>());
+    return run.change();
+  };
+  const Values whole = change_after(world, "", 6);
+  CHECK(same_on_all(world, whole));
+  CHECK(relative_error(whole, change_after({}, "", 6)) <= 6 * step_bound<Fp16>);
+  const Replicas sharded = join({.shard = true});
+  change_after(sharded, "/sharded", 3);
+  CHECK(change_after(sharded, "/sharded", 6) == whole);
 }
 
 TEST_CASE("on another number of ranks, BatchNorm still sees whole batches") {

@@ -42,6 +42,7 @@ struct Plan {
   double lr = 0.05;
   std::uint64_t seed = 1;
   bool plateau = true;
+  bool averages = false;
 };
 
 struct Outcome {
@@ -71,6 +72,7 @@ Outcome train(Plan plan) {
                         .weight_decay = 0.1,
                         .clip_norm = 1,
                         .schedule = {2, std::max<Index>(10, plan.training.max_steps), Decay::cosine}});
+  if (plan.averages) optimizer.keep_average({.decay = 0.5});
   DynamicScaler scaler({.growth_interval = 4, .max_scale = 4096});
   const auto loss = [&](const std::vector<Index>& ids) {
     std::vector<Index> labels = ids;
@@ -132,6 +134,20 @@ TEST_CASE_TEMPLATE("a run that is stopped after any step, and resumed, ends with
   }
   const Outcome again = train<P>({folder / "whole"});
   CHECK((again.weights == whole.weights && again.progress.examples == whole.progress.examples));
+}
+
+TEST_CASE_TEMPLATE("an average of the weights resumes with the same bits, and cannot be left behind", P, Fp16,
+                   PureBf16) {
+  const TemporaryFolder folder;
+  const Outcome whole = train<P>({.folder = folder / "whole", .averages = true});
+  CHECK(contents_of(folder / "whole/step-00000010").contains("optimizer.average.words.weight"));
+  for (const Index step : {3, 6}) {
+    const fs::path broken = folder / std::to_string(step);
+    train<P>({.folder = broken, .stop_after = step, .averages = true});
+    CHECK_ERROR(train<P>({broken}), "optimizer.average was decay 0.5");
+    CHECK(train<P>({.folder = broken, .averages = true}).weights == whole.weights);
+    CHECK(contents_of(broken / "step-00000010") == contents_of(folder / "whole/step-00000010"));
+  }
 }
 
 TEST_CASE("a run whose data cannot be read saves its steps first") {

@@ -3,6 +3,7 @@
 #include <halfstep/autograd/context.hpp>
 #include <halfstep/autograd/sequences.hpp>
 #include <halfstep/autograd/tape.hpp>
+#include <halfstep/tensor/printing.hpp>
 
 #include <type_traits>
 #include <utility>
@@ -58,6 +59,14 @@ class Activation {
   template <class T = typename P::accumulator>
   HostTensor<T> to_host() const {
     return {shape(), to_vector<T>()};
+  }
+
+  /// Its precision, device and shape, and then its values. Waits for the device.
+  friend std::ostream& operator<<(std::ostream& out, const Activation& x) {
+    const std::vector<double> values = x.template to_vector<double>();
+    out << precision_name<P>() << " on " << D::name << ", shape " << x.shape() << (x.shape().rank() > 1 ? ":\n" : ": ");
+    detail::print_values(out, x.shape(), values);
+    return out;
   }
 
  private:

@@ -68,12 +68,23 @@ class Loss : public detail::AnyLoss {
     return loss;
   }
   friend Loss operator*(Loss loss, double factor) { return factor * std::move(loss); }
+  friend Loss operator/(Loss loss, double divisor) { return 1 / divisor * std::move(loss); }
+  friend Loss operator-(Loss loss) { return -1 * std::move(loss); }
 
   /// The sum of the two means. Among micro-batches it has the weight of `a`, or of `b` if `a` has none.
   friend Loss operator+(Loss a, const Loss& b) {
     a.add(b);
     return a;
   }
+  friend Loss operator-(Loss a, const Loss& b) { return std::move(a) + -b; }
+
+  Loss& operator+=(const Loss& other) { return *this = *this + other; }
+  Loss& operator-=(const Loss& other) { return *this = *this - other; }
+  Loss& operator*=(double factor) { return *this = *this * factor; }
+  Loss& operator/=(double divisor) { return *this = *this / divisor; }
+
+  /// Waits for the device.
+  friend std::ostream& operator<<(std::ostream& out, const Loss& loss) { return out << loss.value(); }
 
  private:
   friend detail::Access;

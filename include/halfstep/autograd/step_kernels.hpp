@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/autograd/parameter_type.hpp>
+#include <halfstep/backend/kernels/average.hpp>
 #include <halfstep/backend/kernels/commit.hpp>
 #include <halfstep/backend/kernels/trust_ratio.hpp>
 #include <halfstep/backend/sum_along.hpp>
@@ -12,6 +13,7 @@ namespace halfstep::detail {
 struct StepKernels {
   void (*squares)(Runtime&, const kernel::SlotRange&, double* out, bool unscale);
   void (*update)(Runtime&, const kernel::SlotRange&, const kernel::UpdateRule&, const kernel::StepRecord*);
+  void (*average)(Runtime&, const kernel::SlotRange&, const kernel::AverageRule&);
   void (*sum)(Runtime&, const double* values, Index count, double* out);
   void (*add_loss)(Runtime&, const kernel::AddLoss&);
   void (*check_norm)(Runtime&, const kernel::CheckNorm&);
@@ -25,6 +27,9 @@ constexpr StepKernels make_step_kernels() {
   StepKernels kernels{};
   kernels.sum = [](Runtime& runtime, const double* values, Index count, double* out) {
     sum_along<D>(runtime, {1, count, 1}, values, nullptr, out);
+  };
+  kernels.average = [](Runtime& runtime, const kernel::SlotRange& range, const kernel::AverageRule& rule) {
+    launch<D>(runtime, kernel::Average<typename P::master>{range, rule});
   };
   kernels.add_loss = &launch<D, kernel::AddLoss>;
   kernels.check_norm = &launch<D, kernel::CheckNorm>;

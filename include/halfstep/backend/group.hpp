@@ -84,11 +84,11 @@ class AllReduce {
   bool stand_in = false;
 };
 
-/// The rank that keeps a tensor's master weights and its two moments, and there, where they are.
+/// The rank that keeps a tensor's master weights and its optimizer's state, and there, where they are.
 struct Shard {
   int owner;
   Index number;
-  std::weak_ptr<Allocation> arrays[3] = {};
+  std::weak_ptr<Allocation> arrays[4] = {};  ///< The master, two moments and the average.
 };
 
 /// The processes of a job, and what their hosts say to each other.

@@ -2,23 +2,28 @@
 
 #include <halfstep/backend/devices.hpp>
 #include <halfstep/backend/kernels/attention.hpp>
+#include <halfstep/backend/kernels/average.hpp>
 #include <halfstep/backend/kernels/batch_norm.hpp>
 #include <halfstep/backend/kernels/catch_up.hpp>
 #include <halfstep/backend/kernels/channel_totals.hpp>
 #include <halfstep/backend/kernels/column_sums.hpp>
 #include <halfstep/backend/kernels/commit.hpp>
 #include <halfstep/backend/kernels/depthwise.hpp>
+#include <halfstep/backend/kernels/distribution_loss.hpp>
 #include <halfstep/backend/kernels/elementwise.hpp>
 #include <halfstep/backend/kernels/gated.hpp>
 #include <halfstep/backend/kernels/gather.hpp>
 #include <halfstep/backend/kernels/gemm.hpp>
+#include <halfstep/backend/kernels/group_norm.hpp>
 #include <halfstep/backend/kernels/layer_norm.hpp>
 #include <halfstep/backend/kernels/loss.hpp>
 #include <halfstep/backend/kernels/pixels.hpp>
+#include <halfstep/backend/kernels/pointwise.hpp>
 #include <halfstep/backend/kernels/rank_moments.hpp>
 #include <halfstep/backend/kernels/reduce.hpp>
 #include <halfstep/backend/kernels/relative_attention.hpp>
 #include <halfstep/backend/kernels/rotary.hpp>
+#include <halfstep/backend/kernels/row_measure.hpp>
 #include <halfstep/backend/kernels/transfers.hpp>
 #include <halfstep/backend/kernels/trust_ratio.hpp>
 
@@ -30,16 +35,18 @@ struct List {};
 
 /// Every kernel that a device must provide for a policy.
 template <class P, class T = typename P::compute, class A = typename P::accumulator>
-using All = List<Gemm<T, T>, Gemm<T, A>, Attention<T>, AttentionBackward<T>, RelativeAttention<T>,
-                 RelativeAttentionBackward<T>, SplitQueries<T>, JoinQueryGradients<T>, SumTableParts<T>, Sinusoids<T>,
-                 ChannelStatistics<A>, BatchNorm<T>, BatchNormBackward<T>, ChannelAffine<T>, Pool<T>, Unpool<T>,
-                 TurnWeights<T, T>, TurnWeights<T, A>, TurnWeights<A, A>, Depthwise<T, false>, Depthwise<T, true>,
-                 DepthwiseWeights<T>, LayerNorm<T>, LayerNormBackward<T>, Unary<T>, Binary<T, T>, Binary<T, A>,
-                 StridedCopy<T>, Dropout<T>, Softmax<T>, Gather<T>, Gather<A>, Scatter<T, T>, Scatter<T, A>, Sum<T, A>,
-                 Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>, MeanPool<T>, Convert<T, T>, Convert<T, A>,
-                 Convert<A, T>, Convert<A, A>, Convert<T, float>, Convert<float, T>, CrossEntropy<T>, ElementLoss<T>,
-                 AddLoss, CheckNorm, Decide, GradientSquares<A>, Update<Stored<P>>, CatchUp<Stored<P>>, LogUpdate<A>,
-                 ChangeSquares<Stored<P>>, ApplyTrust, CheckStaged<A>, Commit<A>, LookUpPixels<T>, Gated<T>>;
+using All =
+    List<Gemm<T, T>, Gemm<T, A>, Attention<T>, AttentionBackward<T>, RelativeAttention<T>, RelativeAttentionBackward<T>,
+         SplitQueries<T>, JoinQueryGradients<T>, SumTableParts<T>, Sinusoids<T>, ChannelStatistics<A>, BatchNorm<T>,
+         BatchNormBackward<T>, ChannelAffine<T>, Pool<T>, Unpool<T>, TurnWeights<T, T>, TurnWeights<T, A>,
+         TurnWeights<A, A>, Depthwise<T, false>, Depthwise<T, true>, DepthwiseWeights<T>, LayerNorm<T>,
+         LayerNormBackward<T>, Unary<T>, Binary<T, T>, Binary<T, A>, StridedCopy<T>, Dropout<T>, Softmax<T>, Gather<T>,
+         Gather<A>, Scatter<T, T>, Scatter<T, A>, Sum<T, A>, Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>,
+         MeanPool<T>, Convert<T, T>, Convert<T, A>, Convert<A, T>, Convert<A, A>, Convert<T, float>, Convert<float, T>,
+         CrossEntropy<T>, ElementLoss<T>, AddLoss, CheckNorm, Decide, GradientSquares<A>, Update<Stored<P>>,
+         CatchUp<Stored<P>>, LogUpdate<A>, ChangeSquares<Stored<P>>, ApplyTrust, CheckStaged<A>, Commit<A>,
+         LookUpPixels<T>, Gated<T>, Pointwise<T>, RowMeasure<T>, DistributionLoss<T>, GroupNorm<T>,
+         Average<typename P::master>, Average<A>>;
 
 /// Those of the CPU alone.
 template <class P, class T = typename P::compute, class A = typename P::accumulator>

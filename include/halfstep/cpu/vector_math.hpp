@@ -29,6 +29,20 @@ auto tanh(OfDoubles auto x) { return per_lane(x, math::tanh<double>); }
 auto normal_cdf(OfDoubles auto x) { return per_lane(x, math::normal_cdf<double>); }
 auto normal_density(OfDoubles auto x) { return per_lane(x, math::normal_density<double>); }
 
+template <class T>
+[[gnu::noinline]] Vec<T> sin(Vec<T> x) {
+  return per_lane(x, math::sin<T>);
+}
+template <class T>
+[[gnu::noinline]] Vec<T> cos(Vec<T> x) {
+  return per_lane(x, math::cos<T>);
+}
+template <class T>
+[[gnu::noinline]] Vec<T> pow(Vec<T> x, Vec<T> y) {
+  for (int i = 0; i < Vec<T>::lanes; ++i) x.raw[i] = math::pow<T>(x.raw[i], y.raw[i]);
+  return x;
+}
+
 /// c0 + c1 x + c2 x² + ...
 template <OfFloats V, class... Higher>
 HALFSTEP_INLINE V polynomial(const V& x, float constant, Higher... higher) {

@@ -27,6 +27,8 @@ template <class P>
 inline constexpr bool streams<kernel::Update<P>> = true;
 template <class P>
 inline constexpr bool streams<kernel::CatchUp<P>> = true;
+template <class M>
+inline constexpr bool streams<kernel::Average<M>> = true;
 
 template <class Kernel>
 __global__ void __launch_bounds__(block_threads) run_tasks(const Kernel kernel, Index tasks) {

@@ -45,6 +45,18 @@ HALFSTEP_HOST_DEVICE T log1p(T x) {
   return std::log1p(x);
 }
 template <std::floating_point T>
+HALFSTEP_HOST_DEVICE T pow(T x, T y) {
+  return std::pow(x, y);
+}
+template <std::floating_point T>
+HALFSTEP_HOST_DEVICE T sin(T x) {
+  return std::sin(x);
+}
+template <std::floating_point T>
+HALFSTEP_HOST_DEVICE T cos(T x) {
+  return std::cos(x);
+}
+template <std::floating_point T>
 HALFSTEP_HOST_DEVICE T tanh(T x) {
   return std::tanh(x);
 }

@@ -110,4 +110,27 @@ Activation<P, D> operator-(const Activation<P, D>& x) {
   return x * -1.0;
 }
 
+// `x += y` is `x = x + y`. No values change in place, so copies of x and the backward pass keep the old ones.
+
+template <class P, class D, class Other>
+Activation<P, D>& operator+=(Activation<P, D>& x, const Other& y) {
+  x = x + y;
+  return x;
+}
+template <class P, class D, class Other>
+Activation<P, D>& operator-=(Activation<P, D>& x, const Other& y) {
+  x = x - y;
+  return x;
+}
+template <class P, class D, class Other>
+Activation<P, D>& operator*=(Activation<P, D>& x, const Other& y) {
+  x = x * y;
+  return x;
+}
+template <class P, class D, class Other>
+Activation<P, D>& operator/=(Activation<P, D>& x, const Other& y) {
+  x = x / y;
+  return x;
+}
+
 }  // namespace halfstep

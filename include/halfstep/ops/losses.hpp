@@ -1,10 +1,11 @@
 #pragma once
 
 #include <halfstep/autograd/loss.hpp>
-#include <halfstep/backend/kernels/loss.hpp>
+#include <halfstep/backend/kernels/distribution_loss.hpp>
 #include <halfstep/ops/label_mix.hpp>
 #include <halfstep/ops/misuse.hpp>
 #include <halfstep/ops/sequence.hpp>
+#include <halfstep/ops/unary.hpp>
 
 #include <numeric>
 #include <vector>
@@ -20,6 +21,21 @@ struct CrossEntropyOptions {
   Index ignore_label = -100;
 };
 
+struct BinaryCrossEntropyOptions {
+  /// How much a positive target counts, as PyTorch's `pos_weight`: one number, or one for each column of the last axis.
+  std::vector<double> positive_weights{};
+};
+
+struct HuberOptions {
+  /// The error at which the loss turns from quadratic to linear.
+  double delta = 1;
+};
+
+struct KlDivergenceOptions {
+  /// Whether the targets are logits or log-probabilities, which 16 bits hold better than small probabilities.
+  bool log_targets = false;
+};
+
 namespace detail {
 
 void check_class_options(const char* op, Index count, const CrossEntropyOptions& options);
@@ -33,13 +49,23 @@ inline double class_weight_sum(const CrossEntropyOptions& options, Index count) 
   return weights.empty() ? static_cast<double>(count) : std::accumulate(weights.begin(), weights.end(), 0.0);
 }
 
-/// Runs a loss kernel now for the value, and again in the backward pass. `kept` owns what the kernel points to.
-template <class P, class D, class Kernel, class Kept>
-Loss<D> make_loss(Op<P, D>& op, const Activation<P, D>& x, Kernel kernel, double weight, Kept kept) {
-  const Buffer<double> losses(op.runtime, kernel.tasks()), sum(op.runtime, 1);
+/// The weights that kernel::ElementLoss takes, of those that the options give for logits of this shape.
+std::vector<double> repeat_positive_weights(const std::vector<double>& weights, const Shape& shape);
+
+template <class P, class D, class Kernel>
+Buffer<double> sum_of_losses(const Op<P, D>& op, Kernel kernel) {
+  const Buffer<double> losses(op.runtime, kernel.tasks());
+  Buffer<double> sum(op.runtime, 1);
   kernel.output = {losses.data(), nullptr, {}};
   op.launch(kernel);
   sum_along<D>(op.runtime, {1, losses.size(), 1}, losses.data(), nullptr, sum.data());
+  return sum;
+}
+
+/// Runs a loss kernel now for the value, and again in the backward pass. `kept` owns what the kernel points to.
+template <class P, class D, class Kernel, class Kept>
+Loss<D> make_loss(Op<P, D>& op, const Activation<P, D>& x, Kernel kernel, double weight, Kept kept) {
+  const Buffer<double> sum = sum_of_losses(op, kernel);
   auto node = op.record(0, [kernel, input = Access::buffer(x), owned = std::move(kept)](auto& back) {
     const auto dx = back.allocate(input.size());
     Kernel again = kernel;
@@ -50,26 +76,96 @@ Loss<D> make_loss(Op<P, D>& op, const Activation<P, D>& x, Kernel kernel, double
   return Access::make<Loss<D>>(LossTerm{.sum = sum, .node = std::move(node), .weight = weight});
 }
 
-template <class P, class D, class Range>
-Loss<D> element_loss(const char* name, kernel::Distance distance, const Activation<P, D>& x, const Range& targets) {
+/// The same for targets that are an activation of any policy, which gets its gradient too. They are widened only while
+/// the kernel runs.
+template <class P, class Q, class D, class Kernel, class Kept>
+Loss<D> make_loss_between(Op<P, D>& op, const Activation<P, D>& x, const Activation<Q, D>& targets, Kernel kernel,
+                          double weight, Kept kept) {
   using A = typename P::accumulator;
-  Op<P, D> op(name, x);
-  const Index size = x.shape().elements();
-  const std::vector<A> values = convert_all<A>(targets);
-  op.check(std::ssize(values) == size, "the shape ", x.shape(), " needs ", size, " targets, but got ", values.size());
-  const bool probabilities = distance == kernel::Distance::binary_cross_entropy;
+  op.add_input(targets);
+  op.check(targets.shape() == x.shape(), "targets that are an activation must have the input's shape ", x.shape(),
+           ", but have ", targets.shape());
+  const auto& given = Access::buffer(targets);
+  const Buffer<A> wide = converted<A, D>(given);
+  kernel.targets = wide.data();
+  const Buffer<double> sum = sum_of_losses(op, kernel);
+  auto node = op.record(0, [kernel, input = Access::buffer(x), given, owned = std::move(kept)](auto& back) {
+    const Buffer<A> wide_again = converted<A, D>(given);
+    const auto dx = back.allocate(input.size());
+    const auto of_targets = back.wants(1) ? Buffer<A>(back.runtime, input.size()) : Buffer<A>{};
+    Kernel again = kernel;
+    again.targets = wide_again.data();
+    again.output = {nullptr, dx.data(), back.seed()};
+    again.target_gradient = of_targets.data();
+    back.launch(again);
+    back.give(0, dx);
+    if (of_targets) back.template as<Q>().give(1, converted<typename Q::compute, D>(of_targets));
+  });
+  return Access::make<Loss<D>>(LossTerm{.sum = sum, .node = std::move(node), .weight = weight});
+}
+
+struct ElementLossSettings {
+  kernel::Distance distance;
+  double delta = 1;
+  std::vector<double> positive_weights{};
+};
+
+/// Checks the host's targets, and copies them to the device.
+template <class P, class D, class A>
+Buffer<A> upload_targets(const Op<P, D>& op, const Shape& shape, const std::vector<A>& values, bool probabilities) {
+  const Index size = shape.elements();
+  op.check(std::ssize(values) == size, "the shape ", shape, " needs ", size, " targets, but got ", values.size());
   for (Index i = 0; i < size; ++i) {
     op.check(probabilities ? values[i] >= 0 && values[i] <= 1 : math::is_finite(values[i]), "target ", i, " is ",
              values[i], probabilities ? ", outside [0, 1]" : "");
   }
-  if (probabilities && op.recorded() && !op.runtime.trace && size > 0 && x.shape().rank() > 0 && x.shape()[0] == size) {
+  if (probabilities && op.recorded() && !op.runtime.trace && size > 0 && shape.rank() > 0 && shape[0] == size) {
     std::vector<std::int32_t> classes(size);
     for (Index i = 0; i < size; ++i) classes[i] = values[i] >= A(0.5) ? 1 : 0;
     op.runtime.template part<LabelMix>().add(op.runtime.random.step, classes, 2);
   }
-  const auto device = Buffer<A>::copy_of(op.runtime, values);
-  return make_loss(op, x, kernel::ElementLoss<typename P::compute>{{size}, distance, x.tensor().data(), device.data()},
-                   static_cast<double>(size), device);
+  return Buffer<A>::copy_of(op.runtime, values);
+}
+
+template <class P, class D, class Range>
+Loss<D> element_loss(const char* name, const Activation<P, D>& x, const Range& targets,
+                     const ElementLossSettings& settings) {
+  using A = typename P::accumulator;
+  Op<P, D> op(name, x);
+  const Index size = x.shape().elements();
+  kernel::ElementLoss<typename P::compute> kernel{{size}, settings.distance, x.tensor().data(), nullptr};
+  kernel.delta = static_cast<A>(settings.delta);
+  Buffer<A> weights;
+  if (!settings.positive_weights.empty()) {
+    weights =
+        Buffer<A>::copy_of(op.runtime, convert_all<A>(repeat_positive_weights(settings.positive_weights, x.shape())));
+    kernel.positive_weights = weights.data();
+    kernel.columns = std::ssize(settings.positive_weights);
+  }
+  if constexpr (is_activation<Range>) {
+    return make_loss_between(op, x, targets, kernel, static_cast<double>(size), weights);
+  } else {
+    const bool probabilities = settings.distance == kernel::Distance::binary_cross_entropy;
+    const Buffer<A> device = upload_targets(op, x.shape(), convert_all<A>(targets), probabilities);
+    kernel.targets = device.data();
+    return make_loss(op, x, kernel, static_cast<double>(size), std::pair(device, weights));
+  }
+}
+
+template <class P, class Q, class D>
+Loss<D> distribution_loss(const char* name, kernel::Comparison comparison, const Activation<P, D>& logits,
+                          const Activation<Q, D>& targets, const CrossEntropyOptions& options) {
+  using A = typename P::accumulator;
+  Op<P, D> op(name, logits);
+  const Shape& shape = logits.shape();
+  op.check(shape.rank() > 0 && shape[-1] > 0, "needs logits [..., classes], but got ", shape);
+  check_class_options(name, shape[-1], options);
+  const auto weights = Buffer<A>::copy_of(op.runtime, convert_all<A>(options.class_weights));
+  kernel::DistributionLoss<typename P::compute> kernel{
+      {shape.without(-1).elements(), shape[-1]}, comparison, logits.tensor().data()};
+  kernel.class_weights = weights.data();
+  kernel.smoothing = static_cast<A>(options.label_smoothing);
+  return make_loss_between(op, logits, targets, kernel, static_cast<double>(kernel.rows), weights);
 }
 
 template <class... Arguments>
@@ -96,6 +192,23 @@ Loss<D> cross_entropy(const Activation<P, D>& logits, const Range& labels, const
       {std::ssize(classes), count}, logits.tensor().data(),     device_labels.data(),
       device_weights.data(),        static_cast<A>(weight_sum), static_cast<A>(options.label_smoothing)};
   return detail::make_loss(op, logits, kernel, weight, std::pair(device_labels, device_weights));
+}
+
+/// With a probability for each logit. The mean is over the rows, whatever the class weights, as in PyTorch.
+template <class P, class Q, class D>
+Loss<D> cross_entropy(const Activation<P, D>& logits, const Activation<Q, D>& targets,
+                      const CrossEntropyOptions& options = {}) {
+  return detail::distribution_loss("cross_entropy", detail::kernel::Comparison::cross_entropy, logits, targets,
+                                   options);
+}
+
+/// KL(targets || softmax(logits)) along the last axis, as a mean over the rows. Log-probabilities serve as logits.
+template <class P, class Q, class D>
+Loss<D> kl_divergence(const Activation<P, D>& logits, const Activation<Q, D>& targets,
+                      const KlDivergenceOptions& options = {}) {
+  using enum detail::kernel::Comparison;
+  return detail::distribution_loss("kl_divergence", options.log_targets ? divergence_of_logits : divergence, logits,
+                                   targets, {});
 }
 
 /// For picking tokens, such as an answer's first and last. Logits are sequences of [tokens, picks], and each sequence
@@ -128,16 +241,34 @@ Loss<D> position_cross_entropy(const Activation<P, D>& logits, const Range& posi
   return detail::make_loss(op, rows, kernel, static_cast<double>(labels.size()), std::pair(device_labels, offsets));
 }
 
-/// From logits, with one target in [0, 1] for each.
-template <class P, class D, detail::Numbers Range = std::initializer_list<double>>
-Loss<D> binary_cross_entropy(const Activation<P, D>& logits, const Range& targets) {
-  return detail::element_loss("binary_cross_entropy", detail::kernel::Distance::binary_cross_entropy, logits, targets);
+// These take a target for each element: numbers on the host, which are not rounded to the compute type, or an
+// activation of any policy.
+
+/// From logits, with targets in [0, 1].
+template <class P, class D, detail::Targets Range = std::initializer_list<double>>
+Loss<D> binary_cross_entropy(const Activation<P, D>& logits, const Range& targets,
+                             const BinaryCrossEntropyOptions& options = {}) {
+  return detail::element_loss(
+      "binary_cross_entropy", logits, targets,
+      {.distance = detail::kernel::Distance::binary_cross_entropy, .positive_weights = options.positive_weights});
 }
 
-/// The targets are not rounded to the compute type.
-template <class P, class D, detail::Numbers Range = std::initializer_list<double>>
+template <class P, class D, detail::Targets Range = std::initializer_list<double>>
 Loss<D> mean_squared_error(const Activation<P, D>& x, const Range& targets) {
-  return detail::element_loss("mean_squared_error", detail::kernel::Distance::squared_error, x, targets);
+  return detail::element_loss("mean_squared_error", x, targets, {.distance = detail::kernel::Distance::squared_error});
+}
+
+/// The mean absolute error.
+template <class P, class D, detail::Targets Range = std::initializer_list<double>>
+Loss<D> l1_loss(const Activation<P, D>& x, const Range& targets) {
+  return detail::element_loss("l1_loss", x, targets, {.distance = detail::kernel::Distance::absolute_error});
+}
+
+template <class P, class D, detail::Targets Range = std::initializer_list<double>>
+Loss<D> huber_loss(const Activation<P, D>& x, const Range& targets, const HuberOptions& options = {}) {
+  detail::require(options.delta > 0, "huber_loss: delta must be positive, but is ", options.delta);
+  return detail::element_loss("huber_loss", x, targets,
+                              {.distance = detail::kernel::Distance::huber, .delta = options.delta});
 }
 
 /// A loss of your own: each element is one item's loss.
@@ -153,12 +284,12 @@ Loss<D> mean_loss(const Activation<P, D>& losses) {
 // These exist to turn wrong arguments into one readable sentence.
 
 template <class X, class Y>
-requires(!detail::is_activation<X> ||
-         !detail::Integers<Y>) detail::RefusedLoss<X, Y> cross_entropy(const X& /*x*/, const Y& /*y*/,
-                                                                       const CrossEntropyOptions& /*options*/ = {}) {
+requires(!detail::is_activation<X> || !(detail::Integers<Y> || detail::is_activation<Y>))
+    detail::RefusedLoss<X, Y> cross_entropy(const X& /*x*/, const Y& /*y*/,
+                                            const CrossEntropyOptions& /*options*/ = {}) {
   static_assert(detail::is_activation<X> && detail::Integers<Y>,
                 "halfstep: cross_entropy takes the logits, an Activation, and then the labels as integers on the host, "
-                "such as a std::vector<int>.");
+                "such as a std::vector<int>, or probabilities as an Activation.");
   return detail::refused<detail::RefusedLoss<X, Y>>();
 }
 
@@ -172,20 +303,39 @@ requires(!detail::is_activation<X> ||
 }
 
 template <class X, class Y>
-requires(!detail::is_activation<X> ||
-         !detail::Numbers<Y>) detail::RefusedLoss<X, Y> binary_cross_entropy(const X& /*x*/, const Y& /*y*/) {
-  static_assert(detail::is_activation<X> && detail::Numbers<Y>,
+requires(!detail::is_activation<X> || !detail::Targets<Y>) detail::RefusedLoss<X, Y> binary_cross_entropy(
+    const X& /*x*/, const Y& /*y*/, const BinaryCrossEntropyOptions& /*options*/ = {}) {
+  static_assert(detail::is_activation<X> && detail::Targets<Y>,
                 "halfstep: binary_cross_entropy takes the logits, an Activation, and then the targets as numbers on "
-                "the host, such as a std::vector<float>.");
+                "the host, such as a std::vector<float>, or as an Activation.");
   return detail::refused<detail::RefusedLoss<X, Y>>();
 }
 
 template <class X, class Y>
 requires(!detail::is_activation<X> ||
-         !detail::Numbers<Y>) detail::RefusedLoss<X, Y> mean_squared_error(const X& /*x*/, const Y& /*y*/) {
-  static_assert(detail::is_activation<X> && detail::Numbers<Y>,
-                "halfstep: mean_squared_error takes an Activation, and then the targets as numbers on the host; for "
-                "two activations, write mean_loss((a - b) * (a - b)).");
+         !detail::Targets<Y>) detail::RefusedLoss<X, Y> mean_squared_error(const X& /*x*/, const Y& /*y*/) {
+  static_assert(detail::is_activation<X> && detail::Targets<Y>,
+                "halfstep: mean_squared_error takes an Activation, and then the targets as numbers on the host, such "
+                "as a std::vector<float>, or as an Activation.");
+  return detail::refused<detail::RefusedLoss<X, Y>>();
+}
+
+template <class X, class Y>
+requires(!detail::is_activation<X> || !detail::Targets<Y>) detail::RefusedLoss<X, Y> l1_loss(const X& /*x*/,
+                                                                                             const Y& /*y*/) {
+  static_assert(detail::is_activation<X> && detail::Targets<Y>,
+                "halfstep: l1_loss takes an Activation, and then the targets as numbers on the host, such as a "
+                "std::vector<float>, or as an Activation.");
+  return detail::refused<detail::RefusedLoss<X, Y>>();
+}
+
+template <class X, class Y>
+requires(!detail::is_activation<X> ||
+         !detail::Targets<Y>) detail::RefusedLoss<X, Y> huber_loss(const X& /*x*/, const Y& /*y*/,
+                                                                   const HuberOptions& /*options*/ = {}) {
+  static_assert(detail::is_activation<X> && detail::Targets<Y>,
+                "halfstep: huber_loss takes an Activation, and then the targets as numbers on the host, such as a "
+                "std::vector<float>, or as an Activation.");
   return detail::refused<detail::RefusedLoss<X, Y>>();
 }
 

@@ -34,4 +34,16 @@ HALFSTEP_CORE_INLINE double check_labels(const char* op, const Shape& shape, std
   return weight;
 }
 
+HALFSTEP_CORE_INLINE std::vector<double> repeat_positive_weights(const std::vector<double>& weights,
+                                                                 const Shape& shape) {
+  const Index count = std::ssize(weights);
+  require(count == 1 || (shape.rank() > 0 && count == shape[-1]),
+          "binary_cross_entropy: needs one positive weight, or one for each column of ", shape, ", but got ", count);
+  for (const double w : weights)
+    require(w >= 0 && math::is_finite(w), "binary_cross_entropy: a positive weight is ", w);
+  std::vector<double> repeated(count + kernel::Flat::chunk);
+  for (Index i = 0; i < std::ssize(repeated); ++i) repeated[i] = weights[i % count];
+  return repeated;
+}
+
 }  // namespace halfstep::detail

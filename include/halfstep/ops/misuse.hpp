@@ -22,6 +22,9 @@ concept Numbers = requires(const Range& range) {
 };
 template <class Range>
 concept Integers = Numbers<Range> && std::is_integral_v<ElementOf<Range>>;
+/// A loss's targets: numbers on the host, or an activation.
+template <class T>
+concept Targets = Numbers<T> || is_activation<T>;
 
 /// An axis as an argument. C++ would let 0.5 or `true` pass for an int.
 struct Axis {

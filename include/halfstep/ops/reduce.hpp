@@ -98,8 +98,7 @@ template <class P, class D, class Other>
 requires(std::is_floating_point_v<Other> ||
          detail::is_activation<Other>) Activation<P, D> max(const Activation<P, D>& x, const Other& /*other*/) {
   static_assert(std::is_void_v<Other>,
-                "halfstep: hs::max(x, axis) reduces along an axis; for the larger of x and 0 write hs::relu(x), and of "
-                "x and y, hs::relu(x - y) + y.");
+                "halfstep: hs::max(x, axis) reduces along an axis; for the larger of two write hs::maximum(x, y).");
   return x;
 }
 
@@ -107,8 +106,7 @@ template <class P, class D, class Other>
 requires(std::is_floating_point_v<Other> ||
          detail::is_activation<Other>) Activation<P, D> min(const Activation<P, D>& x, const Other& /*other*/) {
   static_assert(std::is_void_v<Other>,
-                "halfstep: hs::min(x, axis) reduces along an axis; for the smaller of x and 0 write x - hs::relu(x), "
-                "and of x and y, x - hs::relu(x - y).");
+                "halfstep: hs::min(x, axis) reduces along an axis; for the smaller of two write hs::minimum(x, y).");
   return x;
 }
 

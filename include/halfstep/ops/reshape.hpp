@@ -3,6 +3,7 @@
 #include <halfstep/ops/broadcast.hpp>
 #include <halfstep/ops/misuse.hpp>
 
+#include <array>
 #include <utility>
 #include <vector>
 
@@ -33,6 +34,16 @@ template <class D, class T>
 Buffer<T> swap_axes(const Buffer<T>& x, const Shape& from, const Shape& to, int a, int b) {
   Strides strides = strides_of(from, from);
   std::swap(strides[a], strides[b]);
+  return materialize<D>(x, to, strides);
+}
+
+/// Axis i of the result is axis order[i] of x.
+template <class D, class T>
+Buffer<T> reorder_axes(const Buffer<T>& x, const Shape& from, const Shape& to,
+                       const std::array<int, Shape::max_rank>& order) {
+  const Strides own = strides_of(from, from);
+  Strides strides{};
+  for (int axis = 0; axis < to.rank(); ++axis) strides[axis] = own[order[axis]];
   return materialize<D>(x, to, strides);
 }
 
@@ -76,6 +87,26 @@ Activation<P, D> transpose(const Activation<P, D>& x, detail::Axis first = -2, d
   const auto out = detail::swap_axes<D>(detail::Access::buffer(x), from, to, a, b);
   return op.result(out, to, a > 0 && b > 0 ? detail::layout_of(x) : nullptr,
                    [=](auto& back) { back.give(0, detail::swap_axes<D>(back.gradient, to, from, a, b)); });
+}
+
+/// Axis i of the result is axes[i] of x.
+template <class P, class D>
+Activation<P, D> permute(const Activation<P, D>& x, const std::vector<int>& axes) {
+  detail::Op<P, D> op("permute", x);
+  const Shape from = x.shape();
+  op.check(std::ssize(axes) == from.rank(), "the shape ", from, " needs ", from.rank(), " axes, but got ", axes.size());
+  Shape to;
+  std::array<int, Shape::max_rank> order{}, back_again{};
+  back_again.fill(-1);
+  for (int i = 0; i < from.rank(); ++i) {
+    order[i] = detail::axis_of(from, axes[i], op.name());
+    op.check(back_again[order[i]] < 0, "axis ", order[i], " of ", from, " is given twice");
+    back_again[order[i]] = i;
+    to.push_back(from[order[i]]);
+  }
+  const auto out = detail::reorder_axes<D>(detail::Access::buffer(x), from, to, order);
+  return op.result(out, to, order[0] == 0 ? detail::layout_of(x) : nullptr,
+                   [=](auto& back) { back.give(0, detail::reorder_axes<D>(back.gradient, to, from, back_again)); });
 }
 
 /// The positions [start, end) along an axis.
@@ -129,6 +160,30 @@ Activation<P, D> concatenate(const std::vector<Activation<P, D>>& parts, detail:
 template <class P, class D>
 Activation<P, D> concatenate(std::initializer_list<Activation<P, D>> parts, detail::Axis along) {
   return concatenate(std::vector(parts), along);
+}
+
+/// Joins parts of one shape along a new axis, which is counted among the result's.
+template <class P, class D>
+Activation<P, D> stack(const std::vector<Activation<P, D>>& parts, detail::Axis along = 0) {
+  detail::require(!parts.empty(), "stack: there is nothing to join");
+  const Shape& shape = parts[0].shape();
+  const int axis = along.number < 0 ? along.number + shape.rank() + 1 : along.number;
+  detail::require(axis >= 0 && axis <= shape.rank(), "stack: parts of the shape ", shape, " have no place for an axis ",
+                  along.number);
+  Shape raised;
+  for (int i = 0; i <= shape.rank(); ++i) raised.push_back(i == axis ? 1 : shape[i < axis ? i : i - 1]);
+  std::vector<Activation<P, D>> views;
+  views.reserve(parts.size());
+  for (const auto& part : parts) {
+    detail::require(part.shape() == shape, "stack: the shapes ", shape, " and ", part.shape(), " differ");
+    views.push_back(detail::view("stack", part, raised, axis > 0 ? detail::layout_of(part) : nullptr));
+  }
+  return concatenate(views, axis);
+}
+
+template <class P, class D>
+Activation<P, D> stack(std::initializer_list<Activation<P, D>> parts, detail::Axis along = 0) {
+  return stack(std::vector(parts), along);
 }
 
 }  // namespace halfstep

@@ -21,6 +21,16 @@ class Optimizer {
   void set_lr_factor(double factor);
   double lr_factor() const { return state_->rate_factor; }
 
+  /// From now on, each step that is not skipped also moves an exponential average (EMA) of the weights and running
+  /// statistics, on the device. A Trainer evaluates that, and leaves it in the model.
+  void keep_average(const AverageOptions& options = {}) { state_->keep_average(options); }
+
+  /// Gives the model the averaged weights, to evaluate or save, and its own back when the result is dropped.
+  [[nodiscard]] AverageScope use_average() { return state_->use_average(); }
+
+  /// Gives it them for good. A further step begins a new average from there.
+  void adopt_average() { state_->adopt_average(); }
+
   /// For Checkpoints, which restores the model first.
   void visit_state(const State& state) { state_->visit_state(state); }
 

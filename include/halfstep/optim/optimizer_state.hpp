@@ -3,6 +3,7 @@
 #include <halfstep/optim/reducer.hpp>
 #include <halfstep/optim/schedule.hpp>
 #include <halfstep/optim/step_result.hpp>
+#include <halfstep/optim/weight_average.hpp>
 #include <halfstep/tensor/state.hpp>
 
 #include <functional>
@@ -120,6 +121,11 @@ class OptimizerState {
   /// Throws unless `kept` has every parameter that this trains. `keeper` is what would otherwise lose one.
   void require_kept(const ParameterList& kept, const char* keeper) const;
 
+  void keep_average(const AverageOptions& options);
+  bool keeps_average() const { return averaging_.has_value(); }
+  AverageScope use_average();
+  void adopt_average();
+
   void visit_state(const State& state);
 
   double rate_factor = 1;
@@ -130,6 +136,10 @@ class OptimizerState {
   void apply(const ParameterGroup& group, const std::vector<std::string>& paths);
 
   void validate() const;
+
+  void require_average(const char* op) const;
+
+  void require_own_weights(const char* action) const;
 
   const SpecialUpdate* special_update_of(const StepKernels* policy) const;
 
@@ -158,6 +168,8 @@ class OptimizerState {
   std::vector<TrainedTensor> tensors_;
   Buffer<Index> counts_;
   RecordBook records_;
+  std::optional<AverageOptions> averaging_;
+  std::weak_ptr<void> average_in_use_;
   Index most_updates_ = 0;  // The host does not know which steps were skipped.
   bool has_stepped_ = false, traced_ = false;
 };

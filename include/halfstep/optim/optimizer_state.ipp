@@ -66,8 +66,9 @@ HALFSTEP_CORE_INLINE void OptimizerState::require_schedule_for(Index steps) {
 
 HALFSTEP_CORE_INLINE void OptimizerState::prepare_gradients() const {
   if (!traced_) runtime().refuse_while_planning("step another optimizer");
-  // Only AdamW's updates can be replayed.
-  const bool by_rows = rule_.kind == kernel::UpdateRule::Kind::adam && special_updates_.empty();
+  require_own_weights("step");
+  // Only AdamW's updates can be replayed, and an average needs every row at every step.
+  const bool by_rows = rule_.kind == kernel::UpdateRule::Kind::adam && special_updates_.empty() && !averaging_;
   bool any = false;
   for (const TrainedTensor& tensor : tensors_) {
     ParameterState& parameter = *tensor.parameter;
@@ -97,6 +98,7 @@ HALFSTEP_CORE_INLINE StepResult OptimizerState::update(const GradientTable& tabl
                                                        kernel::ScalerState* scaler,
                                                        const kernel::ScaleRule& scale_rule) {
   decide(table, accumulation, scaler, scale_rule);
+  if (averaging_) begin_averages(tensors_);
   for (const auto& [tensor, slot, ids] : table.rows) {
     if (!tensor->row_update) tensor->row_update = std::make_shared<RowUpdate>(tensor->parameter);
     const Index count = std::ssize(tensor->parameter->sparse.table->gradient.rows);
@@ -108,6 +110,7 @@ HALFSTEP_CORE_INLINE StepResult OptimizerState::update(const GradientTable& tabl
     const ParameterState& parameter = *tensor->parameter;
     parameter.sparse.table->kernels->log_update(parameter, table.slots.data() + slot, table.record.data());
   }
+  if (averaging_) move_averages(tensors_, *averaging_, table.record.data());
   if (Reducer* reducer = reducer_of(runtime())) reducer->publish(*this);
   for (TrainedTensor& tensor : tensors_) {
     ParameterState& parameter = *tensor.parameter;
@@ -134,7 +137,7 @@ HALFSTEP_CORE_INLINE StepResult OptimizerState::update(const GradientTable& tabl
   for (const TrainedTensor& tensor : tensors_) {
     const ParameterState& p = *tensor.parameter;
     if (p.frozen || p.gradient.values || p.sparse.table || tensor.reached) continue;
-    bytes += p.size() * (p.type->accumulator_bytes + moment_count() * p.type->master_bytes);
+    bytes += p.size() * ((averaging_ ? 2 : 1) * p.type->accumulator_bytes + moment_count() * p.type->master_bytes);
   }
   return bytes;
 }
@@ -157,7 +160,40 @@ HALFSTEP_CORE_INLINE std::vector<std::string> OptimizerState::never_reached() co
   }
 }
 
+[[gnu::cold]] HALFSTEP_CORE_INLINE void OptimizerState::keep_average(const AverageOptions& options) {
+  require(options.decay >= 0 && options.decay < 1, "keep_average: the decay must be in [0, 1), but is ", options.decay);
+  averaging_ = options;
+}
+
+[[gnu::cold]] HALFSTEP_CORE_INLINE AverageScope OptimizerState::use_average() {
+  require_average("use_average");
+  std::shared_ptr<void> swap = average_in_use_.lock();
+  if (!swap) swap = swap_in_averages(tensors_);
+  average_in_use_ = swap;
+  return Access::make<AverageScope>(std::move(swap));
+}
+
+[[gnu::cold]] HALFSTEP_CORE_INLINE void OptimizerState::adopt_average() {
+  require_average("adopt_average");
+  require_own_weights("adopt its average");
+  write_averages(tensors_);
+  for (TrainedTensor& tensor : tensors_) tensor.drop_average();
+}
+
+HALFSTEP_CORE_INLINE void OptimizerState::require_average(const char* op) const {
+  require(keeps_average(), op, ": ", name_, " keeps no average; call keep_average before training");
+  if (!traced_) runtime().refuse_while_planning("replace the weights by their average");
+}
+
+HALFSTEP_CORE_INLINE void OptimizerState::require_own_weights(const char* action) const {
+  require(average_in_use_.expired(), name_, ": cannot ", action,
+          " while use_average() has given the model its averaged weights; end that scope first");
+}
+
 [[gnu::cold]] HALFSTEP_CORE_INLINE void OptimizerState::visit_state(const State& state) {
+  require_own_weights("be saved or restored");
+  if (averaging_)
+    state.setting("average", message("decay ", averaging_->decay, averaging_->warmup ? " after a warm-up" : ""));
   state.setting("kind", message(name_, rule_.nesterov ? " with Nesterov's momentum" : "",
                                 rule_.adapts_vectors ? " adapting vectors" : ""));
   state.setting("betas", message(rule_.betas[0], " and ", rule_.betas[1]));
@@ -177,6 +213,7 @@ HALFSTEP_CORE_INLINE std::vector<std::string> OptimizerState::never_reached() co
     state("updates." + tensor.path, count);
     tensor.reached |= count > 0;
     visit_moments(state, tensor);
+    visit_average(state, tensor);
     visit_backlog(state, tensor, rule_);
     if (Reducer* reducer = reducer_of(runtime()); reducer && state.restoring()) reducer->keep_own_part(tensor);
   }

@@ -20,6 +20,8 @@ class Reducer : public AllReduce {
   virtual void abandon() = 0;
   /// Sends out the weights that only their owners have updated.
   virtual void publish(OptimizerState& optimizer) = 0;
+  /// The same after they have replaced those by their averages.
+  virtual void publish_averages(std::span<const TrainedTensor> tensors) = 0;
 };
 
 /// Null without replicas.

@@ -18,30 +18,58 @@ HALFSTEP_CORE_INLINE LazyTensor lazy_shard(Runtime& runtime, const std::shared_p
   return {.shape = {shape.begin(), shape.end()}, .element_bytes = element_bytes, .read = read};
 }
 
-[[gnu::cold]] HALFSTEP_CORE_INLINE void visit_moments(const State& state, TrainedTensor& tensor) {
+/// One of a tensor's arrays, of which only a shard's owner holds `values`.
+struct TensorArray {
+  std::string name;
+  Buffer<std::byte>& values;
+  Index element_bytes;
+  int place_in_shard;
+  bool exists;
+};
+
+/// Returns whether the array exists afterwards.
+[[gnu::cold]] HALFSTEP_CORE_INLINE bool visit_array(const State& state, const TrainedTensor& tensor,
+                                                    const TensorArray& array) {
   const ParameterState& parameter = *tensor.parameter;
-  const Index bytes = tensor.parameter->type->master_bytes;
+  const Index bytes = array.element_bytes;
+  if (tensor.shard) tensor.shard->arrays[array.place_in_shard] = array.values.allocation();
+  const LazyTensor stored = StateOf{state}.tensor(
+      array.name, tensor.shard && array.exists
+                      ? lazy_shard(parameter.runtime(), tensor.shard, array.place_in_shard, parameter.shape, bytes)
+                      : lazy_copy(array.values.allocation(), parameter.shape, bytes));
+  if (!state.restoring()) return array.exists;
+  array.values = {};
+  if (!stored.read) return false;
+  require_shape(stored, parameter.shape, array.name);
+  array.values = {parameter.runtime(), parameter.size() * bytes, Purpose::optimizer_state};
+  for_each_piece_of<double>(stored, [&](Index first, std::span<const double> piece) {
+    std::vector<std::byte> narrow(std::ssize(piece) * bytes);
+    to_stored(piece, bytes, narrow.data());
+    array.values.write(first * bytes, narrow);
+  });
+  return true;
+}
+
+[[gnu::cold]] HALFSTEP_CORE_INLINE void visit_moments(const State& state, TrainedTensor& tensor) {
+  int made = 0;
   for (int i = 0; i < 2; ++i) {
-    const std::string name = message("moment", i + 1, ".", tensor.path);
-    Buffer<std::byte>& moment = tensor.moments[i];
-    if (tensor.shard) tensor.shard->arrays[1 + i] = moment.allocation();
-    const LazyTensor stored =
-        StateOf{state}.tensor(name, tensor.shard && i < tensor.moments_made
-                                        ? lazy_shard(parameter.runtime(), tensor.shard, 1 + i, parameter.shape, bytes)
-                                        : lazy_copy(moment.allocation(), parameter.shape, bytes));
-    if (!state.restoring()) continue;
-    moment = {};
-    if (i == 0) tensor.moments_made = 0;
-    if (!stored.read) continue;
-    ++tensor.moments_made;
-    require_shape(stored, parameter.shape, name);
-    moment = {parameter.runtime(), parameter.size() * bytes, Purpose::optimizer_state};
-    for_each_piece_of<double>(stored, [&](Index first, std::span<const double> piece) {
-      std::vector<std::byte> narrow(std::ssize(piece) * bytes);
-      to_stored(piece, bytes, narrow.data());
-      moment.write(first * bytes, narrow);
-    });
+    const TensorArray moment{.name = message("moment", i + 1, ".", tensor.path),
+                             .values = tensor.moments[i],
+                             .element_bytes = tensor.parameter->type->master_bytes,
+                             .place_in_shard = 1 + i,
+                             .exists = i < tensor.moments_made};
+    if (visit_array(state, tensor, moment)) ++made;
   }
+  if (state.restoring()) tensor.moments_made = made;
+}
+
+[[gnu::cold]] HALFSTEP_CORE_INLINE void visit_average(const State& state, TrainedTensor& tensor) {
+  tensor.averaged = visit_array(state, tensor,
+                                {.name = "average." + tensor.path,
+                                 .values = tensor.average,
+                                 .element_bytes = tensor.parameter->type->accumulator_bytes,
+                                 .place_in_shard = 3,
+                                 .exists = tensor.averaged});
 }
 
 template <class A>

@@ -21,8 +21,16 @@ struct TrainedTensor {
   Moments moments{};     ///< Allocated by the first gradient.
   bool reached = false;  ///< By any gradient so far.
   std::shared_ptr<Shard> shard{};
-  int moments_made = 0;  ///< Here, or on the shard's owner.
+  int moments_made = 0;         ///< Here, or on the shard's owner.
+  bool averaged = false;        ///< Likewise.
+  Buffer<std::byte> average{};  ///< Of its weights, in the accumulator's type.
 
+  /// A frozen parameter stays as it is.
+  bool has_average() const { return averaged && !parameter->frozen; }
+  void drop_average() {
+    averaged = false;
+    average = {};
+  }
   bool is_elsewhere() const { return shard && shard->owner != parameter->runtime().options.replicas.rank(); }
 };
 

@@ -57,6 +57,7 @@ class DataParallel final : public Reducer {
     const bool own = tensor.shard->owner == channel_.group.rank;
     if (!p.sparse.dense) p.make_dense();  // Reading a row that is behind would need its moments.
     if (!own) tensor.moments = {};
+    if (!own) tensor.average = {};
     require(!p.shard || p.shard->owner == tensor.shard->owner, "two optimizers shard '", p.path, "' differently");
     if (p.shard || p.frozen || p.master == p.compute) return;
     p.shard = tensor.shard;
@@ -90,6 +91,15 @@ class DataParallel final : public Reducer {
       const ParameterState& p = *tensor.parameter;
       if (tensor.shard && p.gradient.present)
         channel_.add(p.compute, p.size(), tensor.parameter->type->compute_bytes, tensor.shard->owner);
+    }
+    channel_.finish();
+  }
+
+  void publish_averages(std::span<const TrainedTensor> tensors) override {
+    for (const TrainedTensor& tensor : tensors) {
+      const ParameterState& p = *tensor.parameter;
+      if (tensor.shard && tensor.has_average())
+        channel_.add(p.compute, p.size(), p.type->compute_bytes, tensor.shard->owner);
     }
     channel_.finish();
   }

@@ -123,6 +123,7 @@ namespace halfstep::detail {
     train_step(split_batch(rows, micro_batch), forward, copy, scaler);
     const double product_rows = tracing.result(micro_batch).product_rows;
     if (options.plan_evaluation) {
+      const AverageScope averaged = copy.keeps_average() ? copy.use_average() : AverageScope();
       const ModeScope mode = context.evaluation();
       options.plan_evaluation(micro_batch);
     }

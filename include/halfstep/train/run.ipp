@@ -112,6 +112,8 @@ HALFSTEP_CORE_INLINE void Run::after_step() {
   require(progress_.stopped || progress_.skipped_steps < progress_.steps, "Trainer: all ", progress_.steps,
           " steps were skipped, because their gradients were not finite, so the model is untrained. Start from a lower "
           "loss scale, or use bf16; an audit shows which layer is at fault");
+  // Ahead of on_end, where EarlyStopping may put an earlier and better average in its place.
+  if (setup_.optimizer.keeps_average()) setup_.optimizer.adopt_average();
   notify(&Callback::on_end);
   copy_warnings(runtime_, progress_);
   setup_.outcome.ended = true;
@@ -135,11 +137,14 @@ HALFSTEP_CORE_INLINE void Run::report() {
 
 [[gnu::cold]] HALFSTEP_CORE_INLINE void Run::evaluate() {
   evaluation_due_ = true;
+  AverageScope averaged;  // It lasts through on_evaluation, so that a callback keeps the weights that were measured.
   try {
     const Stopwatch::Pause pause(since_report_);
+    if (setup_.optimizer.keeps_average()) averaged = setup_.optimizer.use_average();
     const ModeScope mode = setup_.context.evaluation();
     if (options_.evaluate) progress_.metrics = of_first_rank(options_.evaluate());
   } catch (...) {
+    averaged = {};
     rescue("The evaluation");
     throw;
   }

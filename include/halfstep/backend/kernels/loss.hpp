@@ -67,7 +67,7 @@ struct CrossEntropy : Rows {
   }
 };
 
-enum class Distance { binary_cross_entropy, squared_error, value };
+enum class Distance { binary_cross_entropy, squared_error, absolute_error, huber, value };
 
 /// A loss that takes each element by itself. `value` has no targets: the elements are the losses.
 template <class T>
@@ -77,6 +77,11 @@ struct ElementLoss : Flat {
   const T* x;
   const Acc* targets;
   LossOutput<T> output{};
+  Acc* target_gradient = nullptr;  ///< Optional.
+  Acc delta = 1;                   ///< Where Huber's loss turns linear.
+  /// Optional: the positive weight of each of so many columns, repeated for a further `chunk`.
+  const Acc* positive_weights = nullptr;
+  Index columns = 1;
 
   HALFSTEP_ANY_LANES
   template <class L>
@@ -86,16 +91,35 @@ struct ElementLoss : Flat {
     V total(0);
     for (Index i = task * chunk, last = end(task); i < last; i += L::width) {
       const V z = L::load(x + i, last - i), target = targets ? L::load(targets + i, last - i) : V(0);
-      V loss = z, slope(1);
+      V loss = z, slope(1), target_slope(0);
       if (distance == Distance::binary_cross_entropy) {
-        loss = larger(V(0), z) - z * target + log1p(exp(-abs(z)));
+        const V tail = log1p(exp(-abs(z)));
+        loss = larger(V(0), z) - z * target + tail;
         slope = logistic(z) - target;
+        target_slope = -z;
+        if (positive_weights) {
+          const V extra = L::load(positive_weights + task * chunk % columns + i % chunk, last - i) - V(1);
+          const V as_positive = larger(V(0), -z) + tail;
+          loss = loss + extra * target * as_positive;
+          slope = slope - extra * target * logistic(-z);
+          target_slope = target_slope + extra * as_positive;
+        }
       } else if (distance == Distance::squared_error) {
         loss = (z - target) * (z - target);
         slope = V(2) * (z - target);
+      } else if (distance == Distance::absolute_error) {
+        loss = abs(z - target);
+        slope = choose(z > target, V(1), choose(z < target, V(-1), loss));  // Which is then 0 or NaN.
+      } else if (distance == Distance::huber) {
+        const V error = z - target, limit(delta);
+        slope = choose(error > limit, limit, choose(error < -limit, -limit, error));
+        loss = slope * (error - V(Acc(0.5)) * slope);
       }
       total = total + L::within(loss, last - i, 0);
       if (output.gradient) L::store(output.gradient + i, slope * seed, last - i);
+      if (target_gradient)
+        L::store(target_gradient + i, (distance == Distance::binary_cross_entropy ? target_slope : -slope) * seed,
+                 last - i);
     }
     const Acc sum = L::sum(total);
     if (output.losses && L::leader()) output.losses[task] = sum;
