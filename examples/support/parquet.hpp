@@ -10,7 +10,7 @@ namespace examples {
 
 /// Apache Arrow takes 15 MiB and starts a thread as soon as it is loaded. So the programs do not link it, and load it
 /// when they meet a Parquet file.
-inline void read_parquet_on_demand(const halfstep::detail::ParquetJob& job) {
+inline halfstep::ParquetReader load_parquet_reader() {
   const auto path = std::filesystem::read_symlink("/proc/self/exe").replace_filename("libhalfstep_parquet.so");
   if (!std::filesystem::exists(path)) {
     throw std::runtime_error(
@@ -18,9 +18,9 @@ inline void read_parquet_on_demand(const halfstep::detail::ParquetJob& job) {
         "configure with -DHALFSTEP_PARQUET=ON");
   }
   void* library = ::dlopen(path.c_str(), RTLD_NOW);
-  void* read = library != nullptr ? ::dlsym(library, "halfstep_read_parquet") : nullptr;
-  if (read == nullptr) throw std::runtime_error(::dlerror());
-  reinterpret_cast<halfstep::detail::ReadParquet>(read)(job);
+  void* get_reader = library != nullptr ? ::dlsym(library, "halfstep_parquet_reader") : nullptr;
+  if (get_reader == nullptr) throw std::runtime_error(::dlerror());
+  return reinterpret_cast<halfstep::ParquetReader (*)()>(get_reader)();
 }
 
 }  // namespace examples

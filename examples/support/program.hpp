@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/tasks/encoding_choice.hpp>
 #include <halfstep/tasks/precision_choice.hpp>
 
 #include <chrono>
@@ -120,8 +121,8 @@ int run_program(int argc, char** argv) {
     scale_with_ranks(flags, replicas.size());
     flags.task.threads = flags.threads;
     flags.task.log = say;
-    if (flags.task.encoding.empty()) flags.task.encoding = hs::detail::tasks::default_encoding(flags.training);
-    hs::detail::parquet_reader = read_parquet_on_demand;
+    if (flags.task.encoding.empty()) flags.task.encoding = hs::choose_encoding(flags.training);
+    hs::find_parquet_reader_with(load_parquet_reader);
     flags.training.stop = interruption;
     flags.training.on_start = stop_training_on_signals;
 

@@ -7,6 +7,7 @@
 HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/halfstep.hpp>
 #include <halfstep/hub/hub.hpp>
+#include <halfstep/io/parquet_reader.hpp>
 #include <halfstep/io/table.hpp>
 #include <halfstep/io/tfrecord.hpp>
 #include <halfstep/io/weights.hpp>

@@ -8,8 +8,13 @@ HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/io/arrow_parquet.hpp>
 HALFSTEP_END_LIBRARY
 
-namespace halfstep::detail {
+namespace halfstep {
 
-inline const ReadParquet installed_parquet_reader = parquet_reader = arrow_parquet::read;
+/// For a shared library to hand to the program that loads it; see `find_parquet_reader_with`.
+inline ParquetReader arrow_parquet_reader() { return detail::arrow_parquet::read; }
 
-}  // namespace halfstep::detail
+namespace detail {
+inline const auto installed_parquet_reader = find_parquet_reader = arrow_parquet_reader;
+}  // namespace detail
+
+}  // namespace halfstep

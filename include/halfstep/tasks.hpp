@@ -6,7 +6,9 @@
 HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/halfstep.hpp>
 #include <halfstep/hub/hub.hpp>
+#include <halfstep/io/parquet_reader.hpp>
 #include <halfstep/tasks/convert/tensorflow_bert.hpp>
+#include <halfstep/tasks/encoding_choice.hpp>
 #include <halfstep/tasks/images/image_classification.hpp>
 #include <halfstep/tasks/precision_choice.hpp>
 #include <halfstep/tasks/print_line.hpp>

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Each folder of include/halfstep includes only from itself and the rows above it, and none but their own includes a
 # back end. Nor does it declare a class that only a later row defines. The core needs no third-party header.
+# The examples use only what is public.
 set -euo pipefail
 declare -A row=([numeric]=0 [tensor]=1 [host]=1 [backend]=2 [cpu]=3 [cuda]=3 [autograd]=4 [ops]=5 [nn]=6 [optim]=6
   [io]=7 [hub]=8 [text]=9 [vision]=9 [data]=10 [metrics]=11 [models]=12 [train]=13 [replicas]=14 [tasks]=15)
@@ -43,4 +44,5 @@ if [[ -n $faults ]]; then
 fi
 core=$(c++ -std=c++20 -M -Iinclude -x c++ include/halfstep/halfstep.hpp)
 if grep -E 'nlohmann|utf8proc|curl|openssl|isa-l|cuda|jpeg|png|webp|gif_lib|stb_image|exif|mpi\.h|nccl' <<< "$core"; then status=1; fi
+if grep -rnE '\bdetail *::|namespace +(\w+::)*detail\b|::detail\b' examples; then status=1; fi
 exit $status

@@ -150,4 +150,22 @@ TEST_CASE("a model is fine-tuned on texts in memory, and predicts the same once 
   CHECK_ERROR(saved.load<Fp32>(context).predict(task.examples({"a"}, {}, {"b"})), "takes single texts");
 }
 
+TEST_CASE("the encoding and the precision are those of the checkpoints that a run would resume from") {
+  const TemporaryFolder folder;
+  const Context<Cpu> context;
+  const FineTuneOptions resuming{.output = folder.path(), .resume = true};
+  CHECK(choose_encoding(resuming).empty());
+  CHECK(choose_precision(context, resuming) == choose_precision(context));
+
+  // A run that is replacing another is found too.
+  for (const std::filesystem::path& place : {folder / "new-run", folder.path()}) {
+    std::filesystem::remove_all(folder.path());
+    std::filesystem::create_directories(place);
+    std::filesystem::copy("tests/data/release-1/classify_text", place, std::filesystem::copy_options::recursive);
+    CHECK(choose_encoding(resuming).starts_with("UTF-8|WINDOWS-1252"));
+    CHECK(choose_precision(context, resuming) == "fp32");
+    CHECK(choose_encoding({.output = folder.path()}).empty());
+  }
+}
+
 }  // namespace halfstep::test::tasks_cases

@@ -6,7 +6,8 @@
 #include <vector>
 
 // All that the tables know of the parquet component, so that no other unit needs Apache Arrow.
-namespace halfstep::detail {
+namespace halfstep {
+namespace detail {
 
 struct ParquetColumn {
   enum class Kind { text, list, bytes };
@@ -24,9 +25,17 @@ struct ParquetJob {
   std::function<void(const std::vector<std::string>& values)> take_row;
 };
 
-using ReadParquet = void (*)(const ParquetJob& job);
+}  // namespace detail
 
-/// Null unless some unit of the program includes halfstep/parquet.hpp.
-inline ReadParquet parquet_reader = nullptr;
+/// What reads Parquet files. halfstep/parquet.hpp has the one that there is, `arrow_parquet_reader`.
+using ParquetReader = void (*)(const detail::ParquetJob& job);
 
-}  // namespace halfstep::detail
+namespace detail {
+/// Null in a program that cannot read Parquet.
+inline ParquetReader (*find_parquet_reader)() = nullptr;
+}  // namespace detail
+
+/// For a program that loads Apache Arrow only when it needs it. `find` is called for each Parquet file, and may throw.
+inline void find_parquet_reader_with(ParquetReader (*find)()) { detail::find_parquet_reader = find; }
+
+}  // namespace halfstep

@@ -50,14 +50,15 @@ class ParquetIndexer {
 
   /// The index counts from where the spool ended before.
   TableLayout run() {
-    require(parquet_reader != nullptr, file_.name(),
+    require(find_parquet_reader != nullptr, file_.name(),
             " is Parquet, and this program was built without it. Include <halfstep/parquet.hpp> in one of its files, "
             "and link halfstep::parquet, which needs Apache Arrow");
     try {
-      parquet_reader({.size = file_.size(),
-                      .read = [&](std::uint64_t offset, std::size_t count) { return file_.read(offset, count); },
-                      .take_columns = std::bind_front(&ParquetIndexer::take_columns, this),
-                      .take_row = std::bind_front(&ParquetIndexer::take_row, this)});
+      const ParquetReader read_parquet = find_parquet_reader();
+      read_parquet({.size = file_.size(),
+                    .read = [&](std::uint64_t offset, std::size_t count) { return file_.read(offset, count); },
+                    .take_columns = std::bind_front(&ParquetIndexer::take_columns, this),
+                    .take_row = std::bind_front(&ParquetIndexer::take_row, this)});
     } catch (const Error&) {
       throw;
     } catch (const std::exception& error) {

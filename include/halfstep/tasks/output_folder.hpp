@@ -181,15 +181,15 @@ class OutputFolder {
 
   void choose_start() {
     protect_foreign_files();
-    for (const bool in_subfolder : {true, false}) {
-      replaces_ = in_subfolder;
-      if (checkpoint_steps(path()).empty()) continue;
+    if (const std::optional<StoredCheckpoints> stored = find_checkpoints(path_)) {
+      replaces_ = stored->in_subfolder;
       resumes_ = options_.resume;
       require(options_.resume || options_.overwrite, checkpoints().string(),
               " holds checkpoints; give --resume to go on from them, or --overwrite to start again");
-      if (!resumes_) break;
-      version_ = recipe_version_in(CheckpointFolder(checkpoints()));
-      return;
+      if (resumes_) {
+        version_ = recipe_version_in(stored->folder);
+        return;
+      }
     }
     FileNames names = at_stake();
     // A run that ended before it had anything to keep has left only its log, and perhaps half a checkpoint.

@@ -9,10 +9,9 @@ namespace halfstep::detail::tasks {
 /// From the newest checkpoint of the run in `output`, or else from the record of a finished one. Empty without either.
 inline std::string stored_precision(const std::filesystem::path& output) {
   std::vector<std::pair<std::filesystem::path, const char*>> places;
-  for (const std::filesystem::path& run : {output / new_run_subfolder, output}) {
-    const CheckpointFolder checkpoints(run / checkpoints_subfolder);
-    for (const Index step : checkpoints.steps())
-      places.emplace_back(checkpoints.path_of(step) / "state.json", "circumstances");
+  if (const std::optional<StoredCheckpoints> stored = find_checkpoints(output)) {
+    for (const Index step : stored->folder.steps())
+      places.emplace_back(stored->folder.path_of(step) / state_file, "circumstances");
   }
   places.emplace_back(output / run_record_name, "settings");
   for (const auto& [file, section] : places) {

@@ -7,6 +7,7 @@
 #include <fnmatch.h>
 
 #include <functional>
+#include <optional>
 
 // Which of a folder's files are a run's. All others are the user's, and are left alone.
 namespace halfstep::detail::tasks {
@@ -67,6 +68,20 @@ inline FileNames checkpoint_files(const std::filesystem::path& folder) {
 /// The newest first.
 inline std::vector<Index> checkpoint_steps(const std::filesystem::path& folder) {
   return CheckpointFolder(folder / checkpoints_subfolder).steps();
+}
+
+struct StoredCheckpoints {
+  CheckpointFolder folder;
+  bool in_subfolder;  ///< They are those of a run that is replacing another.
+};
+
+/// The checkpoints that a run in `output` would resume from. Those of a run that is replacing another come first.
+inline std::optional<StoredCheckpoints> find_checkpoints(const std::filesystem::path& output) {
+  for (const bool in_subfolder : {true, false}) {
+    CheckpointFolder folder((in_subfolder ? output / new_run_subfolder : output) / checkpoints_subfolder);
+    if (!folder.steps().empty()) return StoredCheckpoints{.folder = std::move(folder), .in_subfolder = in_subfolder};
+  }
+  return std::nullopt;
 }
 
 /// All that a run which trains writes, or removes when it replaces another.

@@ -38,9 +38,6 @@ HALFSTEP_TASKS_INLINE Evaluation evaluate_model(LoadedModel& model, const Select
 HALFSTEP_TASKS_INLINE std::any predict_with(LoadedModel& model, const Selection& examples);
 HALFSTEP_TASKS_INLINE void save_model(LoadedModel& model, const std::filesystem::path& folder,
                                       const SaveOptions& options);
-/// For files whose encoding nobody has named: empty, unless the run resumes from a checkpoint that read more than
-/// UTF-8.
-HALFSTEP_TASKS_INLINE std::string default_encoding(const FineTuneOptions& options);
 
 }  // namespace detail::tasks
 

@@ -25,13 +25,6 @@ HALFSTEP_TASKS_INLINE PlanTable plan_models(const std::vector<LoadedModel*>& mod
   return table;
 }
 
-HALFSTEP_TASKS_INLINE std::string default_encoding(const FineTuneOptions& options) {
-  if (!options.resume) return "";
-  const CheckpointFolder checkpoints(options.output / checkpoints_subfolder);
-  // The checkpoint has a checksum of the texts, so a wrong choice among these cannot go unnoticed.
-  return recipe_version_in(checkpoints) == RecipeVersion::first ? "UTF-8|WINDOWS-1252|UTF-32LE|UTF-32BE|UTF-16LE" : "";
-}
-
 /// For the model as it now is.
 inline std::unique_ptr<ScoredSet> prepare_for(LoadedModel& model, const Selection& examples) {
   model.open_as_stored();
