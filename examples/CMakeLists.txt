@@ -39,7 +39,7 @@ foreach(lesson inference custom_head custom_dataset)
   halfstep_add_program(${lesson} ${lesson}.cpp COMPONENTS text)
 endforeach()
 
-foreach(lesson own_tensors own_training_code custom_optimizer custom_scaler)
+foreach(lesson own_tensors own_training_code custom_optimizer custom_scaler small_gpt)
   halfstep_add_program(${lesson} ${lesson}.cpp)
 endforeach()
 target_link_libraries(own_tensors PRIVATE $<TARGET_NAME_IF_EXISTS:halfstep::dlpack>)

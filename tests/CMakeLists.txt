@@ -73,6 +73,7 @@ add_script_test(program.data_files program programs/data_files.sh
 set_tests_properties(program.data_files PROPERTIES COST 100)  # The longest starts first.
 add_script_test(program.text_tasks program programs/text_tasks.sh $<TARGET_FILE:classify_text>)
 add_script_test(program.answer_questions program programs/answer_questions.sh $<TARGET_FILE:answer_questions>)
+add_script_test(program.architectures program programs/architectures.sh $<TARGET_FILE:classify_text> $<TARGET_FILE:answer_questions>)
 add_script_test(program.long_runs program programs/long_runs.sh $<TARGET_FILE:classify_text>)
 add_script_test(program.classify_images program programs/classify_images.sh $<TARGET_FILE:classify_images> $<TARGET_FILE:image_head>)
 add_script_test(program.launchers program programs/launchers.sh $<TARGET_FILE:classify_text>)
@@ -106,7 +107,7 @@ add_script_test(lesson.custom_head program programs/custom_head.sh $<TARGET_FILE
 add_test(NAME lesson.hand_written_loop COMMAND hand_written_loop)
 add_test(NAME lesson.custom_dataset COMMAND custom_dataset ${CMAKE_CURRENT_BINARY_DIR}/waves)
 add_test(NAME lesson.custom_layer COMMAND custom_layer)
-foreach(lesson own_tensors own_training_code custom_optimizer custom_scaler)
+foreach(lesson own_tensors own_training_code custom_optimizer custom_scaler small_gpt)
   add_test(NAME lesson.${lesson} COMMAND ${lesson})
 endforeach()
 target_link_libraries(test_settings INTERFACE $<TARGET_NAME_IF_EXISTS:halfstep::dlpack>)

@@ -39,6 +39,8 @@ if [[ " ${runs[*]} " == *" bf16 "* && all-MiniLM =~ ${ONLY:-.} ]]; then
   done
 fi
 task distilbert/distilbert-base-uncased sst2/train.csv sst2/dev.csv label 5e-5 2
+task answerdotai/ModernBERT-base sst2/train.csv sst2/dev.csv label 5e-5 2
+task sentence-transformers/all-mpnet-base-v2 sst2/train.csv sst2/dev.csv label 5e-5 2
 toxic=(toxic-multilingual/{train,valid}.csv label)
 task sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2 "${toxic[@]}" 2e-4 1 --group-column lang
 task FacebookAI/xlm-roberta-base "${toxic[@]}" 5e-5 1 --group-column lang

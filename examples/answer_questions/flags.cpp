@@ -2,7 +2,7 @@
 
 bool examples::parse_flags(int argc, char** argv, Flags<hs::QuestionAnsweringOptions>& flags) {
   hs::QuestionAnsweringOptions& task = flags.task;
-  CLI::App app("Fine-tunes BERT or one of its relatives to find answers in passages, on SQuAD or Natural Questions.");
+  CLI::App app("Fine-tunes a pretrained model to find answers in passages, on SQuAD or Natural Questions.");
   describe_inputs(app, flags, "JSON, JSON Lines, CSV or Parquet");
   app.add_option("--max-length", task.max_length,
                  "Tokens in a window, the question's included; by default the model's, or 384")

@@ -1,4 +1,4 @@
-// Fine-tunes BERT or one of its relatives to answer questions, evaluates it, and answers new ones.
+// Fine-tunes a pretrained model to answer questions, evaluates it, and answers new ones.
 #include "../support/program.hpp"
 
 int main(int argc, char** argv) {

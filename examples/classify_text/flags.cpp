@@ -2,7 +2,7 @@
 
 bool examples::parse_flags(int argc, char** argv, Flags<hs::TextClassificationOptions>& flags) {
   hs::TextClassificationOptions& task = flags.task;
-  CLI::App app("Fine-tunes BERT or one of its relatives to classify texts.");
+  CLI::App app("Fine-tunes a pretrained model to classify texts.");
   describe_inputs(app, flags, "CSV, TSV, JSON Lines, Parquet or TFRecord");
   app.get_option("--precision")
       ->description(

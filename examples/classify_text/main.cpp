@@ -1,4 +1,4 @@
-// Fine-tunes BERT or one of its relatives on texts, evaluates it, and labels new texts.
+// Fine-tunes a pretrained model on texts, evaluates it, and labels new texts.
 #include "../support/program.hpp"
 
 int main(int argc, char** argv) {

@@ -1,4 +1,4 @@
-#include <halfstep/models/bert/pretrained.hpp>
+#include <halfstep/models/text_models.hpp>
 #include <support/device.hpp>
 
 namespace halfstep::test::bert_cases {

@@ -205,8 +205,8 @@ TEST_CASE("absurd numbers of layers, labels and positions are refused from confi
 
 TEST_CASE("a new model names a version of transformers only if that would warn without one") {
   const auto names_version = [](Index vocabulary) {
-    return detail::config_text({.vocabulary = vocabulary}, detail::HeadKind::none).find("transformers_version") !=
-           std::string::npos;
+    return detail::config_text(detail::any_config(BertConfig{.vocabulary = vocabulary}), detail::HeadKind::none)
+               .find("transformers_version") != std::string::npos;
   };
   CHECK_FALSE(names_version(100'000));
   CHECK(names_version(100'001));

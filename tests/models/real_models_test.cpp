@@ -93,7 +93,50 @@ double gradient_error(const std::string& name, const std::vector<Values>& exact)
   return mean;
 }
 
+/// The second text is several times ModernBERT's window, and MPNet's largest distance.
+TokenBatch<>::Sequences short_and_long(const Tokenizer& tokenizer) {
+  std::string text;
+  for (int i = 0; i < 24; ++i)
+    text += detail::message(i > 0 ? " " : "", "Step ", i * i, " overflowed, so its scale halved.");
+  return {tokenizer.encode("Un café, s'il vous plaît:  4096 bits.").ids, tokenizer.encode(text).ids};
+}
+
+/// ModernBERT magnifies roundings, in PyTorch too. So each is held to PyTorch's error in bf16, scaled to P's digits.
+template <class P, class Config, class Model>
+void check_on_long_text(const std::string& name) {
+  const auto expected = [&](const char* part) { return reference("real-text-models", name + part).values; };
+  const auto folder = fetch_text_model(name);
+  const Context<Cpu> context({.inference = true});
+  Model model(read_config<Config>(folder));
+  CHECK(load_pretrained(context, model, folder).fresh.empty());
+  const auto ids = short_and_long(Tokenizer::load(folder));
+  const TokenBatch batch(context, ids);
+  REQUIRE(detail::convert_all<double>(batch.ids().values()) == expected(".ids"));
+  const double allowed = std::is_same_v<P, Fp32>
+                             ? 1e-4
+                             : 1.25 * expected(".bf16_error")[0] * roundoff<typename P::compute> / roundoff<bfloat16>;
+  Activation<P> tokens;
+  if constexpr (std::is_same_v<Config, LlamaConfig>) {
+    tokens = model.decoder(batch);
+    CHECK(relative_error(Values{model.next_token_loss(TokenBatch(context, {ids[1]})).value()}, expected(".loss")) <=
+          allowed);
+  } else {
+    tokens = model(batch);
+  }
+  const double error = relative_error(every(97, tokens.to_vector()), expected(".tokens"));
+  MESSAGE(name, " in ", precision_name<P>(), ", relative error: ", error, ", allowed: ", allowed);
+  CHECK(error <= allowed);
+}
+
 }  // namespace
+
+TEST_CASE_TEMPLATE("ModernBERT, MPNet and SmolLM2 give the outputs of transformers on a long text" *
+                       doctest::skip(!hub_allowed()),
+                   P, Fp32, Fp16, Bf16, Int16) {
+  check_on_long_text<P, ModernBertConfig, ModernBert<P>>("answerdotai/ModernBERT-base");
+  check_on_long_text<P, MpnetConfig, Mpnet<P>>("sentence-transformers/all-mpnet-base-v2");
+  check_on_long_text<P, LlamaConfig, LlamaLanguageModel<P>>("HuggingFaceTB/SmolLM2-135M");
+}
 
 TEST_CASE("on real encoders, int16's gradient is about as near to fp32's as bf16's" * doctest::skip(!hub_allowed())) {
   for (const std::string name : {"google-bert/bert-base-uncased", "FacebookAI/roberta-base"}) {

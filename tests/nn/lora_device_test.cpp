@@ -3,7 +3,7 @@
 #include <halfstep/io/json.hpp>
 #include <halfstep/io/model_files.hpp>
 #include <halfstep/io/safetensors.hpp>
-#include <halfstep/models/bert/pretrained.hpp>
+#include <halfstep/models/text_models.hpp>
 #include <support/device.hpp>
 
 namespace halfstep::test::lora_cases {

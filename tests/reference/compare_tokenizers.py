@@ -21,6 +21,8 @@ import tokenizers
 from make_unicode_tables import CHARACTERS
 
 FILES = ["config.json", "tokenizer*.json", "special_tokens_map.json", "added_tokens.json", "vocab.txt"]
+# For these, transformers 5 drops stages of tokenizer.json, and we do not.
+AS_THE_FILE = ["GPT2Tokenizer", "LlamaTokenizer"]
 NEW_TOKENS, NEW_SPECIAL_TOKENS = ["halfstep", "Whole Step", "the", "ﬁn", "中文"], ["<Tag>", "[Table]"]
 
 
@@ -94,6 +96,9 @@ def check_code_points(ours: Ours, peer: tokenizers.Tokenizer) -> bool:
 def compare(ours: Ours, folder: Path, args: argparse.Namespace, noise: list[str]) -> bool:
     ours(load=str(folder))
     peer = small.load(folder)
+    settings = folder / "tokenizer_config.json"
+    if settings.exists() and json.loads(settings.read_bytes()).get("tokenizer_class") in AS_THE_FILE:
+        peer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
     if args.code_points:
         return check_code_points(ours, peer)
     some = noise[: len(noise) // 10]

@@ -34,6 +34,10 @@ PARTS = [
 ]
 # Longer, shorter and empty replacements, of single characters and of clusters.
 RULES = {"ﬁ": "fi", "½": "1/2", "e\u0301": "é", "\u200b": "", "\r": " ", "\u00a0": " ", "©": "(c)", "\u0301": "'"}
+LLAMA_3_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|"
+    r" ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 MAX_LENGTH, WINDOW, OVERLAP = 15, 24, 3
 
 
@@ -79,7 +83,7 @@ def cases() -> dict[str, dict[str, Any]]:
     ]
 
     def folder(model: dict[str, Any], family: str | None, config: dict[str, Any], **stages: Any) -> dict[str, Any]:
-        tokens = [{"id": i, **token} for i, token in enumerate(extra, len(models()[model["type"]]["vocab"]))]
+        tokens = [{"id": i, **token} for i, token in enumerate(extra, len((models()[model["type"]] | model)["vocab"]))]
         return {
             "tokenizer.json": {"version": "1.0", "added_tokens": tokens, "model": model, **stages},
             "config.json": {"model_type": family or "bert"},
@@ -98,7 +102,41 @@ def cases() -> dict[str, dict[str, Any]]:
     strip_right = stage("Strip", strip_left=False, strip_right=True)
     join_spaces = stage("Replace", pattern={"Regex": " {2,}"}, content="▁")
     drop_s = stage("Replace", pattern={"String": "ss"}, content="")
+    with_bytes = [*models()["BPE"]["vocab"], "▁", *(f"<0x{byte:02X}>" for byte in range(256))]
+    start = tokenizers.Tokenizer(tokenizers.models.BPE())
+    start.post_processor = tokenizers.processors.TemplateProcessing("<s> $A", "<s> $A <s>:1 $B:1", [("<s>", 0)])
+    with_start = json.loads(start.to_str())["post_processor"]
+    llama_3_words = stage("Split", pattern={"Regex": LLAMA_3_WORDS}, behavior="Isolated", invert=False)
+
+    def cuts(*pretokenizers: dict[str, Any]) -> dict[str, Any]:
+        return stage("Sequence", pretokenizers=pretokenizers)
+
     return {
+        "MPNet": folder(stage("WordPiece"), "mpnet", {"do_lower_case": True}),
+        "form C, and single digits": folder(
+            stage("BPE"),
+            None,
+            {},
+            normalizer=stage("NFC"),
+            pre_tokenizer=cuts(stage("Digits", individual_digits=True), byte_level(False)),
+        ),
+        "runs of digits": folder(
+            stage("BPE"), None, {}, pre_tokenizer=cuts(stage("Digits", individual_digits=False), byte_level(True))
+        ),
+        "Llama 2": folder(
+            stage("BPE", byte_fallback=True, vocab={token: i for i, token in enumerate(with_bytes)}),
+            None,
+            {},
+            normalizer=steps(stage("Prepend", prepend="▁"), stage("Replace", pattern={"String": " "}, content="▁")),
+            post_processor=with_start,
+        ),
+        "Llama 3": folder(
+            stage("BPE", ignore_merges=True),
+            None,
+            {},
+            pre_tokenizer=cuts(llama_3_words, byte_level(False, split=False)),
+            post_processor=stage("Sequence", processors=[byte_level(True), with_start]),
+        ),
         "BERT": folder(stage("WordPiece"), "bert", {"do_lower_case": True}),
         "RoBERTa": folder(
             stage("BPE"), "roberta", {"mask_token": added("<mask>", lstrip=True) | {"__type": "AddedToken"}}

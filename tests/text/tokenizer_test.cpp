@@ -421,8 +421,12 @@ TEST_CASE("a stage or flag that is not supported is refused by name") {
   CHECK_ERROR(load_with(R"({"model": {"byte_fallback": true}})"), "byte_fallback");
   CHECK_ERROR(load_with(R"({"model": {"vocab": {"a": 4000000000}}})"), "model.vocab.a", "4000000000");
   CHECK_ERROR(load_with(R"({"normalizer": {"type": "NFKC"}})"), "at normalizer", "NFKC is not supported");
-  CHECK_ERROR(load_with(R"({"pre_tokenizer": {"type": "Digits"}})"), "at pre_tokenizer", "Digits is not supported");
-  CHECK_ERROR(load_with(R"({"post_processor": {"type": "Sequence"}})"), "at post_processor", "Sequence is not");
+  CHECK_ERROR(load_with(R"({"pre_tokenizer": {"type": "Punctuation"}})"), "at pre_tokenizer",
+              "Punctuation is not supported");
+  CHECK_ERROR(load_with(R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "a+"}}})"),
+              "Split is not supported");
+  CHECK_ERROR(load_with(R"({"post_processor": {"type": "Sequence", "cls": null, "sep": null, "processors": []}})"),
+              "at post_processor", "Sequence is not");
   CHECK_ERROR(load_with(R"({"post_processor": {"cls": ["[CLS]", 14]}})"), "post_processor.cls[1]", "14");
   CHECK_ERROR(load_with(R"({"added_tokens": [{"id": 20, "content": "<x>"}]})"), "<x>", "id 20", "id 14");
   CHECK(load_with(R"({"truncation": {"max_length": 3}})").encode("a a a").ids.size() == 5);

@@ -35,8 +35,8 @@ inline std::set<std::string> layers_beyond_base(const ParameterList& parameters)
 /// For a task, PEFT wraps each module with one of these endings whole, and expects all its tensors in the adapter.
 inline std::string head_module_of(const std::string& path, const std::string& task_type) {
   const std::string top = path.substr(0, path.find('.'));
-  const bool wrapped =
-      (task_type == "SEQ_CLS" && top.ends_with("classifier")) || (task_type == "QUESTION_ANS" && top == "qa_outputs");
+  const bool wrapped = (task_type == "SEQ_CLS" && (top.ends_with("classifier") || top == "score")) ||
+                       (task_type == "QUESTION_ANS" && top == "qa_outputs");
   return wrapped ? top : "";
 }
 

@@ -10,7 +10,7 @@ namespace halfstep::detail {
 /// regression could not tell 2005 from 2011.
 struct OutputLayer {
   std::vector<float> weight{};  ///< [outputs, inputs]
-  std::vector<float> bias{};
+  std::vector<float> bias{};    ///< Zeros, if the layer has none.
 
   /// From rows of inputs to rows of outputs.
   std::vector<float> operator()(const std::vector<float>& features) const {
@@ -31,7 +31,8 @@ struct OutputLayer {
 template <class P, class D>
 OutputLayer output_layer(const Linear<P, D>& linear) {
   OutputLayer layer{.weight = convert_all<float>(linear.weight.values()),
-                    .bias = convert_all<float>(linear.bias->values())};
+                    .bias = std::vector<float>(linear.weight.shape()[0])};
+  if (linear.bias) layer.bias = convert_all<float>(linear.bias->values());
   if (const auto& adapter = Access::state(linear)) {
     const auto down = adapter->down.values();
     const auto up = adapter->up.values();

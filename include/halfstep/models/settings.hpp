@@ -1,8 +1,8 @@
 #pragma once
 
-#include <halfstep/backend/kernels/functions.hpp>
 #include <halfstep/io/json.hpp>
 #include <halfstep/io/strings.hpp>
+#include <halfstep/models/activation_names.hpp>
 #include <halfstep/models/stored_head.hpp>
 
 #include <algorithm>
@@ -10,11 +10,6 @@
 
 // The kinds of value in a model's config.json.
 namespace halfstep::detail {
-
-inline constexpr std::pair<const char*, Nonlinearity> activation_names[] = {
-    {"gelu", Nonlinearity::gelu}, {"gelu_new", Nonlinearity::gelu_tanh}, {"gelu_pytorch_tanh", Nonlinearity::gelu_tanh},
-    {"relu", Nonlinearity::relu}, {"silu", Nonlinearity::silu},          {"swish", Nonlinearity::silu},
-    {"tanh", Nonlinearity::tanh}, {"sigmoid", Nonlinearity::sigmoid},    {"linear", Nonlinearity::none}};
 
 /// Layers and labels are made one by one, before the memory plan or the weights' shapes can refuse them, so a slip in
 /// their number would cost minutes. The deepest published models have about 200 layers.

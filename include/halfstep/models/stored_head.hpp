@@ -64,7 +64,7 @@ inline OutputLayer read_output_layer(const StoredWeights& weights, const std::st
   const auto shape = weights.shape(name + ".weight");
   OutputLayer layer{.weight = std::vector<float>(shape[0] * shape[1]), .bias = std::vector<float>(shape[0])};
   weights.read(name + ".weight", 0, std::span(layer.weight));
-  weights.read(name + ".bias", 0, std::span(layer.bias));
+  if (weights.contains(name + ".bias")) weights.read(name + ".bias", 0, std::span(layer.bias));
   return layer;
 }
 

@@ -58,6 +58,23 @@ struct NetworkFactory {
   std::unique_ptr<Network> (*make)(const AnyContext& context, const std::any& spec, bool dry);
 };
 
+template <class P, class Wide, class D>
+NetworkFactory network_factory(const Context<D>& context, decltype(NetworkFactory::make) make) {
+  return {.context = context,
+          .device = D::name,
+          .precision = precision_name<P>(),
+          .second_precision = precision_name<Wide>(),
+          .on_gpu = is_gpu<D>,
+          .make = make};
+}
+
+template <class D>
+Context<D> network_context(const AnyContext& context, bool dry) {
+  ContextOptions options = context.options();
+  options.dry_run = true;
+  return dry ? Context<D>(options) : Access::make<Context<D>>(runtime_of(context));
+}
+
 /// `Parts` has a task's `Spec`, its `Model`, and the functions `loss` and `outputs`. If the spec has a `lora`, it also
 /// has `adapt` and `save_and_merge_adapters`.
 template <class Parts, class P, class Wide, class D>
@@ -68,21 +85,17 @@ class TypedNetwork final : public Network {
     if constexpr (has_adapters) Parts::adapt(model_, spec_);
   }
 
-  static NetworkFactory factory(const Context<D>& context) {
-    return {.context = context,
-            .device = D::name,
-            .precision = precision_name<P>(),
-            .second_precision = precision_name<Wide>(),
-            .on_gpu = is_gpu<D>,
-            .make = &make};
-  }
+  static NetworkFactory factory(const Context<D>& context) { return network_factory<P, Wide>(context, &make); }
 
   ParameterList parameters() override { return parameters_of(model_); }
   AnyLoss loss(const Batch& batch) const override { return Parts::loss(context_, model_, spec_, batch); }
   Outputs run(const Batch& batch) const override { return Parts::outputs(context_, model_, batch); }
 
   std::unique_ptr<Network> twin() const override {
-    return std::make_unique<TypedNetwork<Parts, Wide, Wide, D>>(context_, spec_);
+    typename Parts::Spec spec = spec_;
+    // A model may have settled what the config left to its policy, and its twin must run the same ops.
+    if constexpr (requires { spec.config = model_.config(); }) spec.config = model_.config();
+    return std::make_unique<TypedNetwork<Parts, Wide, Wide, D>>(context_, spec);
   }
 
   void save_and_merge_adapters([[maybe_unused]] const AdapterFolder& folder) override {
@@ -93,10 +106,8 @@ class TypedNetwork final : public Network {
   static constexpr bool has_adapters = requires(typename Parts::Spec spec) { spec.lora; };
 
   static std::unique_ptr<Network> make(const AnyContext& context, const std::any& spec, bool dry) {
-    ContextOptions options = context.options();
-    options.dry_run = true;
-    const Context<D> typed = dry ? Context<D>(options) : Access::make<Context<D>>(runtime_of(context));
-    return std::make_unique<TypedNetwork>(typed, std::any_cast<const typename Parts::Spec&>(spec));
+    return std::make_unique<TypedNetwork>(network_context<D>(context, dry),
+                                          std::any_cast<const typename Parts::Spec&>(spec));
   }
 
   Context<D> context_;

@@ -32,6 +32,8 @@ class Bpe {
   Vocabulary vocabulary;
   std::optional<std::int32_t> unknown_id;  ///< Without one, a character that the vocabulary lacks is dropped.
   bool fuse_unknown = false;
+  /// The tokens <0x00> to <0xFF>, if a character that the vocabulary lacks is spelled by its bytes.
+  std::vector<std::int32_t> byte_ids;
   bool ignore_merges = false;  ///< For a word that is in the vocabulary.
 
   /// Each merge comes after those that were added before.
@@ -60,19 +62,27 @@ class Bpe {
 
   void spell(std::string_view word, std::vector<Scratch::Symbol>& symbols) const {
     symbols.clear();
+    const auto append = [&](std::int32_t id, std::size_t end) {
+      const auto index = static_cast<std::int32_t>(symbols.size());
+      symbols.push_back({id, index - 1, index + 1, end});
+    };
     bool after_unknown = false;
     // As in the `tokenizers` library, ends do not count dropped characters.
     for (std::size_t at = 0, end = 0; at < word.size();) {
       const std::size_t start = at;
       unicode::next(word, at);
       const auto id = vocabulary.find(word.substr(start, at - start));
+      if (!id && !byte_ids.empty()) {
+        for (const char byte : word.substr(start, at - start))
+          append(byte_ids[static_cast<unsigned char>(byte)], ++end);
+        continue;
+      }
       if (!id && !unknown_id) continue;
       end += at - start;
       if (!id && after_unknown && fuse_unknown) {
         symbols.back().end = end;
       } else {
-        const auto index = static_cast<std::int32_t>(symbols.size());
-        symbols.push_back({id ? *id : *unknown_id, index - 1, index + 1, end});
+        append(id ? *id : *unknown_id, end);
       }
       after_unknown = !id;
     }

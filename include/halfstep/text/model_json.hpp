@@ -94,14 +94,21 @@ inline void read_merges(const JsonView& list, Bpe& model) {
   }
 }
 
-inline void refuse_byte_fallback(const JsonView& stage) {
-  if (stage["byte_fallback"].boolean_or(false)) fail(stage.place(), ": byte_fallback is not supported");
+inline std::vector<std::int32_t> byte_token_ids(const Vocabulary& vocabulary, const std::string& place) {
+  constexpr std::string_view digits = "0123456789ABCDEF";
+  std::vector<std::int32_t> ids;
+  for (std::size_t byte = 0; byte < 256; ++byte) {
+    const std::string token = message("<0x", digits.substr(byte / 16, 1), digits.substr(byte % 16, 1), ">");
+    const auto id = vocabulary.find(token);
+    if (!id) fail(place, ": byte_fallback needs the token ", token);
+    ids.push_back(*id);
+  }
+  return ids;
 }
 
 inline Bpe read_bpe(const JsonView& stage) {
   check_known_keys(stage, {"type", "dropout", "unk_token", "continuing_subword_prefix", "end_of_word_suffix",
                            "fuse_unk", "byte_fallback", "ignore_merges", "vocab", "merges"});
-  refuse_byte_fallback(stage);
   if (stage["dropout"] && stage["dropout"].json() != 0) fail(stage.place(), ": dropout is not supported");
   for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (stage[key] && !stage[key].string().empty()) fail(stage.place(), ": ", key, " is not supported for BPE");
@@ -112,6 +119,7 @@ inline Bpe read_bpe(const JsonView& stage) {
     model.unknown_id = unknown_token_id(model.vocabulary, unknown.string(), stage.place());
   }
   model.fuse_unknown = stage["fuse_unk"].boolean_or(false);
+  if (stage["byte_fallback"].boolean_or(false)) model.byte_ids = byte_token_ids(model.vocabulary, stage.place());
   model.ignore_merges = stage["ignore_merges"].boolean_or(false);
   read_merges(stage["merges"], model);
   return model;
@@ -119,7 +127,7 @@ inline Bpe read_bpe(const JsonView& stage) {
 
 inline Unigram read_unigram(const JsonView& stage) {
   check_known_keys(stage, {"type", "unk_id", "byte_fallback", "vocab"});
-  refuse_byte_fallback(stage);
+  if (stage["byte_fallback"].boolean_or(false)) fail(stage.place(), ": byte_fallback is not supported for Unigram");
   Unigram model;
   const JsonView list = stage["vocab"];
   const Json::array_t& pieces = large_list(list);
@@ -170,6 +178,7 @@ inline Json model_json(const Bpe& model) {
   return {{"type", "BPE"},
           {"unk_token", model.unknown_id ? Json(model.vocabulary.token(*model.unknown_id)) : Json()},
           {"fuse_unk", model.fuse_unknown},
+          {"byte_fallback", !model.byte_ids.empty()},
           {"ignore_merges", model.ignore_merges},
           {"vocab", vocabulary_json(model.vocabulary)},
           {"merges", std::move(merges)}};

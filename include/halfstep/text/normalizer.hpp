@@ -53,20 +53,53 @@ inline AlignedText lowercase(const AlignedText& text, TextBuffer& out) {
       });
 }
 
+/// A character of a normalization form.
+struct FormPart {
+  char32_t c;
+  int combining_class;
+  int sources;  ///< How many of the text's characters it takes the place of.
+};
+
+inline void decompose_run(std::string_view run, bool compatibility, std::vector<FormPart>& parts) {
+  parts.clear();
+  for (std::size_t at = 0; at < run.size();) {
+    const std::size_t first = parts.size();
+    unicode::decompose(unicode::next(run, at), compatibility, [&](char32_t c) {
+      parts.push_back({c, unicode::combining_class(c), parts.size() == first ? 1 : 0});
+    });
+  }
+  const auto is_mark = [](const FormPart& part) { return part.combining_class != 0; };
+  const auto by_class = [](const FormPart& a, const FormPart& b) { return a.combining_class < b.combining_class; };
+  for (auto marks = parts.begin(); (marks = std::find_if(marks, parts.end(), is_mark)) != parts.end();) {
+    const auto end = std::find_if_not(marks, parts.end(), is_mark);
+    if (end - marks > 1) std::stable_sort(marks, end, by_class);
+    marks = end;
+  }
+}
+
+inline void write_parts(const AlignedText& run, const std::vector<FormPart>& parts, TextBuffer& out) {
+  OriginCounter origins(run);
+  for (const FormPart& part : parts) {
+    out.append(part.c, part.sources > 0 ? origins.take() : origins.last());
+    for (int i = 1; i < part.sources; ++i) origins.take();
+  }
+}
+
 /// Normalization form D, or with `compatibility` form KD.
 struct Decompose {
   bool compatibility = false;
 
   AlignedText operator()(const AlignedText& text, TextBuffer& out) const {
     out.start(text);
-    std::vector<Part> parts;
+    std::vector<FormPart> parts;
     std::size_t done = 0;
     for (std::size_t at = 0; at < text.size();) {
       const std::size_t start = at;
       if (!is_affected(unicode::next(text.bytes, at))) continue;
       for (std::size_t after = at; at < text.size() && is_affected(unicode::next(text.bytes, after));) at = after;
       out.append(text.slice(done, start));
-      write_run(text.slice(start, at), parts, out);
+      decompose_run(text.slice(start, at).bytes, compatibility, parts);
+      write_parts(text.slice(start, at), parts, out);
       done = at;
     }
     if (done == 0) return text;
@@ -75,33 +108,61 @@ struct Decompose {
   }
 
  private:
-  struct Part {
-    char32_t c;
-    int combining_class;
-    bool first;  ///< Of the character that it came from.
-  };
-
   bool is_affected(char32_t c) const {
     return c >= 0x80 && (unicode::decomposes(c, compatibility) || unicode::is_in<unicode::combining>(c));
   }
+};
 
-  void write_run(const AlignedText& run, std::vector<Part>& parts, TextBuffer& out) const {
-    parts.clear();
-    for (std::size_t at = 0; at < run.size();) {
-      const std::size_t first = parts.size();
-      unicode::decompose(unicode::next(run.bytes, at), compatibility, [&](char32_t c) {
-        parts.push_back({c, unicode::combining_class(c), parts.size() == first});
-      });
+/// Joins each character to the last one that is no mark, unless a mark of its class or a higher one lies between.
+inline void compose_parts(std::vector<FormPart>& parts) {
+  std::size_t kept = 0;
+  FormPart* base = nullptr;
+  for (const FormPart part : parts) {
+    const bool reaches =
+        base != nullptr && (base == &parts[kept - 1] || parts[kept - 1].combining_class < part.combining_class);
+    if (const char32_t both = reaches ? unicode::composed(base->c, part.c) : 0; both != 0) {
+      base->c = both;
+      base->sources += part.sources;
+      continue;
     }
-    const auto is_mark = [](const Part& part) { return part.combining_class != 0; };
-    const auto by_class = [](const Part& a, const Part& b) { return a.combining_class < b.combining_class; };
-    for (auto marks = parts.begin(); (marks = std::find_if(marks, parts.end(), is_mark)) != parts.end();) {
-      const auto end = std::find_if_not(marks, parts.end(), is_mark);
-      if (end - marks > 1) std::stable_sort(marks, end, by_class);
-      marks = end;
-    }
-    OriginCounter origins(run);
-    for (const Part& part : parts) out.append(part.c, part.first ? origins.take() : origins.last());
+    if (part.combining_class == 0) base = &parts[kept];
+    parts[kept++] = part;
+  }
+  parts.resize(kept);
+}
+
+/// Normalization form C.
+inline AlignedText compose(const AlignedText& text, TextBuffer& out) {
+  constexpr char32_t first_mark = 0x300;  // No earlier character changes, or joins the one before it.
+  out.start(text);
+  std::vector<FormPart> parts;
+  std::size_t done = 0;
+  for (std::size_t at = 0; at < text.size();) {
+    std::size_t start = at;
+    if (unicode::next(text.bytes, at) < first_mark) continue;
+    if (start > 0) unicode::previous(text.bytes, start);
+    for (std::size_t after = at; at < text.size() && unicode::next(text.bytes, after) >= first_mark;) at = after;
+    out.append(text.slice(done, start));
+    decompose_run(text.slice(start, at).bytes, false, parts);
+    compose_parts(parts);
+    write_parts(text.slice(start, at), parts, out);
+    done = at;
+  }
+  if (done == 0) return text;
+  out.append(text.slice(done, text.size()));
+  return out.text();
+}
+
+/// Puts something before a text that is not empty.
+struct Prepend {
+  std::string prefix;
+
+  AlignedText operator()(const AlignedText& text, TextBuffer& out) const {
+    if (text.size() == 0) return text;
+    out.start(text);
+    out.append(prefix, text.origin(0));
+    out.append(text);
+    return out.text();
   }
 };
 

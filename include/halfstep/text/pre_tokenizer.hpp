@@ -37,6 +37,86 @@ struct SplitAtSpaces {
   }
 };
 
+/// Cuts around each run of digits, or around each digit.
+struct SplitAtDigits {
+  bool individual = false;
+
+  void operator()(const AlignedText& text, TextBuffer& /*out*/, Words& words) const {
+    std::size_t word = 0;
+    bool after_digit = false;
+    for (std::size_t at = 0; at < text.size();) {
+      const std::size_t start = at;
+      const bool digit = unicode::is_in<unicode::numbers>(unicode::next(text.bytes, at));
+      if (word < start && (digit != after_digit || (digit && individual))) {
+        words.push_back(text.slice(word, start));
+        word = start;
+      }
+      after_digit = digit;
+    }
+    words.push_back(text.slice(word, text.size()));
+  }
+};
+
+enum class CharacterKind { letter, number, space, other };
+
+inline CharacterKind kind_of_character(char32_t c) {
+  if (unicode::is_in<unicode::letters>(c)) return CharacterKind::letter;
+  if (unicode::is_space(c)) return CharacterKind::space;
+  return unicode::is_in<unicode::numbers>(c) ? CharacterKind::number : CharacterKind::other;
+}
+
+/// Cuts a text into the matches of Llama 3's regular expression.
+struct SplitAsLlama3 {
+  static constexpr const char* expression = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
+                                            R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+  void operator()(const AlignedText& text, TextBuffer& /*out*/, Words& words) const {
+    for (std::size_t at = 0; at < text.size(); at += words.back().size())
+      words.push_back(text.slice(at, at + word_size(text.bytes.substr(at))));
+  }
+
+ private:
+  using Kind = CharacterKind;
+
+  /// Where at most `limit` characters of a kind end, from `at` on.
+  static std::size_t run_end(std::string_view text, std::size_t at, Kind kind,
+                             std::size_t limit = std::string_view::npos) {
+    for (std::size_t after = at;
+         at < text.size() && limit-- > 0 && kind_of_character(unicode::next(text, after)) == kind;)
+      at = after;
+    return at;
+  }
+
+  static std::size_t contraction_size(std::string_view text) {
+    if (text[0] != '\'') return 0;
+    // The expression takes the long s for a case of s.
+    for (const std::string_view ending : {"s",  "S",  "\u017F", "t",  "T",  "m",  "M",  "d",  "D",  "re", "rE",
+                                          "Re", "RE", "ve",     "vE", "Ve", "VE", "ll", "lL", "Ll", "LL"}) {
+      if (text.substr(1).starts_with(ending)) return 1 + ending.size();
+    }
+    return 0;
+  }
+
+  static std::size_t word_size(std::string_view text) {
+    if (const std::size_t size = contraction_size(text); size > 0) return size;
+    std::size_t second = 0;
+    const char32_t first = unicode::next(text, second);
+    const Kind kind = kind_of_character(first);
+    if (kind == Kind::number) return run_end(text, 0, kind, 3);
+    const std::size_t letters = first == '\r' || first == '\n' ? second : run_end(text, second, Kind::letter);
+    if (kind == Kind::letter || letters > second) return letters;
+    const std::size_t start = first == ' ' ? second : 0;
+    if (const std::size_t end = run_end(text, start, Kind::other); end > start)
+      return std::min(text.find_first_not_of("\r\n", end), text.size());
+    std::size_t end = run_end(text, 0, Kind::space);
+    if (const std::size_t line = text.substr(0, end).find_last_of("\r\n"); line != std::string_view::npos)
+      return line + 1;
+    // White space leaves its last character for the next word.
+    if (end < text.size() && end > second) unicode::previous(text, end);
+    return end;
+  }
+};
+
 /// SentencePiece's way: a visible marker takes the place of each space, and starts a word.
 struct Metaspace {
   enum class Prepend { always, first, never };
@@ -94,7 +174,7 @@ struct ByteLevel {
   }
 
  private:
-  enum class Kind { letter, number, space, other };
+  using Kind = CharacterKind;
 
   /// Bytes that are visible in Latin-1 stand for themselves, and the rest are numbered from U+0100.
   static char32_t visible(char byte) {
@@ -102,12 +182,6 @@ struct ByteLevel {
     if (c <= 0x20) return 0x100 + c;
     if (c >= 0x7F && c <= 0xA0) return 0x121 + (c - 0x7F);
     return c == 0xAD ? 0x143 : c;
-  }
-
-  static Kind kind_of(char32_t c) {
-    if (unicode::is_in<unicode::letters>(c)) return Kind::letter;
-    if (unicode::is_space(c)) return Kind::space;
-    return unicode::is_in<unicode::numbers>(c) ? Kind::number : Kind::other;
   }
 
   /// A word is an English contraction, or a run of one kind, which a single space may lead.
@@ -120,8 +194,9 @@ struct ByteLevel {
     std::size_t last = start;
     std::size_t end = text[start] == ' ' && start + 1 < text.size() ? start + 1 : start;
     if (end > start) last = end;
-    const Kind kind = kind_of(unicode::next(text, end));
-    for (std::size_t after = end; end < text.size() && kind_of(unicode::next(text, after)) == kind; end = after) {
+    const Kind kind = kind_of_character(unicode::next(text, end));
+    for (std::size_t after = end; end < text.size() && kind_of_character(unicode::next(text, after)) == kind;
+         end = after) {
       last = end;
     }
     // White space leaves its last character for the next word.

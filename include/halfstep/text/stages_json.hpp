@@ -76,12 +76,19 @@ inline void read_normalizer(const JsonView& stage, std::vector<NormalizerStep>& 
   } else if (type == "NFD" || type == "NFKD") {
     check_known_keys(stage, {"type"});
     steps.emplace_back(Decompose{type == "NFKD"});
+  } else if (type == "NFC") {
+    check_known_keys(stage, {"type"});
+    steps.emplace_back(compose);
+  } else if (type == "Prepend") {
+    check_known_keys(stage, {"type", "prepend"});
+    steps.emplace_back(Prepend{stage["prepend"].string()});
   } else if (type == "StripAccents" || type == "Lowercase") {
     check_known_keys(stage, {"type"});
     steps.emplace_back(type == "Lowercase" ? lowercase : drop_characters<unicode::marks>);
   } else {
-    refuse_stage(stage, type,
-                 "BertNormalizer, Lowercase, NFD, NFKD, Precompiled, Replace, Strip, StripAccents and Sequence");
+    refuse_stage(
+        stage, type,
+        "BertNormalizer, Lowercase, NFC, NFD, NFKD, Precompiled, Prepend, Replace, Strip, StripAccents and Sequence");
   }
 }
 
@@ -104,6 +111,14 @@ inline Metaspace read_metaspace(const JsonView& stage) {
   return metaspace;
 }
 
+inline SplitAsLlama3 read_split(const JsonView& stage) {
+  check_known_keys(stage, {"type", "pattern", "behavior", "invert"});
+  if (stage["pattern"].json() != Json{{"Regex", SplitAsLlama3::expression}} || stage["behavior"].json() != "Isolated" ||
+      stage["invert"].boolean_or(false))
+    fail(stage.place(), ": Split is not supported, except as Llama 3 has it");
+  return {};
+}
+
 inline void read_pre_tokenizer(const JsonView& stage, PreTokenizer& result) {
   const std::string type = stage_type(stage);
   if (type == "Sequence") {
@@ -112,6 +127,11 @@ inline void read_pre_tokenizer(const JsonView& stage, PreTokenizer& result) {
   } else if (type == "BertPreTokenizer" || type == "WhitespaceSplit") {
     check_known_keys(stage, {"type"});
     result.steps.emplace_back(SplitAtSpaces{type == "BertPreTokenizer"});
+  } else if (type == "Digits") {
+    check_known_keys(stage, {"type", "individual_digits"});
+    result.steps.emplace_back(SplitAtDigits{stage["individual_digits"].boolean_or(false)});
+  } else if (type == "Split") {
+    result.steps.emplace_back(read_split(stage));
   } else if (type == "Metaspace") {
     const Metaspace metaspace = read_metaspace(stage);
     result.needs_origins = result.needs_origins || metaspace.prepend == Metaspace::Prepend::first;
@@ -121,7 +141,7 @@ inline void read_pre_tokenizer(const JsonView& stage, PreTokenizer& result) {
     if (stage["add_prefix_space"].boolean_or(true)) result.steps.emplace_back(add_prefix_space);
     result.steps.emplace_back(ByteLevel{stage["use_regex"].boolean_or(true)});
   } else {
-    refuse_stage(stage, type, "BertPreTokenizer, ByteLevel, Metaspace, WhitespaceSplit and Sequence");
+    refuse_stage(stage, type, "BertPreTokenizer, ByteLevel, Digits, Metaspace, Split, WhitespaceSplit and Sequence");
   }
   constexpr std::size_t max_steps = 64;  // Each one is a level of recursion.
   if (result.steps.size() > max_steps) fail(stage.place(), ": there are more than ", max_steps, " pre-tokenizers");
@@ -190,8 +210,17 @@ inline PostProcessor read_post_processor(const JsonView& stage, std::int32_t end
   } else if (type == "ByteLevel") {
     check_known_keys(stage, {"type", "trim_offsets", "add_prefix_space", "use_regex"});
     read_trimming();
+  } else if (type == "Sequence") {
+    check_known_keys(stage, {"type", "processors"});
+    const std::vector<JsonView> steps = stage["processors"].elements();
+    if (steps.size() != 2 || stage_type(steps[0]) != "ByteLevel" || stage_type(steps[1]) != "TemplateProcessing")
+      fail(stage.place(), ": a Sequence is not supported, except of ByteLevel and then TemplateProcessing");
+    result = read_post_processor(steps[0], end_id);
+    PostProcessor templates = read_post_processor(steps[1], end_id);
+    result.single = std::move(templates.single);
+    result.pair = std::move(templates.pair);
   } else {
-    refuse_stage(stage, type, "TemplateProcessing, BertProcessing, RobertaProcessing and ByteLevel");
+    refuse_stage(stage, type, "TemplateProcessing, BertProcessing, RobertaProcessing, ByteLevel and Sequence");
   }
   return result;
 }

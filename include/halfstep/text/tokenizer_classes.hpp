@@ -64,6 +64,17 @@ class ClassBuilder {
         {"type", "BertProcessing"}, {"cls", with_id("cls_token")}, {"sep", with_id("sep_token")}};
   }
 
+  void mpnet_stages() {
+    name_tokens({{"unk_token", "[UNK]"}});
+    name_tokens_as_roberta();
+    strip_before_mask();
+    bert_stages();
+  }
+  void mpnet_template() {
+    roberta_template();
+    stages_["post_processor"].update({{"trim_offsets", true}, {"add_prefix_space", false}});
+  }
+
   void roberta_stages() {
     name_tokens_as_roberta();
     const auto byte_level = [](bool prefix) {
@@ -74,6 +85,7 @@ class ClassBuilder {
     stages_["decoder"] = byte_level(true);
     auto& model = std::get<Bpe>(tokenizer_.pipeline.model);
     model.unknown_id.reset();
+    model.byte_ids.clear();
     model.fuse_unknown = model.ignore_merges = false;
   }
   void roberta_template() {
@@ -133,10 +145,14 @@ class ClassBuilder {
     name_tokens({{"sep_token", "</s>"}, {"cls_token", "<s>"}, {"mask_token", "<mask>"}});
   }
 
+  void strip_before_mask() {
+    if (Json& mask = tokenizer_.settings["mask_token"]; mask.is_string()) mask = {{"content", mask}, {"lstrip", true}};
+  }
+
   void name_xlnet_tokens() {
     name_tokens({{"sep_token", "<sep>"}, {"cls_token", "<cls>"}});
     name_tokens_as_roberta();
-    if (Json& mask = tokenizer_.settings["mask_token"]; mask.is_string()) mask = {{"content", mask}, {"lstrip", true}};
+    strip_before_mask();
     if (!settings_["extra_special_tokens"].json().is_array()) {
       tokenizer_.settings.emplace("additional_special_tokens", Json::array({"<eop>", "<eod>"}));
     }
@@ -196,9 +212,10 @@ struct TokenizerClass {
   void (ClassBuilder::*post_processor)();
 };
 
-inline constexpr std::array<TokenizerClass, 5> tokenizer_classes{{
+inline constexpr std::array<TokenizerClass, 6> tokenizer_classes{{
     {"BertTokenizer", "bert", "WordPiece", &ClassBuilder::bert_stages, &ClassBuilder::bert_template},
     {"DistilBertTokenizer", "distilbert", "WordPiece", &ClassBuilder::bert_stages, &ClassBuilder::bert_template},
+    {"MPNetTokenizer", "mpnet", "WordPiece", &ClassBuilder::mpnet_stages, &ClassBuilder::mpnet_template},
     {"RobertaTokenizer", "roberta", "BPE", &ClassBuilder::roberta_stages, &ClassBuilder::roberta_template},
     {"XLMRobertaTokenizer", "xlm-roberta", "Unigram", &ClassBuilder::xlm_roberta_stages,
      &ClassBuilder::xlm_roberta_template},

@@ -151,16 +151,24 @@ class TokenizerReader {
       if (name == known.name) return &known;
       supported.append(known.name).append(", ");
     }
-    if (has_tokenizer_json && (name == "PreTrainedTokenizer" || name == "TokenizersBackend")) return nullptr;
-    refuse_stage(named, named.string(), supported + "or a tokenizer.json without a class");
+    // For the last two, transformers 5 drops stages that the model was trained with, such as SmolLM2's Digits.
+    for (const char* as_file : {"PreTrainedTokenizer", "TokenizersBackend", "GPT2Tokenizer", "LlamaTokenizer"}) {
+      if (name != as_file) continue;
+      if (!has_tokenizer_json) refuse_without_tokenizer_json(as_file);
+      return nullptr;
+    }
+    refuse_stage(named, named.string(),
+                 supported + "GPT2Tokenizer, LlamaTokenizer, or a tokenizer.json without a class");
+  }
+
+  [[noreturn]] void refuse_without_tokenizer_json(const char* class_name) const {
+    fail(folder_.string(), " has no tokenizer.json, which ", class_name,
+         " needs. To write it, run: python -c \"import ",
+         "transformers; transformers.AutoTokenizer.from_pretrained('MODEL').save_pretrained('FOLDER')\"");
   }
 
   WordPiece read_without_tokenizer_json(const TokenizerClass& chosen) const {
-    if (chosen.model != std::string_view("WordPiece")) {
-      fail(folder_.string(), " has no tokenizer.json, which ", chosen.name,
-           " needs. To write it, run: python -c \"import ",
-           "transformers; transformers.AutoTokenizer.from_pretrained('MODEL').save_pretrained('FOLDER')\"");
-    }
+    if (chosen.model != std::string_view("WordPiece")) refuse_without_tokenizer_json(chosen.name);
     if (!is_file(path("vocab.txt"))) fail(folder_.string(), " has neither tokenizer.json nor vocab.txt");
     return {read_vocab_txt(path("vocab.txt"))};
   }

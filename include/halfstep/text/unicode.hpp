@@ -115,6 +115,17 @@ void decompose(char32_t c, bool compatibility, OnPart on_part) {
   for (utf8proc_ssize_t i = 0; i < count; ++i) on_part(static_cast<char32_t>(parts.at(static_cast<std::size_t>(i))));
 }
 
+/// The one character that form C has for these two, or 0.
+inline char32_t composed(char32_t first, char32_t second) {
+  // Early releases of utf8proc take the one before Hangul's final consonants for one of them.
+  if (second == 0x11A7) return 0;
+  std::array pair{static_cast<utf8proc_int32_t>(first), static_cast<utf8proc_int32_t>(second)};
+  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
+  if (utf8proc_normalize_utf32(pair.data(), pair.size(), options) != 1) return 0;
+  const auto both = static_cast<char32_t>(pair[0]);
+  return is_in<decomposable>(both) ? both : 0;
+}
+
 inline std::string_view trim_start(std::string_view text) {
   for (std::size_t at = 0; !text.empty() && is_space(next(text, at)); at = 0) text.remove_prefix(at);
   return text;

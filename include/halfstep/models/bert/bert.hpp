@@ -1,8 +1,10 @@
 #pragma once
 
 #include <halfstep/autograd/recompute.hpp>
+#include <halfstep/autograd/walk.hpp>
 #include <halfstep/models/bert/bert_layers.hpp>
 #include <halfstep/models/either_policy.hpp>
+#include <halfstep/models/text/heads.hpp>
 
 #include <optional>
 #include <utility>
@@ -69,8 +71,7 @@ class Bert {
   bool relative() const { return detail::family_of(config_).relative; }
 
   Relations relations_in(const TokenBatch<D>& batch) const {
-    detail::require(batch.longest() <= config_.max_tokens(), "the model has ", config_.max_tokens(),
-                    " positions for tokens, but a sequence has ", batch.longest(), " tokens");
+    detail::require_length(batch.longest(), config_.max_tokens());
     if (!relative()) return std::nullopt;
     return {{distance_encoding<P>(batch.context(), batch.longest(), config_.width, config_.dropout), batch.type_ids()}};
   }
@@ -109,11 +110,8 @@ class BertClassifier {
   explicit BertClassifier(const BertConfig& config)
       : encoder(config, {.pooler = detail::family_of(config).head.hidden == nullptr}),
         dropout_(config.classifier_dropout),
-        classifier_(config.width, std::ssize(config.labels), detail::dense_options(config)) {
-    detail::require(!config.labels.empty(), "BertClassifier: the configuration names no labels");
-    detail::require(
-        config.labels.size() > 1 || config.problem != Problem::single_label,
-        "BertClassifier: one label leaves no classes to pick from; set the problem to regression or multi_label");
+        classifier_(config.width, detail::label_count("BertClassifier", config.labels, config.problem),
+                    detail::dense_options(config)) {
     if (head().hidden) hidden_.emplace(config.width, config.width, detail::dense_options(config, head().activation));
   }
 
@@ -151,41 +149,28 @@ class BertClassifier {
 template <class P, class D = Cpu, class Wide = P>
 class BertAnswerer {
  public:
-  struct Logits {
-    /// Sequences of [tokens, 2]: for the answer's first token and for its last.
-    Activation<P, D> span;
-    /// [sequences, answer types], if there are any.
-    std::optional<Activation<P, D>> type{};
-  };
+  using Logits = SpanLogits<P, D>;
 
   explicit BertAnswerer(const BertConfig& config)
       : encoder(config, {.pooler = false}),
-        dropout_(config.span_head ? config.span_head->dropout : 0),
-        span_(config.width, 2, detail::dense_options(config)) {
-    detail::require(config.span_head.has_value(), "BertAnswerer: the configuration has no span_head");
-    if (const Index types = std::ssize(config.span_head->answer_types); types > 0)
-      type_.emplace(config.width, types, detail::dense_options(config));
-  }
+        head_(detail::span_head_of("BertAnswerer", config.span_head), config.width,
+              detail::dense_options(config).initializer) {}
 
   Logits operator()(const TokenBatch<D>& batch) const {
-    const auto tokens = dropout_(encoder(batch));
-    Logits logits{span_(tokens)};
-    if (type_) logits.type = (*type_)(encoder.pool(tokens));
-    return logits;
+    return head_(encoder(batch), [&](const Activation<P, D>& tokens) { return encoder.pool(tokens); });
   }
 
   const BertConfig& config() const { return encoder.config(); }
 
   void visit(auto&& f) {
-    f(detail::family_of(config()).prefix, encoder), f(detail::span_layer, span_), f(detail::answer_type_layer, type_);
+    f(detail::family_of(config()).prefix, encoder);
+    f("", head_);
   }
 
   Bert<P, D, Wide> encoder;
 
  private:
-  Dropout dropout_;
-  Linear<P, D> span_;
-  std::optional<Linear<P, D>> type_;
+  detail::SpanLayers<P, D> head_;
 };
 
 }  // namespace halfstep

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <halfstep/backend/kernels/functions.hpp>
-#include <halfstep/models/scores.hpp>
+#include <halfstep/models/text/text_config.hpp>
 
 #include <map>
 #include <optional>
@@ -12,19 +11,20 @@ namespace halfstep {
 
 enum class Architecture { bert, distilbert, roberta, xlm_roberta, xlnet };
 
-/// A head that finds the span of a passage that answers a question.
-struct SpanHead {
-  /// Whether it has learnt to point at the pooled token when there is no answer, as for SQuAD 2.0.
-  bool may_abstain = false;
-  /// If any, a second head picks one of these for each sequence.
-  std::vector<std::string> answer_types{};
-  double dropout = 0;
-
-  bool operator==(const SpanHead&) const = default;
-};
+template <class P, class D, class Wide>
+class BertClassifier;
+template <class P, class D, class Wide>
+class BertAnswerer;
 
 /// The defaults are BERT-base's.
 struct BertConfig {
+  /// In the order of Architecture.
+  static constexpr std::array model_types{"bert", "distilbert", "roberta", "xlm-roberta", "xlnet"};
+  template <class P, class D, class Wide>
+  using Classifier = BertClassifier<P, D, Wide>;
+  template <class P, class D, class Wide>
+  using Answerer = BertAnswerer<P, D, Wide>;
+
   Architecture architecture = Architecture::bert;
   Index vocabulary = 30522;
   Index width = 768;
@@ -43,24 +43,20 @@ struct BertConfig {
   double attention_dropout = 0.1;
   double classifier_dropout = 0.1;
   double initializer_range = 0.02;
-  /// The outputs' names, for a model with a classification head.
+  /// The rest are as in TextConfig.
   std::vector<std::string> labels{};
   Problem problem = Problem::single_label;
-  /// For a model that answers questions.
   std::optional<SpanHead> span_head{};
-  /// The layers, from 0, to keep in the model's second policy. This is not saved.
   std::vector<Index> wide_layers{};
-  /// The tokens that texts were cut to in training, so that inference cuts them alike. 0 if that is not known.
   Index max_length = 0;
-  /// Whether it was trained on pairs of texts, and so cannot score a single one.
   bool pairs = false;
-  /// Whatever else shapes the model's input or output. It is only saved and read back.
   std::map<std::string, std::string> task_settings{};
-  /// The release of `transformers` whose conventions the model's files follow, if it came from there.
   std::string transformers_version{};
 
   /// The longest sequence that the model takes.
   Index max_tokens() const;
+  void visit_settings(ConfigFile& file);
+  TextModelInfo describe() const;
 };
 
 namespace detail {
@@ -80,7 +76,7 @@ struct HeadLayout {
 /// All that sets an architecture apart from its relatives, down to the names in its files.
 struct Family {
   Architecture architecture;
-  const char *model_type, *prefix, *class_name;
+  const char *prefix, *class_name;
   LayerNames names;
   HeadLayout head;
   bool token_types = true, pooler = true, dropout_after_attention = true, positions_follow_padding = false;
@@ -100,9 +96,8 @@ inline constexpr LayerNames xlnet_names{
     "layer",      nullptr,      nullptr,         nullptr, nullptr,         "rel_attn.layer_norm",
     "ff.layer_1", "ff.layer_2", "ff.layer_norm", "",      "word_embedding"};
 
-constexpr Family like_roberta(Architecture architecture, const char* model_type, const char* class_name) {
+constexpr Family like_roberta(Architecture architecture, const char* class_name) {
   return {.architecture = architecture,
-          .model_type = model_type,
           .prefix = "roberta",
           .class_name = class_name,
           .names = bert_names,
@@ -110,9 +105,8 @@ constexpr Family like_roberta(Architecture architecture, const char* model_type,
           .positions_follow_padding = true};
 }
 
-inline constexpr Family families[] = {{Architecture::bert, "bert", "bert", "Bert", bert_names, {"classifier"}},
+inline constexpr Family families[] = {{Architecture::bert, "bert", "Bert", bert_names, {"classifier"}},
                                       {.architecture = Architecture::distilbert,
-                                       .model_type = "distilbert",
                                        .prefix = "distilbert",
                                        .class_name = "DistilBert",
                                        .names = distilbert_names,
@@ -120,10 +114,9 @@ inline constexpr Family families[] = {{Architecture::bert, "bert", "bert", "Bert
                                        .token_types = false,
                                        .pooler = false,
                                        .dropout_after_attention = false},
-                                      like_roberta(Architecture::roberta, "roberta", "Roberta"),
-                                      like_roberta(Architecture::xlm_roberta, "xlm-roberta", "XLMRoberta"),
+                                      like_roberta(Architecture::roberta, "Roberta"),
+                                      like_roberta(Architecture::xlm_roberta, "XLMRoberta"),
                                       {.architecture = Architecture::xlnet,
-                                       .model_type = "xlnet",
                                        .prefix = "transformer",
                                        .class_name = "XLNet",
                                        .names = xlnet_names,
@@ -133,13 +126,7 @@ inline constexpr Family families[] = {{Architecture::bert, "bert", "bert", "Bert
                                        .relative = true,
                                        .answerer = "ForQuestionAnsweringSimple"}};
 
-inline constexpr const char *span_layer = "qa_outputs", *answer_type_layer = "answer_type";
-
 inline const Family& family_of(const BertConfig& config) { return families[static_cast<int>(config.architecture)]; }
-
-inline bool is_word_table(const std::string& path, const BertConfig& config) {
-  return path.ends_with(message(family_of(config).names.words, ".weight"));
-}
 
 }  // namespace detail
 
@@ -148,3 +135,7 @@ inline Index BertConfig::max_tokens() const {
 }
 
 }  // namespace halfstep
+
+#ifndef HALFSTEP_SEPARATE_TEXT
+#include <halfstep/models/bert/bert_config.ipp>
+#endif

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/models/bert/bert_config.hpp>
+#include <halfstep/models/text/positions.hpp>
 #include <halfstep/nn/embedding.hpp>
 #include <halfstep/nn/layer_norm.hpp>
 #include <halfstep/nn/relative_attention.hpp>
@@ -15,19 +16,6 @@ namespace halfstep::detail {
 
 inline LinearOptions dense_options(const BertConfig& config, Nonlinearity activation = Nonlinearity::none) {
   return {.activation = activation, .initializer = init::truncated_normal(config.initializer_range)};
-}
-
-/// RoBERTa's positions: tokens count from the one after `padding_id`, and padding has that one itself.
-inline std::vector<std::int32_t> positions_after_padding(const std::vector<std::int32_t>& ids,
-                                                         const std::vector<std::int32_t>& lengths,
-                                                         std::int32_t padding_id) {
-  std::vector<std::int32_t> positions;
-  auto id = ids.begin();
-  for (const std::int32_t length : lengths) {
-    std::int32_t last = padding_id;
-    for (const auto end = id + length; id != end; ++id) positions.push_back(*id == padding_id ? padding_id : ++last);
-  }
-  return positions;
 }
 
 template <class P, class D>
@@ -67,13 +55,7 @@ class BertEmbeddings {
   }
 
   Indices<D> positions_of(const TokenBatch<D>& batch) const {
-    if (!padding_id_) return batch.positions();
-    const Indices<D> ids = batch.ids();
-    const Layout layout = layout_of(ids);
-    return Access::make<Indices<D>>(
-        std::make_shared<IndexList>(runtime_of(layout->sequence_of),
-                                    positions_after_padding(ids.values(), layout->lengths, *padding_id_)),
-        layout);
+    return padding_id_ ? positions_after_padding(batch, *padding_id_) : batch.positions();
   }
 
   const LayerNames* names_;

@@ -1,18 +1,19 @@
 #pragma once
 
 #include <halfstep/io/file.hpp>
-#include <halfstep/models/bert/pretrained.hpp>
+#include <halfstep/models/text/pretrained.hpp>
 #include <halfstep/tasks/encoder/encoder_parts.hpp>
 #include <halfstep/tasks/job.hpp>
 
+#include <charconv>
 #include <cmath>
 
 namespace halfstep::detail::tasks {
 
-/// BERT or a relative with its tokenizer, as the tasks on text open, adapt and save it.
+/// A text model with its tokenizer, as the tasks on text open, adapt and save it.
 class TextEncoder {
  public:
-  TextEncoder(std::string own_name, std::string own_revision, BertConfig own_config, Tokenizer own_tokenizer)
+  TextEncoder(std::string own_name, std::string own_revision, AnyTextConfig own_config, Tokenizer own_tokenizer)
       : name(std::move(own_name)),
         revision(std::move(own_revision)),
         config(std::move(own_config)),
@@ -37,47 +38,55 @@ class TextEncoder {
     config.vocabulary = most(config.vocabulary, tokenizer.size());
     lora_ = options.lora;
 
-    const double rate = std::min(1e-3, 5e-5 * std::pow(768 / static_cast<double>(config.width), 2));
-    Recipe recipe{.adam_rate = (lora_ > 0 ? 5 : 1) * rate, .epochs = config.width < 768 ? 3 : 2};
-    // XLNet's attention has biases with two axes.
-    if (config.architecture == Architecture::xlnet) recipe.undecayed = {"*_bias"};
-    return recipe;
+    const TextModelInfo& info = config.info;
+    const double usual_rate = std::min(1e-3, 5e-5 * std::pow(768 / static_cast<double>(info.width), 2));
+    const Index usual_epochs = info.width < 768 ? 3 : 2;
+    return {.adam_rate = (lora_ > 0 ? 5 : 1) * (info.learning_rate > 0 ? info.learning_rate : usual_rate),
+            .epochs = info.epochs > 0 ? info.epochs : usual_epochs,
+            .undecayed = info.undecayed};
   }
 
   /// The one that is given, or else the one that the model was trained with, or else `usual` if it takes so many
   /// tokens.
   Index max_length(std::optional<Index> given, Index usual) const {
-    const Index length = given.value_or(least(config.max_length > 0 ? config.max_length : usual, config.max_tokens()));
+    const Index length =
+        given.value_or(least(config.max_length > 0 ? config.max_length : usual, config.info.max_tokens));
     require(length > 0, "--max-length must be positive, but is ", length);
-    require(length <= config.max_tokens(), "--max-length ", length, " is more than the ", config.max_tokens(),
+    require(length <= config.info.max_tokens, "--max-length ", length, " is more than the ", config.info.max_tokens,
             " positions of ", name);
     return length;
   }
 
   void require_pairs() const {
     const std::vector<std::int32_t> types = tokenizer.encode_pair("a", "a").type_ids;
-    require(!family_of(config).token_types || *std::max_element(types.begin(), types.end()) < config.token_types, name,
-            " cannot take pairs: its tokenizer gives more token types than the model has");
+    const Index known = config.info.token_types;
+    require(known == 0 || std::all_of(types.begin(), types.end(), [&](std::int32_t type) { return type < known; }),
+            name, " cannot take pairs: its tokenizer gives more token types than the model has");
   }
 
   void check_frozen(const ParameterList& parameters) const {
     for (const NamedParameter& parameter : parameters) {
-      require(!has_added_tokens_ || !parameter.frozen() || !is_word_table(parameter.path, config), "--freeze covers ",
-              parameter.path, ", so the tokens of --add-tokens could not be learnt");
+      require(!has_added_tokens_ || !parameter.frozen() || !is_word_table(parameter.path, config.info),
+              "--freeze covers ", parameter.path, ", so the tokens of --add-tokens could not be learnt");
     }
   }
 
-  EncoderParts::Spec spec(const CrossEntropyOptions& loss = {}) const {
+  EncoderSpec<AnyTextConfig> spec(const CrossEntropyOptions& loss = {}) const {
     return {.config = config, .lora = lora_, .loss = loss};
   }
 
   std::string describe(const ParameterList& parameters) const {
-    return message(name, ": ", config.layers, " layers, ", config.width, " wide, ", describe_size(parameters));
+    return message(name, ": ", config.info.layers, " layers, ", config.info.width, " wide, ",
+                   describe_size(parameters));
   }
 
   std::optional<Index> layer_number(const std::string& path) const {
-    const std::string start = message(family_of(config).prefix, ".", family_of(config).names.layers, ".");
-    return path.starts_with(start) ? std::optional<Index>(std::stoll(path.substr(start.size()))) : std::nullopt;
+    for (const std::string& list : layer_lists(config.info)) {
+      Index number = 0;
+      if (!lies_in(path, {list})) continue;
+      if (std::from_chars(&path[list.size() + 1], path.data() + path.size(), number).ec == std::errc()) return number;
+    }
+    return std::nullopt;
   }
 
   /// About how much the files beside the weights take.
@@ -91,12 +100,13 @@ class TextEncoder {
   void save(Network& network, HeadKind head, const std::filesystem::path& folder) {
     if (lora_ > 0) save_and_merge_adapters(network, head, folder / adapter_subfolder);
     lora_ = 0;
-    network.context.replicas().on_first([&] { save_bert(network.parameters(), config, head, tokenizer, folder); });
+    network.context.replicas().on_first(
+        [&] { save_text_model(network.parameters(), config, head, tokenizer, folder); });
   }
 
   std::string name;
   std::string revision;
-  BertConfig config;
+  AnyTextConfig config;
   Tokenizer tokenizer;
 
  private:

@@ -55,6 +55,7 @@ class ClassifierJob : public Job {
 
   /// The name of the layer that gives the outputs.
   virtual std::string last_layer() const = 0;
+  virtual bool last_layer_has_bias() const { return true; }
 
   /// Sets `head_` for these examples, and returns those of them that have a label.
   Selection choose_head(const Selection& all, const Preparation& run) {
@@ -81,11 +82,13 @@ class ClassifierJob : public Job {
     const auto rows = static_cast<double>(survey.rows);
     if (head_.problem == Problem::regression) {
       scale_ = TargetScale(encoder.by_output(survey.means), encoder.by_output(survey.squares), rows);
+      if (!last_layer_has_bias()) scale_ = scale_.about_zero();
       return examples;
     }
     const std::vector<double> frequencies = encoder.frequencies(survey);
     if (label_options_.class_weights) loss_options_.class_weights = inverse_frequencies(frequencies);
-    if (current && !label_options_.class_weights) prior_ = prior_logits(frequencies, rows, head_.problem);
+    if (current && !label_options_.class_weights && last_layer_has_bias())
+      prior_ = prior_logits(frequencies, rows, head_.problem);
     if (current) rate_factor_ = rate_factor(frequencies, rows, head_.problem);
     if (head_.problem == Problem::single_label) log("The classes: " + first_few(head_.labels));
     return examples;

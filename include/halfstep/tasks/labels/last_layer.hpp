@@ -7,7 +7,7 @@
 
 namespace halfstep::detail::tasks {
 
-/// The linear layer that gives a classifier's outputs.
+/// The linear layer that gives a classifier's outputs. If it has no bias, that reads as zeros and stays so.
 class LastLayer {
  public:
   LastLayer(const ParameterList& parameters, const std::string& name) {
@@ -15,25 +15,30 @@ class LastLayer {
       if (parameter.path == name + ".weight") weight_ = parameter.state;
       if (parameter.path == name + ".bias") bias_ = parameter.state;
     }
-    require(weight_ && bias_, "the model has no layer '", name, "'");
+    require(weight_ != nullptr, "the model has no layer '", name, "'");
   }
 
-  OutputLayer values() const { return {.weight = read_values<float>(*weight_), .bias = read_values<float>(*bias_)}; }
+  OutputLayer values() const {
+    return {.weight = read_values<float>(*weight_),
+            .bias = bias_ ? read_values<float>(*bias_) : std::vector<float>(weight_->shape[0])};
+  }
 
-  void set_bias(const std::vector<float>& bias) const { assign_values(*bias_, bias); }
+  void set_bias(const std::vector<float>& bias) const {
+    if (bias_) assign_values(*bias_, bias);
+  }
 
   void subtract(const OutputLayer& other) const {
     OutputLayer own = values();
     std::transform(own.weight.begin(), own.weight.end(), other.weight.begin(), own.weight.begin(), std::minus{});
     std::transform(own.bias.begin(), own.bias.end(), other.bias.begin(), own.bias.begin(), std::minus{});
     assign_values(*weight_, own.weight);
-    assign_values(*bias_, own.bias);
+    set_bias(own.bias);
   }
 
   /// Gives the layer those values, followed by what `scale` does to their outputs.
   void assign_scaled(const OutputLayer& unscaled, const TargetScale& scale) const {
     assign_values(*weight_, scale.of_weights(unscaled.weight));
-    assign_values(*bias_, scale(unscaled.bias));
+    set_bias(scale(unscaled.bias));
   }
 
   void rescale(const TargetScale& scale) const {

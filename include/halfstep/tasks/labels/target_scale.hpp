@@ -20,6 +20,16 @@ class TargetScale {
 
   bool changes_nothing() const { return means_.empty(); }
 
+  /// For a last layer without a bias, which cannot add the mean back: it only divides by the root mean square.
+  TargetScale about_zero() const {
+    TargetScale other = *this;
+    for (std::size_t i = 0; i < means_.size(); ++i) {
+      other.means_[i] = 0;
+      other.deviations_[i] = std::hypot(means_[i], deviations_[i]);
+    }
+    return other;
+  }
+
   TargetScale inverse() const {
     TargetScale other = *this;
     for (std::size_t i = 0; i < means_.size(); ++i) {

@@ -1,18 +1,28 @@
 #pragma once
 
+#include <halfstep/models/text_models.hpp>
 #include <halfstep/tasks/encoder/encoder_parts.hpp>
 #include <halfstep/tasks/questions/options.hpp>
 #include <halfstep/tasks/task_model.hpp>
 
 namespace halfstep {
+
+template <class... Configs>
+class QuestionAnsweringOf;
+
+/// Finds the answer to a question in a passage of any length, with any of the library's text models.
+using QuestionAnswering = detail::WithOwnArchitectures<QuestionAnsweringOf>;
+
 namespace detail::tasks::question_task {
 
-struct Parts : EncoderParts {
+template <class Config>
+struct Parts : EncoderParts<Config> {
   template <class P, class D, class Wide>
-  using Model = BertAnswerer<P, D, Wide>;
+  using Model = typename Config::template Answerer<P, D, Wide>;
 
   template <class D>
-  static Loss<D> loss(const Context<D>& context, const auto& model, const Spec& /*spec*/, const Batch& batch) {
+  static Loss<D> loss(const Context<D>& context, const auto& model, const EncoderSpec<Config>& /*spec*/,
+                      const Batch& batch) {
     const auto [span, type] = model(TokenBatch(context, batch.ids, batch.type_ids));
     const Loss<D> positions = position_cross_entropy(span, batch.positions);
     // The start, the end and the type count alike.
@@ -30,22 +40,17 @@ struct Parts : EncoderParts {
 struct Setup {
   std::string name;
   std::filesystem::path folder;
-  BertConfig config;
+  AnyTextConfig config;
   QuestionAnsweringOptions options;
+  TextFormats formats;  ///< The architectures that it may open.
 };
 
 HALFSTEP_TASKS_INLINE OpenJob job_opener(const Setup& setup);
 
-}  // namespace detail::tasks::question_task
-
-/// Finds the answer to a question in a passage of any length, with BERT or one of its relatives.
-class QuestionAnswering {
+/// All of the task that does not depend on its architectures.
+class QuestionTask {
  public:
   using Prediction = Answer;
-
-  /// `model` is a name on the Hugging Face hub, or a folder.
-  HALFSTEP_TASKS_INLINE static QuestionAnswering open(const std::string& model,
-                                                      const QuestionAnsweringOptions& options = {});
 
   /// Questions with their answers, as SQuAD or Natural Questions has them. Each path is a file, a folder or a pattern.
   HALFSTEP_TASKS_INLINE Examples<QuestionAnswering> read(const std::vector<std::string>& paths) const;
@@ -55,17 +60,33 @@ class QuestionAnswering {
   HALFSTEP_TASKS_INLINE Examples<QuestionAnswering> examples(const std::vector<std::string>& questions,
                                                              const std::vector<std::string>& passages) const;
 
+ protected:
+  HALFSTEP_TASKS_INLINE QuestionTask(const std::string& model, QuestionAnsweringOptions options, TextFormats formats);
+
+  Setup setup_;
+};
+
+}  // namespace detail::tasks::question_task
+
+/// The same for just these architectures, which may be your own.
+template <class... Configs>
+class QuestionAnsweringOf : public detail::tasks::question_task::QuestionTask {
+ public:
+  /// `model` is a name on the Hugging Face hub, or a folder.
+  static QuestionAnsweringOf open(const std::string& model, const QuestionAnsweringOptions& options = {}) {
+    return {model, options, detail::text_formats<Configs...>};
+  }
+
   /// `Wide` is the policy of `fp32_layers` and of an audit.
   template <class P, class Wide = P, class D>
   TaskModel<QuestionAnswering> load(const Context<D>& context) const {
-    using Network = detail::tasks::TypedNetwork<detail::tasks::question_task::Parts, P, Wide, D>;
-    return detail::Access::make<TaskModel<QuestionAnswering>>(job_opener(setup_), Network::factory(context));
+    using Networks = detail::tasks::EncoderNetworks<detail::tasks::question_task::Parts, P, Wide, D, Configs...>;
+    return detail::Access::make<TaskModel<QuestionAnswering>>(job_opener(setup_), Networks::factory(context));
   }
 
  private:
-  explicit QuestionAnswering(detail::tasks::question_task::Setup setup) : setup_(std::move(setup)) {}
-
-  detail::tasks::question_task::Setup setup_;
+  QuestionAnsweringOf(const std::string& model, const QuestionAnsweringOptions& options, detail::TextFormats formats)
+      : QuestionTask(model, options, formats) {}
 };
 
 }  // namespace halfstep

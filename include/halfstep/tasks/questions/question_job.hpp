@@ -9,7 +9,7 @@ namespace halfstep::detail::tasks::question_task {
 
 class QuestionJob final : public Job {
  public:
-  QuestionJob(const std::string& name, const std::filesystem::path& folder, const BertConfig& config,
+  QuestionJob(const std::string& name, const std::filesystem::path& folder, const AnyTextConfig& config,
               const QuestionAnsweringOptions& options)
       : options_(options), encoder_(name, options.revision, config, Tokenizer::load(folder)) {
     model_folder = folder;
@@ -27,7 +27,7 @@ class QuestionJob final : public Job {
                 .overlap = options.overlap.value_or(recorded_number<Index>(for_length, "overlap").value_or(length / 3)),
                 .question_length = options.max_question_length.value_or(
                     recorded_number<Index>(for_length, "max_question_length").value_or(length / 6)),
-                .passage_first = family_of(config).relative,
+                .passage_first = config.info.class_token_last,
                 .threads = options.threads};
     rules_.max_length =
         options.max_answer_length.value_or(recorded_number<Index>(stored, "max_answer_length").value_or(30));
@@ -43,7 +43,7 @@ class QuestionJob final : public Job {
     trains_on_natural_ = natural;
     encoder_.take_training_tokenizer(model_folder, run.version);
     Training training{.examples = examples, .recipe = encoder_.prepare_training(options_.added_tokens, run.options)};
-    training.recipe.last_layers = {span_layer};
+    training.recipe.last_layers = {encoder_.config.info.span_layer};
     if (natural) training.recipe.last_layers.emplace_back(answer_type_layer);
     other_file_bytes = encoder_.other_file_bytes();
 
@@ -55,8 +55,8 @@ class QuestionJob final : public Job {
                                        .skip_faulty = options_.skip_faulty,
                                        .version = run.version});
     windows.report(log);
-    BertConfig& config = encoder_.config;
-    if (!config.span_head) config.span_head = default_span_head(config.architecture);
+    AnyTextConfig& config = encoder_.config;
+    if (!config.span_head) config.span_head = SpanHead{.dropout = config.info.span_dropout};
     config.span_head->may_abstain |= windows.teach_to_abstain || natural;
     config.span_head->answer_types = natural ? answer_type_names : std::vector<std::string>{};
 
@@ -102,12 +102,12 @@ class QuestionJob final : public Job {
   std::optional<Index> layer_number(const std::string& path) const override { return encoder_.layer_number(path); }
 
   void load(Network& network) override {
-    load_bert(runtime_of(network.context), network.parameters(), encoder_.config, model_folder, {});
+    load_text_model(runtime_of(network.context), network.parameters(), encoder_.config, HeadKind::span, model_folder);
     log(encoder_.describe(network.parameters()));
   }
 
   void save(Network& network, const std::filesystem::path& folder) override {
-    BertConfig& config = encoder_.config;
+    AnyTextConfig& config = encoder_.config;
     config.max_length = windows_.length;
     config.pairs = true;
     config.task_settings = {{"overlap", exact_text(windows_.overlap)},

@@ -6,7 +6,7 @@
 namespace halfstep::detail::tasks::question_task {
 
 /// A training window as Google's scripts for SQuAD and Natural Questions write it. Its positions count any padding.
-inline Window tokenized_window(const TfExample& example, const BertConfig& config) {
+inline Window tokenized_window(const TfExample& example, const AnyTextConfig& config) {
   auto [encoding, padding] = real_tokens(example, config);
   const Index size = std::ssize(encoding.ids);
   const Index start = single_integer(example, "start_positions");
@@ -14,7 +14,7 @@ inline Window tokenized_window(const TfExample& example, const BertConfig& confi
   require(padding <= start && start <= end && end < padding + size, "the answer from ", start, " to ", end,
           " is not among the tokens, which run from ", padding, " to ", padding + size - 1);
   Window window{.ids = std::move(encoding.ids), .type_ids = std::move(encoding.type_ids)};
-  window.null = static_cast<std::int32_t>(family_of(config).relative ? size - 1 : 0);
+  window.null = static_cast<std::int32_t>(config.info.class_token_last ? size - 1 : 0);
   window.start = static_cast<std::int32_t>(start - padding);
   window.end = static_cast<std::int32_t>(end - padding);
   if (!example.features.contains("answer_types")) return window;

@@ -11,7 +11,7 @@ class TrainingWindows {
  public:
   struct Settings {
     const Tokenizer& tokenizer;
-    const BertConfig& config;
+    const AnyTextConfig& config;
     WindowSettings windows;
     double keep_answerless;
     std::uint64_t seed;

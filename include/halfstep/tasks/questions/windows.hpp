@@ -16,7 +16,7 @@ struct Window {
   std::vector<std::int32_t> ids, type_ids;
   std::int32_t first = 0;         ///< The position of the passage's first token.
   std::vector<TextSpan> bytes{};  ///< Of each of the passage's tokens.
-  /// The position that stands for no answer, which is the one that the model pools.
+  /// The position that stands for no answer, which is never a token of the passage.
   std::int32_t null = 0;
   std::int32_t start = 0, end = 0;  ///< To train on: the answer's first and last token, or `null`.
   AnswerType type = AnswerType::none;
@@ -45,7 +45,6 @@ class WindowCutter {
   WindowCutter(Tokenizer tokenizer, const WindowSettings& settings)
       : tokenizer_(std::move(tokenizer)), settings_(settings) {
     const Index special = std::ssize(tokenizer_.encode_pair("", "").ids);
-    require(special > 0, "the tokenizer adds no special token that could stand for no answer");
     require(special + settings.question_length + settings.overlap < settings.length, "--max-length ", settings.length,
             " leaves no room beside --max-question-length ", settings.question_length, ", --overlap ", settings.overlap,
             " and ", special, " special tokens");
@@ -119,6 +118,8 @@ class WindowCutter {
 
   std::string shortened(const Question& question) {
     std::string text(unicode::trim_end(unicode::trim_start(question.text)));
+    // The first position stands for no answer, and a decoder's tokenizer may put no token of its own there.
+    if (text.empty() && tokenizer_.encode("").ids.empty()) return "?";
     // A loop, since a word that is cut may take other tokens than it did.
     for (bool cut = false;; cut = true) {
       const auto tokens = tokenizer_.encode(text, {.special_tokens = false, .offsets = OffsetUnit::bytes}).offsets;

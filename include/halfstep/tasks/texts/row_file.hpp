@@ -24,7 +24,7 @@ using SkipRow = std::function<void(std::string_view fault)>;
 class RowFile {
  public:
   RowFile(const std::filesystem::path& path, const Spools& spools, const WantedColumns& wanted, const SkipRow& skip,
-          const BertConfig& config)
+          const AnyTextConfig& config)
       : labels_may_be_empty_(!wanted.options.labels.separator.empty()) {
     const DataFile file = unpack_if_compressed({path, spools.data}, spools.data);
     if (file.size() > 0 && !holds_records(file)) {
@@ -127,7 +127,7 @@ class RowFile {
   bool labels_may_be_empty_;
   std::optional<Table> table_;
   std::optional<RecordShard> records_;
-  std::optional<BertConfig> config_;  // If it is tokenized.
+  std::optional<AnyTextConfig> config_;  // If it is tokenized.
 };
 
 }  // namespace halfstep::detail::tasks::text_task

@@ -14,7 +14,7 @@ class Rows {
   using Take = std::function<void(Row)>;
 
   /// Checks each row, and shows it to `take`.
-  Rows(const std::vector<std::filesystem::path>& paths, const WantedColumns& wanted, const BertConfig& config,
+  Rows(const std::vector<std::filesystem::path>& paths, const WantedColumns& wanted, const AnyTextConfig& config,
        const Take& take) {
     const Log& log = wanted.options.log;
     Tally faults;

@@ -1,19 +1,29 @@
 #pragma once
 
+#include <halfstep/models/text_models.hpp>
 #include <halfstep/tasks/encoder/encoder_parts.hpp>
 #include <halfstep/tasks/labels/classifier_loss.hpp>
 #include <halfstep/tasks/task_model.hpp>
 #include <halfstep/tasks/texts/options.hpp>
 
 namespace halfstep {
+
+template <class... Configs>
+class TextClassificationOf;
+
+/// Gives texts, or pairs of them, a class, several labels or numbers, with any of the library's text models.
+using TextClassification = detail::WithOwnArchitectures<TextClassificationOf>;
+
 namespace detail::tasks::text_task {
 
-struct Parts : EncoderParts {
+template <class Config>
+struct Parts : EncoderParts<Config> {
   template <class P, class D, class Wide>
-  using Model = BertClassifier<P, D, Wide>;
+  using Model = typename Config::template Classifier<P, D, Wide>;
 
   template <class D>
-  static Loss<D> loss(const Context<D>& context, const auto& model, const Spec& spec, const Batch& batch) {
+  static Loss<D> loss(const Context<D>& context, const auto& model, const EncoderSpec<Config>& spec,
+                      const Batch& batch) {
     return classifier_loss(model(TokenBatch(context, batch.ids, batch.type_ids)), spec.config.problem, spec.loss,
                            batch);
   }
@@ -28,22 +38,17 @@ struct Parts : EncoderParts {
 struct Setup {
   std::string name;
   std::filesystem::path folder;  ///< Empty for a new model.
-  BertConfig config;
+  AnyTextConfig config;
   TextClassificationOptions options;
+  TextFormats formats;  ///< The architectures that it may open.
 };
 
 HALFSTEP_TASKS_INLINE OpenJob job_opener(const Setup& setup);
 
-}  // namespace detail::tasks::text_task
-
-/// Gives texts, or pairs of them, a class, several labels or numbers, with BERT or one of its relatives.
-class TextClassification {
+/// All of the task that does not depend on its architectures.
+class TextTask {
  public:
   using Prediction = Classification;
-
-  /// `model` is a name on the Hugging Face hub, or a folder.
-  HALFSTEP_TASKS_INLINE static TextClassification open(const std::string& model,
-                                                       const TextClassificationOptions& options = {});
 
   /// Tables or TFRecords with labels. Each path is a file, a folder or a pattern.
   HALFSTEP_TASKS_INLINE Examples<TextClassification> read(const std::vector<std::string>& paths) const;
@@ -57,17 +62,33 @@ class TextClassification {
   /// What the stored head predicts.
   Problem problem() const { return setup_.config.problem; }
 
+ protected:
+  HALFSTEP_TASKS_INLINE TextTask(const std::string& model, TextClassificationOptions options, TextFormats formats);
+
+  Setup setup_;
+};
+
+}  // namespace detail::tasks::text_task
+
+/// The same for just these architectures, which may be your own.
+template <class... Configs>
+class TextClassificationOf : public detail::tasks::text_task::TextTask {
+ public:
+  /// `model` is a name on the Hugging Face hub, or a folder.
+  static TextClassificationOf open(const std::string& model, const TextClassificationOptions& options = {}) {
+    return {model, options, detail::text_formats<Configs...>};
+  }
+
   /// `Wide` is the policy of `fp32_layers` and of an audit.
   template <class P, class Wide = P, class D>
   TaskModel<TextClassification> load(const Context<D>& context) const {
-    using Network = detail::tasks::TypedNetwork<detail::tasks::text_task::Parts, P, Wide, D>;
-    return detail::Access::make<TaskModel<TextClassification>>(job_opener(setup_), Network::factory(context));
+    using Networks = detail::tasks::EncoderNetworks<detail::tasks::text_task::Parts, P, Wide, D, Configs...>;
+    return detail::Access::make<TaskModel<TextClassification>>(job_opener(setup_), Networks::factory(context));
   }
 
  private:
-  explicit TextClassification(detail::tasks::text_task::Setup setup) : setup_(std::move(setup)) {}
-
-  detail::tasks::text_task::Setup setup_;
+  TextClassificationOf(const std::string& model, const TextClassificationOptions& options, detail::TextFormats formats)
+      : TextTask(model, options, formats) {}
 };
 
 }  // namespace halfstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halfstep/models/text/pretrained.hpp>
 #include <halfstep/tasks/length_counts.hpp>
 #include <halfstep/tasks/texts/text_source.hpp>
 
@@ -8,7 +9,7 @@ namespace halfstep::detail::tasks::text_task {
 
 struct RowEncoder {
   Tokenizer tokenizer;
-  BertConfig config;
+  AnyTextConfig config;
   Index max_length;
   bool pairs;
   /// For training only.
@@ -33,6 +34,7 @@ struct RowEncoder {
         fail(rows[i].place, ": ", error.what());
       }
     }
+    fill_empty(all, config.info);
     return all;
   }
 };

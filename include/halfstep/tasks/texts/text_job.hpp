@@ -8,7 +8,7 @@ namespace halfstep::detail::tasks::text_task {
 class TextJob final : public ClassifierJob {
  public:
   /// A new model has no folder, and gets its tokenizer from the training texts.
-  TextJob(const std::string& name, const std::filesystem::path& folder, const BertConfig& config,
+  TextJob(const std::string& name, const std::filesystem::path& folder, const AnyTextConfig& config,
           const TextClassificationOptions& options)
       : ClassifierJob(options.labels, stored_head(config, folder), options.skip_faulty, false),
         options_(options),
@@ -108,7 +108,8 @@ class TextJob final : public ClassifierJob {
     std::function<LoadReport(const LoadOptions&)> read;
     if (!model_folder.empty()) {
       read = [&](const LoadOptions& options) {
-        return load_bert(runtime_of(network.context), network.parameters(), encoder_.config, model_folder, options);
+        return load_text_model(runtime_of(network.context), network.parameters(), encoder_.config, HeadKind::classifier,
+                               model_folder, options);
       };
     }
     start_weights(network, read);
@@ -123,7 +124,8 @@ class TextJob final : public ClassifierJob {
  private:
   static constexpr Index new_vocabulary = 8000;
 
-  std::string last_layer() const override { return family_of(encoder_.config).head.output; }
+  std::string last_layer() const override { return encoder_.config.info.classifier; }
+  bool last_layer_has_bias() const override { return encoder_.config.info.classifier_has_bias; }
 
   static std::string fingerprint_of(const Selection& examples) {
     const auto& source = examples.source_as<TextSource>();
@@ -165,7 +167,7 @@ class TextJob final : public ClassifierJob {
 
   /// Makes the model's settings say all that shapes its input and output.
   void remember(const TextSource& source, Index length) {
-    BertConfig& config = encoder_.config;
+    AnyTextConfig& config = encoder_.config;
     config.labels = head_.labels;
     config.problem = head_.problem;
     config.span_head.reset();

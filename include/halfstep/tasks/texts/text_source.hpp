@@ -18,8 +18,8 @@ class TextSource final : public LabelledSource {
   /// Up to this, rows are tokenized once and held in memory. Their tokens take about as much again.
   static constexpr std::size_t most_bytes_in_memory = std::size_t{64} << 20;
 
-  TextSource(const std::vector<std::string>& paths, const TextClassificationOptions& options, const BertConfig& config,
-             bool has_labels)
+  TextSource(const std::vector<std::string>& paths, const TextClassificationOptions& options,
+             const AnyTextConfig& config, bool has_labels)
       : TextSource(options, has_labels) {
     inputs = expand_paths(paths);
     if (inputs.size() > paths.size())
@@ -114,7 +114,7 @@ class TextSource final : public LabelledSource {
     survey = LabelSurvey(options.labels.separator);
   }
 
-  static ColumnNames remembered_columns(const BertConfig& config) {
+  static ColumnNames remembered_columns(const AnyTextConfig& config) {
     const TaskSettings& settings = config.task_settings;
     ColumnNames names{.text = recorded(settings, "text_column"), .pair = recorded(settings, "pair_column")};
     if (const std::string label = recorded(settings, "label_column"); !label.empty()) {

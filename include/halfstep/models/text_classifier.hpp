@@ -1,10 +1,12 @@
 #pragma once
 
 #include <halfstep/hub/hub.hpp>
-#include <halfstep/models/bert/predict.hpp>
-#include <halfstep/models/bert/pretrained.hpp>
+#include <halfstep/models/text/predict.hpp>
+#include <halfstep/models/text_models.hpp>
 
 #include <algorithm>
+#include <functional>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -22,19 +24,21 @@ struct TextClassifierOptions {
 };
 
 /// From strings to scores with a fine-tuned model. Any number of threads may call one at the same time.
-template <class P, class D = Cpu>
+/// It opens the architectures of `Configs`, or without any, all of the library's own.
+template <class P, class D = Cpu, TextArchitecture... Configs>
 class TextClassifier {
  public:
   explicit TextClassifier(const std::string& name_or_folder, const TextClassifierOptions& options = {})
-      : TextClassifier(options, fetch_text_model(name_or_folder, {.log = options.context.log})) {}
+      : TextClassifier(options, detail::fetch_one_of(Models::formats(), name_or_folder, {.log = options.context.log})) {
+  }
 
-  const std::vector<std::string>& labels() const { return model_.config().labels; }
+  const std::vector<std::string>& labels() const { return config_.labels; }
 
-  Problem problem() const { return model_.config().problem; }
+  Problem problem() const { return config_.problem; }
 
   /// [texts, labels], as `predict` gives them.
   HostTensor<float> operator()(const std::vector<std::string>& texts) const {
-    detail::require(!model_.config().pairs,
+    detail::require(!config_.pairs,
                     "TextClassifier: this model was trained on pairs of texts, so it needs the second ones too");
     return scores(tokenizer_.encode_batch(texts, encoding()));
   }
@@ -45,23 +49,40 @@ class TextClassifier {
   }
 
  private:
+  using Logits = std::function<std::vector<float>(const TokenBatch<D>&)>;
+
+  template <class... Known>
+  struct ModelsOf {
+    static detail::TextFormats formats() { return detail::text_formats<Known...>; }
+    static void load(TextClassifier& self, const std::filesystem::path& folder) { (self.load_if<Known>(folder), ...); }
+  };
+  using Models =
+      std::conditional_t<sizeof...(Configs) == 0, detail::WithOwnArchitectures<ModelsOf>, ModelsOf<Configs...>>;
+
   TextClassifier(TextClassifierOptions options, const std::filesystem::path& folder)
-      : options_(std::move(options)), tokenizer_(Tokenizer::load(folder)), model_(classifier_config(folder)) {
-    const Index positions = model_.config().max_tokens();
+      : options_(std::move(options)),
+        tokenizer_(Tokenizer::load(folder)),
+        config_(detail::read_text_config(folder, Models::formats())) {
+    detail::require(!config_.labels.empty(), folder.string(), " has no head for whole texts; fine-tune it first");
+    const Index positions = config_.info.max_tokens;
     detail::require(options_.batch > 0 && options_.max_length >= 0 && options_.max_length <= positions,
                     "TextClassifier: needs a positive batch and a max_length of at most ", positions, ", but got ",
                     options_.batch, " and ", options_.max_length);
-    if (options_.max_length == 0) options_.max_length = model_.config().max_length;
+    if (options_.max_length == 0) options_.max_length = config_.max_length;
     if (options_.max_length == 0) options_.max_length = positions;
     options_.context.inference = true;
-    load_pretrained(idle_.emplace_back(options_.context), model_, folder);
-    if (detail::needs_output_layer<P>(model_.config())) output_ = detail::read_output_layer(model_.config(), folder);
+    Models::load(*this, folder);
   }
 
-  static BertConfig classifier_config(const std::filesystem::path& folder) {
-    BertConfig config = read_bert_config(folder);
-    detail::require(!config.labels.empty(), folder.string(), " has no head for whole texts; fine-tune it first");
-    return config;
+  template <class Config>
+  void load_if(const std::filesystem::path& folder) {
+    if (config_.format != &detail::text_format<Config>) return;
+    const auto model =
+        std::make_shared<typename Config::template Classifier<P, D, P>>(detail::typed_config<Config>(config_));
+    load_pretrained(idle_.emplace_back(options_.context), *model, folder);
+    std::optional<detail::OutputLayer> output;
+    if (detail::needs_output_layer<P>(config_.problem)) output = detail::read_output_layer(config_, folder);
+    logits_ = [model, output](const TokenBatch<D>& tokens) { return detail::logits_of(*model, output, tokens); };
   }
 
   /// A caller with an executor wants no threads of ours.
@@ -70,9 +91,10 @@ class TextClassifier {
   }
 
   HostTensor<float> scores(std::vector<Encoding> texts) const {
+    detail::fill_empty(texts, config_.info);
     const Context<D> context = borrow();
     HostTensor<float> result =
-        detail::predict_with(context, model_, output_, TextDataset(std::move(texts)), options_.batch);
+        detail::predict_with<P>(context, config_, logits_, TextDataset(std::move(texts)), options_.batch);
     const std::lock_guard lock(mutex_);
     idle_.push_back(context);
     return result;
@@ -88,8 +110,8 @@ class TextClassifier {
 
   TextClassifierOptions options_;
   Tokenizer tokenizer_;
-  BertClassifier<P, D> model_;
-  std::optional<detail::OutputLayer> output_;
+  detail::AnyTextConfig config_;
+  Logits logits_;
   mutable std::mutex mutex_;
   mutable std::vector<Context<D>> idle_;
 };

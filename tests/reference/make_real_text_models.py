@@ -1,0 +1,41 @@
+#!/usr/bin/env python3
+"""Writes tests/data/real-text-models.safetensors: what `transformers` gives for ModernBERT, MPNet and SmolLM2."""
+
+from pathlib import Path
+
+import torch
+import transformers
+from safetensors.torch import save_file
+
+MODELS = ["answerdotai/ModernBERT-base", "sentence-transformers/all-mpnet-base-v2", "HuggingFaceTB/SmolLM2-135M"]
+ROOT = Path(__file__).parents[2]
+# The second is several times ModernBERT's window, and MPNet's largest distance.
+TEXTS = ["Un café, s'il vous plaît:  4096 bits.", " ".join(f"Step {i * i} overflowed, so its scale halved." for i in range(24))]
+SAMPLE = 97
+
+
+def outputs(name: str) -> dict[str, torch.Tensor]:
+    # AutoTokenizer would drop a stage of SmolLM2's.
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(name)
+    rows = [torch.tensor([tokenizer(text)["input_ids"]]) for text in TEXTS]
+    kind = transformers.AutoModelForCausalLM if "SmolLM2" in name else transformers.AutoModel
+    model = kind.from_pretrained(name, dtype=torch.float64)
+
+    def tokens() -> torch.Tensor:
+        return torch.cat([model.base_model(row).last_hidden_state.flatten() for row in rows])[::SAMPLE].double()
+
+    out = {"ids": torch.cat(rows, 1), "tokens": tokens()}
+    if "SmolLM2" in name:
+        out["loss"] = model(rows[1], labels=rows[1]).loss.reshape(1)
+    for precision, dtype in (("fp32", torch.float32), ("bf16", torch.bfloat16)):
+        for parameter in model.parameters():  # Not the buffers, whose rotary frequencies must keep their digits.
+            parameter.data = parameter.data.to(dtype)
+        out[f"{precision}_error"] = ((tokens() - out["tokens"]).norm() / out["tokens"].norm()).reshape(1)
+    print(name, out["ids"].shape, {key: value.item() for key, value in out.items() if value.numel() == 1})
+    return {f"{name}.{key}": value.float().contiguous() for key, value in out.items()}
+
+
+if __name__ == "__main__":
+    torch.set_grad_enabled(False)
+    tensors = {key: value for name in MODELS for key, value in outputs(name).items()}
+    save_file(tensors, ROOT / "tests/data/real-text-models.safetensors")
