@@ -76,6 +76,7 @@ add_script_test(program.answer_questions program programs/answer_questions.sh $<
 add_script_test(program.architectures program programs/architectures.sh $<TARGET_FILE:classify_text> $<TARGET_FILE:answer_questions>)
 add_script_test(program.long_runs program programs/long_runs.sh $<TARGET_FILE:classify_text>)
 add_script_test(program.classify_images program programs/classify_images.sh $<TARGET_FILE:classify_images> $<TARGET_FILE:image_head>)
+add_script_test(program.vision_transformers program programs/vision_transformers.sh $<TARGET_FILE:classify_images>)
 add_script_test(program.launchers program programs/launchers.sh $<TARGET_FILE:classify_text>)
 add_script_test(program.precisions program programs/precisions.sh $<TARGET_FILE:classify_text>)
 add_script_test(program.labels program programs/labels.sh $<TARGET_FILE:classify_text>)

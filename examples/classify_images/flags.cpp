@@ -3,7 +3,7 @@
 bool examples::parse_flags(int argc, char** argv, Flags<hs::ImageClassificationOptions>& flags) {
   hs::ImageClassificationOptions& task = flags.task;
   flags.model = "timm/efficientnet_b0.ra_in1k";
-  CLI::App app("Fine-tunes an EfficientNet or a ResNet to classify images.");
+  CLI::App app("Fine-tunes an EfficientNet, a ResNet, ViT or DINOv2 to classify images.");
   describe_inputs(app, flags, "Class folders, or CSV, JSON Lines, Parquet or TFRecord");
   app.get_option("--predict")->description("An image, a folder, a table or a TFRecord file to make predictions for");
   app.add_flag("--from-scratch", task.from_scratch,
@@ -34,7 +34,8 @@ bool examples::parse_flags(int argc, char** argv, Flags<hs::ImageClassificationO
   app.add_flag_callback(
          "--no-augment", [&] { task.augment = false; }, "Train on the images as evaluation sees them")
       ->excludes("--min-crop", "--flip");
-  app.add_option("--dropout", task.dropout, "Ahead of the classifier; by default the model's")->check(below_one);
+  app.add_option("--dropout", task.dropout, "Ahead of the classifier, or within a transformer; by default the model's")
+      ->check(below_one);
   app.add_option("--drop-connect", task.drop_connect, "Of the residual branches; by default the model's")
       ->check(below_one);
   app.add_flag_callback(
@@ -42,7 +43,12 @@ bool examples::parse_flags(int argc, char** argv, Flags<hs::ImageClassificationO
       "Under mpirun, take BatchNorm's statistics from each rank's own images");
   app.add_flag("--balance-classes", task.balance_classes, "Draw all classes equally often")
       ->excludes("--class-weights");
-  describe_training(app, flags, "By default 5", "By default 5e-4 for adamw");
+  describe_training(app, flags, "By default 5, or 3 for a pretrained transformer",
+                    "For adamw, by default 5e-4; 1e-4 for ViT and 2e-5 for DINOv2");
+  app.add_option("--lora", flags.training.lora,
+                 "Freeze a transformer, and train adapters of this rank on its linear layers")
+      ->check(positive)
+      ->needs("--train");
   app.get_option("--freeze")->description("Patterns of parameters not to train, such as 'blocks.0' or 'layer1'");
   return parse(app, flags, argc, argv);
 }

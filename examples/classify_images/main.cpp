@@ -1,4 +1,4 @@
-// Fine-tunes an EfficientNet or a ResNet on images, evaluates it, and labels new images.
+// Fine-tunes an image model on images, evaluates it, and labels new images.
 #include "../support/program.hpp"
 
 int main(int argc, char** argv) {

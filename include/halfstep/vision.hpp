@@ -6,7 +6,7 @@
 
 HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/files.hpp>
-#include <halfstep/models/conv_net/pretrained_images.hpp>
+#include <halfstep/models/image_models.hpp>
 #include <halfstep/vision/decode.hpp>
 #include <halfstep/vision/pixels.hpp>
 HALFSTEP_END_LIBRARY

@@ -104,6 +104,10 @@ void images() {
 #include "images_1.inc"
 }
 
+void vision_transformers() {
+#include "images_2.inc"
+}
+
 #ifdef HALFSTEP_WITH_NCCL
 void replicas() {
 #include "replicas_1.inc"

@@ -6,6 +6,7 @@
 #include <halfstep/io/tf_checkpoint.hpp>
 #include <halfstep/io/tfrecord.hpp>
 #include <halfstep/models/conv_net/transformers_image_config.hpp>
+#include <halfstep/models/vit/config_json.hpp>
 #include <halfstep/text/tokenizer.hpp>
 #include <halfstep/vision/decode.hpp>
 
@@ -104,6 +105,12 @@ void image(std::string_view bytes) {
 void image_config(std::string_view bytes) {
   const Json json = parse_json(bytes, "input");
   const JsonView file(json, "input");
+  if (vit_architecture(file)) {
+    hs::VitConfig vit = read_vit_settings(file);
+    read_vit_preprocessing(file, vit);
+    vit_json(vit, vit.labels);
+    return;
+  }
   const hs::ImageConfig config = file["architecture"] ? read_timm_config(file) : read_transformers_config(file, file);
   plan_of(config).from_timm ? timm_json(config, config.labels) : transformers_json(config, config.labels);
 }

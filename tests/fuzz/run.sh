@@ -27,7 +27,7 @@ for parser in "${parsers[@]}"; do
     tokenizer) for file in tests/data/*/tokenizer.json; do tr -d ' \n' < "$file" > "$seeds/$(cksum < "$file")"; done ;;
     image) cp tests/data/images/formats/* "$seeds" ;;
     image_config)
-      for model in tests/data/images/*/config.json; do
+      for model in tests/data/{images,vit}/*/config.json; do
         cat "$(dirname "$model")"/*config.json | tr -d ' \n' | sed 's/}{/,/' > "$seeds/$(cksum < "$model")"
       done
       ;;

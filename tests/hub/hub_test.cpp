@@ -428,6 +428,8 @@ TEST_CASE_FIXTURE(Hub, "a model that cannot be loaded is refused before its weig
   CHECK_ERROR(images(), "'gpt2' is not supported for images");
   publish({{"config.json", R"({"architecture": "vit_base_patch16_224"})"}});
   CHECK_ERROR(images(), "'vit_base_patch16_224' is not supported");
+  publish({{"config.json", R"({"model_type": "dinov2", "num_channels": 1})"}});
+  CHECK_ERROR(images(), "num_channels");
   publish({{"config.json", R"({"model_type": "bert", "position_embedding_type": "relative_key"})"}});
   CHECK_ERROR(text(), "'relative_key'");
   CHECK(hub.count("") == hub.count("/config.json "));

@@ -26,7 +26,11 @@ AdapterSettings read_adapter_settings(const std::filesystem::path& folder);
 /// A model's tensors as they are stored, with a PEFT adapter merged into them if there is one.
 class StoredWeights {
  public:
-  explicit StoredWeights(const std::filesystem::path& file_or_folder, const std::filesystem::path& adapter = {});
+  /// From an adapter's name for a tensor to the one that the model's own file may have for it.
+  using Rename = std::string (*)(std::string name);
+
+  explicit StoredWeights(const std::filesystem::path& file_or_folder, const std::filesystem::path& adapter = {},
+                         Rename rename = nullptr);
 
   const std::filesystem::path& path() const { return base_.path(); }
   const std::optional<AdapterSettings>& adapter() const { return settings_; }
@@ -49,6 +53,7 @@ class StoredWeights {
   void read_merged(const std::string& name, Index first, std::span<T> out) const;
 
   TensorArchive base_;
+  Rename rename_;
   std::optional<AdapterSettings> settings_;
   std::optional<TensorArchive> adapter_;
   std::map<std::string, std::string> replaced_;  ///< From our name for a tensor to the adapter's.

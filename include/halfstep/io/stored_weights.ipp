@@ -49,8 +49,8 @@ inline Index element_count(const std::vector<std::int64_t>& shape) {
 }
 
 [[gnu::cold]] HALFSTEP_FILES_INLINE StoredWeights::StoredWeights(const std::filesystem::path& file_or_folder,
-                                                                 const std::filesystem::path& adapter)
-    : base_(file_or_folder) {
+                                                                 const std::filesystem::path& adapter, Rename rename)
+    : base_(file_or_folder), rename_(rename) {
   if (adapter.empty()) return;
   settings_ = read_adapter_settings(adapter);
   adapter_.emplace(adapter / adapter_weights);
@@ -73,10 +73,12 @@ inline Index element_count(const std::vector<std::int64_t>& shape) {
 /// Either file may be of a bare encoder, whose names lack a prefix such as "bert.".
 HALFSTEP_FILES_INLINE std::string StoredWeights::name_in_base(const std::string& name) const {
   const auto unprefixed = [](const std::string& full) { return full.substr(full.find('.') + 1); };
-  if (base_.contains(name)) return name;
-  if (base_.contains(unprefixed(name))) return unprefixed(name);
-  for (const std::string& candidate : base_.names()) {
-    if (unprefixed(candidate) == name) return candidate;
+  for (const std::string& wanted : {name, rename_ != nullptr ? rename_(name) : name}) {
+    if (base_.contains(wanted)) return wanted;
+    if (base_.contains(unprefixed(wanted))) return unprefixed(wanted);
+    for (const std::string& candidate : base_.names()) {
+      if (unprefixed(candidate) == wanted) return candidate;
+    }
   }
   return name;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <halfstep/hub/hub.hpp>
 #include <halfstep/io/weights.hpp>
 #include <halfstep/models/conv_net/conv_net.hpp>
 #include <halfstep/models/load_options.hpp>
@@ -10,9 +9,6 @@
 #include <vector>
 
 namespace halfstep {
-
-/// `fetch_model` for an EfficientNet or a ResNet. What cannot be loaded is refused before its weights are downloaded.
-std::filesystem::path fetch_image_model(const std::string& name_or_folder, const HubOptions& options = {});
 
 /// Reads a folder of timm or of `transformers`, with its preprocessing. `labels` is empty unless it has a classifier.
 ImageConfig read_image_config(const std::filesystem::path& folder);

@@ -22,16 +22,6 @@ inline ImageConfig read_image_architecture(const JsonView& file, const std::file
   return read_transformers_config(file, {settings, preprocessor.string()});
 }
 
-inline void check_image_config(const std::filesystem::path& path) {
-  const Json json = read_json(path);
-  const JsonView file(json, path.string());
-  if (file["architecture"]) {
-    read_timm_config(file);
-  } else {
-    transformers_plan(file);
-  }
-}
-
 HALFSTEP_VISION_INLINE LoadReport load_conv_net(Runtime& runtime, const ParameterList& parameters,
                                                 const ImageConfig& config, const std::filesystem::path& folder,
                                                 const LoadOptions& options) {
@@ -88,9 +78,7 @@ HALFSTEP_VISION_INLINE ImageConfig read_image_config(const std::filesystem::path
   const detail::ModelPlaces places = detail::locate_model(folder);
   const detail::Json json = detail::read_json(places.config);
   const detail::JsonView file(json, places.config.string());
-  const bool own_preprocessor = detail::is_file(folder / detail::preprocessor_file_name);
-  ImageConfig config = detail::read_image_architecture(
-      file, (own_preprocessor ? folder : places.weights) / detail::preprocessor_file_name);
+  ImageConfig config = detail::read_image_architecture(file, detail::find_preprocessor(folder, places));
   if (!places.adapter.empty()) {
     const Index outputs = detail::stored_outputs(detail::StoredWeights(places.weights, places.adapter),
                                                  detail::plan_of(config).classifier);
@@ -99,12 +87,6 @@ HALFSTEP_VISION_INLINE ImageConfig read_image_config(const std::filesystem::path
   config.problem = detail::read_problem(file, config.labels.size());
   config.task_settings = detail::read_task_settings(file);
   return config;
-}
-
-HALFSTEP_VISION_INLINE std::filesystem::path fetch_image_model(const std::string& name_or_folder,
-                                                               const HubOptions& options) {
-  return detail::fetch_with({.check_config = detail::check_image_config, .check_inputs = read_image_config},
-                            name_or_folder, options);
 }
 
 HALFSTEP_VISION_INLINE ImageConfig image_config(const std::string& architecture) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <halfstep/models/conv_net/image_config.hpp>
-#include <halfstep/models/settings.hpp>
+#include <halfstep/models/image_processor.hpp>
 
 #include <set>
 #include <utility>
@@ -52,24 +52,6 @@ inline TimmModel timm_model(const std::string& name, const JsonView& arguments) 
     model.arguments.insert({"layers", "channels"});
   }
   return model;
-}
-
-inline void read_triple(const JsonView& value, std::array<double, 3>& triple, bool divisor = false) {
-  if (!value) return;
-  const std::vector<JsonView> all = value.json().is_number() ? std::vector(3, value) : value.elements();
-  require(all.size() == 3, value.place(), ": must have a number for each of red, green and blue");
-  for (int c = 0; c < 3; ++c)
-    read_setting(all[c], triple[c]), require(!divisor || triple[c] > 0, value.place(), ": must be positive");
-}
-
-/// So that the error names the file, and comes before room is made for a batch.
-inline ImagePreprocessing checked(const JsonView& file, const ImagePreprocessing& input) {
-  try {
-    input.resized();
-  } catch (const Error& error) {
-    fail(file.place(), ": ", error.what());
-  }
-  return input;
 }
 
 inline ImagePreprocessing timm_preprocessing(const JsonView& settings, Index usual_size) {

@@ -11,7 +11,7 @@ namespace detail::tasks::image_task {
 struct Setup {
   std::string name;
   std::filesystem::path folder;  ///< Empty for a new model.
-  ImageConfig config;
+  AnyImageConfig config;
   ImageClassificationOptions options;
 };
 
@@ -19,7 +19,7 @@ HALFSTEP_TASKS_INLINE OpenJob job_opener(const Setup& setup);
 
 }  // namespace detail::tasks::image_task
 
-/// Gives images a class or several labels, with an EfficientNet or a ResNet.
+/// Gives images a class or several labels, with an EfficientNet, a ResNet, ViT or DINOv2.
 class ImageClassification {
  public:
   using Prediction = Classification;
@@ -34,7 +34,9 @@ class ImageClassification {
   HALFSTEP_TASKS_INLINE Examples<ImageClassification> read_unlabelled(const std::vector<std::string>& paths) const;
 
   /// What the stored head predicts.
-  Problem problem() const { return setup_.config.problem; }
+  Problem problem() const {
+    return std::visit([](const auto& config) { return config.problem; }, setup_.config);
+  }
 
   /// `Wide` is the policy of `fp32_layers` and of an audit.
   template <class P, class Wide = P, class D>

@@ -1,21 +1,20 @@
 #pragma once
 
-#include <halfstep/models/conv_net/pretrained_images.hpp>
-#include <halfstep/models/stored_head.hpp>
+#include <halfstep/tasks/images/backbone.hpp>
 #include <halfstep/tasks/images/image_inputs.hpp>
 #include <halfstep/tasks/images/image_parts.hpp>
-#include <halfstep/tasks/recipe.hpp>
 
 namespace halfstep::detail::tasks::image_task {
 
 class ImageJob final : public ClassifierJob {
  public:
   /// A new model has no folder.
-  ImageJob(std::string name, const std::filesystem::path& folder, const ImageConfig& config,
+  ImageJob(std::string name, const std::filesystem::path& folder, std::unique_ptr<Backbone> backbone,
            const ImageClassificationOptions& options)
-      : ClassifierJob(options.labels, stored_head(config, folder), options.skip_faulty, true),
+      : ClassifierJob(options.labels, stored_head(settings_of(backbone->config()), folder), options.skip_faulty, true),
         name_(std::move(name)),
-        config_(config),
+        backbone_(std::move(backbone)),
+        model_(settings_of(backbone_->config())),
         options_(options) {
     model_folder = folder;
     log = options.log;
@@ -38,7 +37,7 @@ class ImageJob final : public ClassifierJob {
   Training prepare_training(const Selection& all, const Preparation& run) override {
     const auto& source = all.source_as<ImageSet>();
     const bool first_recipe = run.version == RecipeVersion::first;
-    require(run.options.lora == 0 && !run.options.group_by_length, "--lora and --group-by-length are for text models");
+    require(!run.options.group_by_length, "--group-by-length is for text models");
     require(source.doubt.empty() || options_.labels.exact || first_recipe, source.doubt,
             "; give the folder that holds the classes, or --exact-labels if the top folders are the classes");
     require(source.first_unlabelled.empty() || options_.skip_faulty, source.first_unlabelled, ": the label is empty");
@@ -54,21 +53,18 @@ class ImageJob final : public ClassifierJob {
     const bool glimpse = run.options.max_steps > 0 && run.options.max_steps < size / run.options.batch;
     check_images(examples, run, glimpse);
 
-    config_.labels = head_.labels;
-    config_.problem = head_.problem;
-    config_.task_settings.clear();
-    head_.record(config_.task_settings);
-    if (source.has_listing) config_.task_settings["label_column"] = source.label_columns[0];
-    other_file_bytes += 100 * std::ssize(head_.labels);
-    training.recipe = {.adam_rate = model_folder.empty() ? 2e-3 : 5e-4,
-                       .epochs = 5,
-                       .last_layers = {last_layer()},
-                       .readers = readers(run.factory)};
-    quicken_statistics(total_steps(trainer_options(run.options, training.recipe), size));
-    // One image would set BatchNorm's statistics by itself.
-    training.recipe.drop_last = size > run.options.batch && run.options.batch > 1 && size % run.options.batch == 1;
+    model_.labels = head_.labels;
+    model_.problem = head_.problem;
+    model_.task_settings.clear();
+    head_.record(model_.task_settings);
+    if (source.has_listing) model_.task_settings["label_column"] = source.label_columns[0];
+    backbone_->set_head(model_);
+    other_file_bytes += (run.options.lora > 0 ? 2 : 1) * 100 * std::ssize(head_.labels);
+    training.recipe = backbone_->prepare_training(run.options, size, model_folder.empty(), log);
+    training.recipe.last_layers = {last_layer()};
+    training.recipe.readers = readers(run.factory);
 
-    auto inputs = std::make_unique<ImageInputs>(examples, config_.preprocessing);
+    auto inputs = std::make_unique<ImageInputs>(examples, model_.preprocessing);
     inputs->targets = targets_of(examples, run.version);
     inputs->targets.values = scale_.inverse()(std::move(inputs->targets.values));
     inputs->outputs = std::ssize(head_.labels);
@@ -82,11 +78,11 @@ class ImageJob final : public ClassifierJob {
     }
     training.inputs = std::move(inputs);
     training.settings = head_settings();
-    training.settings["image_size"] = message(config_.preprocessing.size);
+    training.settings["image_size"] = message(model_.preprocessing.size);
     training.settings["augmentation"] =
         options_.augment ? message("crops from ", options_.min_crop, flips ? ", mirrored" : "") : "none";
     training.settings["balance_classes"] = options_.balance_classes ? "yes" : "no";
-    training.settings["dropout"] = message(config_.dropout, " and ", config_.drop_connect);
+    training.settings["dropout"] = message(model_.dropout, " and ", model_.drop_connect);
     return training;
   }
 
@@ -102,51 +98,37 @@ class ImageJob final : public ClassifierJob {
     } else if (run.trains) {
       check_images(examples, run, false);
     }
-    set->inputs = std::make_unique<ImagesInOrder>(examples, config_.preprocessing);
+    set->inputs = std::make_unique<ImagesInOrder>(examples, model_.preprocessing);
     set->fingerprint = fingerprint_of(examples, run.version);
     set->readers = readers(run.factory);
     return set;
   }
 
-  std::any network_spec() const override { return Parts::Spec{.config = config_, .loss = loss_options_}; }
+  std::any network_spec() const override {
+    return Parts::Spec{
+        .config = backbone_->config(), .problem = model_.problem, .loss = loss_options_, .lora = backbone_->lora};
+  }
 
   void load(Network& network) override {
     std::function<LoadReport(const LoadOptions&)> read;
     if (!model_folder.empty()) {
-      read = [&](const LoadOptions& options) {
-        return load_conv_net(runtime_of(network.context), network.parameters(), config_, model_folder, options);
-      };
+      read = [&](const LoadOptions& options) { return backbone_->load(network, model_folder, options); };
     }
     start_weights(network, read);
-    const Index side = config_.preprocessing.size;
-    log(message(name_, ": ", config_.architecture(), ", ", describe_size(network.parameters()), ", ", describe_head(),
-                ", images of ", side, " x ", side));
-    keep_digits(network, [&] { return read_output_layer(StoredWeights(model_folder, {}), last_layer()); });
+    const Index side = model_.preprocessing.size;
+    log(message(name_, ": ", backbone_->architecture(), ", ", describe_size(network.parameters()), ", ",
+                describe_head(), ", images of ", side, " x ", side));
+    keep_digits(network, [&] { return backbone_->read_last_layer(model_folder); });
   }
 
   void save(Network& network, const std::filesystem::path& folder) override {
-    in_own_units(network, [&] {
-      network.context.replicas().on_first(
-          [&] { save_conv_net(network.parameters(), config_, config_.labels, folder); });
-    });
+    in_own_units(network, [&] { backbone_->save(network, folder); });
   }
 
-  /// The block that holds a layer.
-  std::optional<Index> layer_number(const std::string& path) const override {
-    const ConvNetPlan& plan = plan_of(config_);
-    const auto is_path = [&](const std::string& name) { return path == join_path(plan.prefix, name); };
-    const auto has_path = [&](const UnitPlan& unit) { return is_path(unit.conv) || is_path(unit.norm); };
-    for (Index i = 0; i < std::ssize(plan.blocks); ++i) {
-      const auto& block = plan.blocks[i];
-      if (is_path(block.reduce) || is_path(block.expand) || (block.shortcut && has_path(*block.shortcut)) ||
-          std::any_of(block.units.begin(), block.units.end(), has_path))
-        return i;
-    }
-    return std::nullopt;
-  }
+  std::optional<Index> layer_number(const std::string& path) const override { return backbone_->layer_number(path); }
 
  private:
-  std::string last_layer() const override { return plan_of(config_).classifier; }
+  std::string last_layer() const override { return backbone_->last_layer(); }
 
   static Selection with_labels(const Selection& all) {
     const auto& source = all.source_as<ImageSet>();
@@ -184,19 +166,9 @@ class ImageJob final : public ClassifierJob {
     return factory.on_gpu ? threads : std::max(1, threads / 4);
   }
 
-  /// With Keras's momentum, a few hundred steps leave BatchNorm's statistics those of the pretraining data.
-  void quicken_statistics(Index steps) {
-    const double needed = std::min(0.1, 10 / static_cast<double>(steps));
-    ImageSource source = *Access::state(config_);
-    if (source.plan.norm.momentum >= needed) return;
-    log(message("BatchNorm's momentum is ", needed, ", not the model's ", source.plan.norm.momentum,
-                ", so that its statistics settle within ", steps, " steps."));
-    source.plan.norm.momentum = needed;
-    Access::state(config_) = std::make_shared<const ImageSource>(std::move(source));
-  }
-
   std::string name_;
-  ImageConfig config_;
+  std::unique_ptr<Backbone> backbone_;
+  ModelSettings model_;
   ImageClassificationOptions options_;
   std::shared_ptr<const ExampleSource> trained_on_;
 };

@@ -36,12 +36,12 @@ struct ImageClassificationOptions {
   std::optional<bool> flip{};
   /// Draw all classes equally often.
   bool balance_classes = false;
-  /// Ahead of the classifier.
+  /// Ahead of the classifier; in ViT and DINOv2, on the hidden states.
   std::optional<double> dropout{};
   /// Of the residual branches.
   std::optional<double> drop_connect{};
 
-  /// The encoder's blocks, from 0, to keep in the second policy of `load`.
+  /// The encoder's blocks or layers, from 0, to keep in the second policy of `load`.
   std::vector<Index> fp32_layers{};
   /// For decoding; 0 takes all that are available.
   int threads = 0;
