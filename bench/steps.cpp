@@ -7,8 +7,8 @@
 
 #include <cstdlib>
 
+#include "any_model.hpp"
 #include "measure.hpp"
-#include "models.hpp"
 
 namespace hs = halfstep;
 using hs::Index;
@@ -48,24 +48,6 @@ std::vector<Sequences> batches_of(const Workload& work) {
   return batches;
 }
 
-/// The arithmetic that is executed in products and attention: the last layer has a query for the pooled token only.
-double flops_of(const hs::BertConfig& config, const Sequences& batch, bool training) {
-  const Index width = config.width;
-  Index in_products = 0, in_attention = 0;
-  for (const auto& sequence : batch) {
-    const Index length = std::ssize(sequence), queries = (config.layers - 1) * length + 1;
-    in_products +=
-        2 * width * (config.layers * length * width + queries * (width + config.feed_forward)) + width * width;
-    in_attention += queries * length * width;
-  }
-  Index total = training ? 3 * in_products + 7 * in_attention : in_products + 2 * in_attention;
-  if (config.architecture == hs::Architecture::xlnet) {
-    const Index in_table = config.layers * (2 * std::ssize(batch[0]) - 1) * width * width;
-    total += training ? 2 * in_table + 4 * in_attention : in_table + in_attention;
-  }
-  return 2 * static_cast<double>(total);
-}
-
 /// A model, and the steps that it takes through a workload's batches.
 template <class P>
 class Stepper {
@@ -73,7 +55,7 @@ class Stepper {
   Stepper(const Workload& work, bool training, int threads = 0)
       : context({.threads = threads, .inference = !training}),
         batches_(batches_of(work)),
-        model_(bench::config_of(work.model, work.length)),
+        model_(work.model, work.length),
         optimizer_(model_, {.lr = 2e-5, .clip_norm = 1}),
         labels_(work.batch),
         training_(training) {
@@ -84,78 +66,58 @@ class Stepper {
   /// Returns the step's FLOP.
   double operator()() {
     const Sequences& ids = batches_[done_++ % batches_.size()];
-    const auto logits = model_(hs::TokenBatch(context, ids));
+    const hs::TokenBatch tokens(context, ids);
     if (training_) {
-      scaler_.backward(hs::cross_entropy(logits, labels_));
+      scaler_.backward(model_.loss(tokens, labels_));
       if (scaler_.step(optimizer_).skipped()) throw hs::Error("a step was skipped, which would flatter the time");
     } else {
-      benchmark::DoNotOptimize(logits.to_vector());
+      benchmark::DoNotOptimize(model_.logits(tokens).to_vector());
     }
-    return flops_of(model_.config(), ids, training_);
+    std::vector<Index> lengths;
+    for (const auto& sequence : ids) lengths.push_back(std::ssize(sequence));
+    return model_.work(lengths).flops(training_);
   }
 
   const hs::Context<hs::Cpu> context;
 
  private:
   std::vector<Sequences> batches_;
-  hs::BertClassifier<P> model_;
+  bench::TextModel<P, hs::Cpu> model_;
   hs::AdamW optimizer_;
   hs::StaticScaler scaler_{std::is_same_v<typename P::compute, hs::half> ? 1024.0 : 1.0};
-  std::vector<int> labels_;
+  std::vector<Index> labels_;
   bool training_;
   std::size_t done_ = 0;
 };
 
-/// The same for an EfficientNet or a ResNet. The workload's length is the images' side.
+/// The same for a model of images. The workload's length is the images' side.
 template <class P>
 class ImageStepper {
  public:
   ImageStepper(const Workload& work, bool /*training*/)
-      : model_(config_of(work)),
+      : model_(work.model, work.length, 1000),
         optimizer_(model_, {.lr = 1e-4, .clip_norm = 1}),
         images_{{work.batch, work.length, work.length, 3}} {
     context.initialize(model_);
     for (Index i = 0; i < images_.shape.elements(); ++i)
       images_.values.push_back(hs::detail::convert<typename P::compute>(4 * hs::detail::RandomKey{}.uniform(i) - 2));
     for (int i = 0; i < work.batch; ++i) labels_.push_back(i);
-    const auto& plan = hs::detail::plan_of(model_.config());
-    Index side = work.length;
-    const auto count = [&](const hs::detail::UnitPlan& unit, bool moves) {
-      if (moves) side = hs::detail::ceil_div(side, unit.stride);
-      flops_ += 6.0 * static_cast<double>(work.batch * side * side * unit.size * unit.size * unit.outputs *
-                                          (unit.depthwise ? 1 : unit.inputs));
-    };
-    count(plan.stem, true);
-    side /= plan.pools_stem ? 2 : 1;
-    for (const auto& block : plan.blocks) {
-      for (const auto& unit : block.units) count(unit, true);
-      if (block.shortcut) count(*block.shortcut, false);
-    }
-    if (plan.top) count(*plan.top, true);
   }
 
   double operator()() {
-    scaler_.backward(hs::cross_entropy(model_(context.input<P>(images_)), labels_));
+    scaler_.backward(hs::cross_entropy(model_.logits(context.input<P>(images_)), labels_));
     if (scaler_.step(optimizer_).skipped()) throw hs::Error("a step was skipped, which would flatter the time");
-    return flops_;
+    return static_cast<double>(labels_.size()) * model_.work().flops(true);
   }
 
   const hs::Context<hs::Cpu> context;
 
  private:
-  static hs::ImageConfig config_of(const Workload& work) {
-    hs::ImageConfig config = hs::image_config(work.model);
-    config.labels.resize(1000);
-    if (config.architecture().starts_with("efficientnet")) config.dropout = config.drop_connect = 0.2;
-    return config;
-  }
-
-  hs::ImageClassifier<P> model_;
+  bench::ImageModel<P, hs::Cpu> model_;
   hs::AdamW optimizer_;
   hs::StaticScaler scaler_{std::is_same_v<typename P::compute, hs::half> ? 256.0 : 1.0};
   hs::HostTensor<typename P::compute> images_;
   std::vector<int> labels_;
-  double flops_ = 0;
 };
 
 template <class P, template <class> class Steps = Stepper>
@@ -228,7 +190,13 @@ void add_cases() {
                                {"minilm", 32, 0, 20},
                                {"minilm", 4, 512, 2},
                                {"minilm", 4, 1024, 2},
-                               {"minilm", 4, 2048, 2}}) {
+                               {"minilm", 4, 2048, 2},
+                               {"modernbert-base", 32, 0, 6},
+                               {"modernbert-base", 2, 2048, 1},
+                               {"modernbert-base", 1, 2048, 1},
+                               {"modernbert-base", 1, 8192, 1},
+                               {"smollm2-135m", 4, 512, 2},
+                               {"smollm2-135m", 1, 8192, 1}}) {
     add("train", work, [](benchmark::State& state, const Workload& w) { time_steps<P>(state, w, true); });
   }
   for (const Workload& work : {Workload{"bert-base", 1, 128, 20}, {"minilm", 1, 16, 500}}) {
@@ -241,7 +209,8 @@ void add_cases() {
   for (const Workload& work : {Workload{"efficientnet_b0", 16, 224, 5},
                                {"efficientnet_b3", 16, 256, 3},
                                {"resnet18", 16, 224, 3},
-                               {"resnet50", 16, 224, 3}}) {
+                               {"resnet50", 16, 224, 3},
+                               {"vit-base", 16, 224, 2}}) {
     add("train", work, [](benchmark::State& state, const Workload& w) { time_steps<P, ImageStepper>(state, w, true); });
     if constexpr (sizeof(typename P::compute) == 2)
       add("beside_fp32", work, time_beside<P, hs::Precision<float>, 1, ImageStepper>);

@@ -25,6 +25,10 @@ WORKLOADS = [
     ("XLM-R-base, 8 × 128", "train/xlm-r-base/8x128", ""),
     ("DistilBERT, SST-2", "train/distilbert/text", "sst2"),
     ("MiniLM, Banking77", "train/minilm/text", "banking77"),
+    ("ModernBERT-base, SST-2", "train/modernbert-base/text", "sst2"),
+    ("ModernBERT-base, 2 × 2048", "train/modernbert-base/2x2048", ""),
+    ("SmolLM2-135M, 4 × 512", "train/smollm2-135m/4x512", ""),
+    ("ViT-base, 16 × 224²", "train/vit-base/16x224", ""),
     ("EfficientNet-B0, 16 × 224²", "train/efficientnet_b0/16x224", ""),
     ("EfficientNet-B3, 16 × 256²", "train/efficientnet_b3/16x256", ""),
     ("ResNet-18, 16 × 224²", "train/resnet18/16x224", ""),
@@ -90,7 +94,7 @@ def compare(args: argparse.Namespace, case: str, data_set: str, settings: list[s
     sides: list[list[Timing]] = [[], [], []]
     trial: list[Timing] = []
     for _ in range(args.rounds):
-        sides[0] += [time_ours(args.program, case, precision, texts) for precision in PRECISIONS]
+        sides[0] += [time_ours(args.program, case, precision, texts) for precision in args.precisions]
         steps = sides[0][0].steps
         if len(settings) > 1:
             # A trial picks PyTorch's setting. Its times do not count, since the best of several would flatter it.
@@ -112,6 +116,7 @@ def main() -> None:
     cli = argparse.ArgumentParser(description=__doc__)
     cli.add_argument("data", type=Path, help="the folder that holds sst2/, banking77/ and tokenizer-bert/")
     cli.add_argument("--only", default="", help="a regular expression for the cases to run")
+    cli.add_argument("--precisions", nargs="+", default=PRECISIONS, help="ours, with the default one among them")
     cli.add_argument("--rounds", type=int, default=2, help="each side's best time counts")
     cli.add_argument("--eager-only", action="store_true", help="skip torch.compile, which takes minutes")
     cli.add_argument("--program", default=str(HERE.parents[1] / "build" / "bench" / "steps"))
@@ -119,9 +124,9 @@ def main() -> None:
     args = cli.parse_args()
     cpu = Path("/proc/cpuinfo").read_text()
 
-    columns = f"| Workload | {' | '.join(PRECISIONS)} | Of peak | PyTorch | Its setting |"
-    training = [columns + " Grouped by length | Our MiB | Its MiB |", "|---" * (len(PRECISIONS) + 7) + "|"]
-    inference = [columns + " ONNX Runtime |", "|---" * (len(PRECISIONS) + 5) + "|"]
+    columns = f"| Workload | {' | '.join(args.precisions)} | Of peak | PyTorch | Its setting |"
+    training = [columns + " Grouped by length | Our MiB | Its MiB |", "|---" * (len(args.precisions) + 7) + "|"]
+    inference = [columns + " ONNX Runtime |", "|---" * (len(args.precisions) + 5) + "|"]
     ratios = {}
     for title, case, data_set in WORKLOADS:
         if not re.search(args.only, case):
@@ -129,7 +134,7 @@ def main() -> None:
         ours, peers, others = compare(args, case, data_set, peer_settings(cpu, args.eager_only))
         best = min(timing for timing in ours if timing.is_default)
         peer = peers[0]
-        cells = [title, *(cell(min(timing for timing in ours if timing.setting == name)) for name in PRECISIONS)]
+        cells = [title, *(cell(min(timing for timing in ours if timing.setting == name)) for name in args.precisions)]
         cells += [f"{best.of_peak:.0%}", cell(peer, best), peer.setting, cell(others[0], best) if others else ""]
         if case.startswith("train"):
             cells += [f"{best.peak_mib:.0f}", f"{peer.peak_mib:.0f}"]

@@ -21,12 +21,19 @@ TEXT_BATCH = 32
 
 
 def is_image_model(name: str) -> bool:
-    return name.startswith(("efficientnet", "resnet"))
+    return name.startswith(("efficientnet", "resnet", "vit-"))
 
 
-def make_image_model(name: str, classes: int = 1000) -> Any:
+def is_decoder(name: str) -> bool:
+    return name.startswith("smollm2-")
+
+
+def make_image_model(name: str, side: int, classes: int = 1000) -> Any:
     import timm
 
+    if name.startswith("vit-"):
+        size = {"embed_dim": 64, "depth": 1, "num_heads": 1, "mlp_ratio": 1} if name == "vit-tiny" else {}
+        return timm.create_model("vit_base_patch16_224", num_classes=classes, img_size=side, **size)
     rate = 0.2 if name.startswith("efficientnet") else 0
     model = timm.create_model(name, num_classes=classes, drop_rate=rate, drop_path_rate=rate)
     return model.to(memory_format=torch.channels_last)
@@ -41,7 +48,14 @@ def make_model(name: str) -> Any:
     large = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "intermediate_size": 4096}
     xlm_r = {"vocab_size": 250002, "max_position_embeddings": 514, "type_vocab_size": 1}
     tiny = {"hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 64}
+    if is_decoder(name):
+        smollm2 = {"hidden_size": 576, "num_hidden_layers": 30, "num_attention_heads": 9, "intermediate_size": 1536}
+        size = tiny | {"num_key_value_heads": 1} if name.endswith("-tiny") else smollm2 | {"num_key_value_heads": 3}
+        llama = transformers.LlamaConfig(vocab_size=49152, tie_word_embeddings=True, use_cache=False, **size)
+        return transformers.AutoModelForCausalLM.from_config(llama)
     config = {
+        "modernbert-base": transformers.ModernBertConfig(classifier_pooling="mean"),
+        "modernbert-tiny": transformers.ModernBertConfig(classifier_pooling="mean", **tiny),
         "bert-base": transformers.BertConfig(),
         "bert-large": transformers.BertConfig(**large),
         "minilm": transformers.BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536),
@@ -69,19 +83,30 @@ def text_batches(steps: int, grouped: bool) -> list[dict[str, Any]]:
     return [{"input_ids": ids, "attention_mask": ids != 0} for ids in padded]
 
 
-def drop_attention_masks() -> None:
+def drop_attention_masks(name: str) -> None:
     """Where nothing is padded, compiled models still get a mask, which would cost them their fused attention."""
+    if name.startswith("modernbert-"):  # Its mask is its window.
+        return
     fused = torch.nn.functional.scaled_dot_product_attention
 
     def without_mask(query: Any, key: Any, value: Any, **options: Any) -> Any:
-        return fused(query, key, value, **options | {"attn_mask": None})
+        return fused(query, key, value, **options | {"attn_mask": None, "is_causal": is_decoder(name)})
 
     torch.nn.functional.scaled_dot_product_attention = without_mask
 
 
-def full_batches(steps: int, shape: str) -> list[dict[str, Any]]:
-    drop_attention_masks()
-    return [{"input_ids": torch.randint(1, 30522, tuple(map(int, shape.split("x"))))} for _ in range(steps)]
+def full_batches(name: str, steps: int, shape: str) -> list[dict[str, Any]]:
+    drop_attention_masks(name)
+    batches = [torch.randint(1, 30522, tuple(map(int, shape.split("x")))) for _ in range(steps)]
+    return [{"input_ids": ids} | ({"labels": ids} if is_decoder(name) else {}) for ids in batches]
+
+
+def loss_of(output: Any) -> Any:
+    """A decoder's own loss, or a classifier's for alternating labels."""
+    if getattr(output, "loss", None) is not None:
+        return output.loss
+    logits = getattr(output, "logits", output)
+    return torch.nn.functional.cross_entropy(logits.float(), torch.arange(len(logits)) % 2)
 
 
 def torch_step(model: Any, training: bool, setting: list[str], ragged: bool) -> Callable[[dict[str, Any]], Any]:
@@ -91,10 +116,9 @@ def torch_step(model: Any, training: bool, setting: list[str], ragged: bool) -> 
 
     def step(batch: dict[str, Any]) -> None:
         with torch.autocast("cpu", torch.bfloat16, enabled="bf16" in setting), torch.inference_mode(not training):
-            logits = forward(**batch)
-            logits = getattr(logits, "logits", logits)
+            output = forward(**batch)
         if training:
-            torch.nn.functional.cross_entropy(logits.float(), torch.arange(len(logits)) % 2).backward()
+            loss_of(output).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
             optimizer.zero_grad()
@@ -125,9 +149,11 @@ def main() -> None:
 
     ragged = shape == "text"
     if is_image_model(name):
-        batches, model = image_batches(args.steps, shape), make_image_model(name)
+        batches, model = image_batches(args.steps, shape), make_image_model(name, int(shape.split("x")[1]))
     else:
-        batches = text_batches(args.steps, "grouped" in args.setting) if ragged else full_batches(args.steps, shape)
+        batches = (
+            text_batches(args.steps, "grouped" in args.setting) if ragged else full_batches(name, args.steps, shape)
+        )
         model = make_model(name)
     if "onnx" in args.setting:
         step = onnx_step(model, batches[0])

@@ -23,7 +23,7 @@ import tokenizers
 import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from compare.peer import STRIDE, drop_attention_masks, is_image_model, make_image_model, make_model
+from compare.peer import STRIDE, drop_attention_masks, is_decoder, is_image_model, make_image_model, make_model
 
 Step = Callable[[Any], None]
 TEXT_LENGTH = 64
@@ -59,7 +59,7 @@ class Trainer:
             torch.backends.cudnn.benchmark = True
             torch.cuda.set_stream(torch.cuda.Stream())
         with torch.device(device):
-            self.model = make_image_model(work.model, 2) if self.takes_images else make_model(work.model)
+            self.model = make_image_model(work.model, work.length, 2) if self.takes_images else make_model(work.model)
             self.labels = torch.arange(work.batch) % 2
             # On the GPU already, which spares PyTorch the upload that our side makes.
             if self.takes_images:
@@ -69,7 +69,7 @@ class Trainer:
                 self.batches = list(
                     torch.randint(5, self.model.config.vocab_size, (work.steps, work.batch, work.length))
                 )
-                drop_attention_masks()
+                drop_attention_masks(work.model)
             else:
                 texts = [torch.tensor(ids) for ids in read_texts(data, work.steps * work.batch)]
                 parts = (texts[first : first + work.batch] for first in range(0, len(texts), work.batch))
@@ -118,14 +118,19 @@ class Trainer:
         scaler = torch.amp.GradScaler(self.device, init_scale=256, enabled=self.work.precision == "fp16")
         dtype = {"fp16": torch.float16, "bf16": torch.bfloat16}[self.work.precision]
 
+        def loss_of(batch: Any) -> Any:
+            if is_decoder(self.work.model):
+                return forward(batch, labels=batch).loss
+            if self.takes_images:
+                logits = forward(batch)
+            else:
+                logits = forward(batch, attention_mask=batch.ne(0) if self.work.length == 0 else None).logits
+            return torch.nn.functional.cross_entropy(logits, self.labels)
+
         def step(batch: Any) -> None:
             optimizer.zero_grad()
             with torch.autocast(self.device, dtype, cache_enabled=not compiled):
-                if self.takes_images:
-                    logits = forward(batch)
-                else:
-                    logits = forward(batch, attention_mask=batch.ne(0) if self.work.length == 0 else None).logits
-                loss = torch.nn.functional.cross_entropy(logits, self.labels)
+                loss = loss_of(batch)
             scaler.scale(loss).backward()
             scaler.unscale_(optimizer)
             torch.nn.utils.clip_grad_norm_(parameters, 1)

@@ -9,7 +9,7 @@
 
 #include <iostream>
 
-#include "../models.hpp"
+#include "../any_model.hpp"
 
 namespace hs = halfstep;
 using hs::Index;
@@ -27,14 +27,20 @@ struct Flags {
 constexpr Index outside_mib = 32;  // cuBLASLt's workspace, which PyTorch counts among its tensors.
 constexpr Index rounds = 4;        // The first is not timed.
 
+std::vector<Index> labels_of(std::span<const Index> rows) {
+  std::vector<Index> labels;
+  for (const Index row : rows) labels.push_back(row % 2);
+  return labels;
+}
+
 /// Real texts, which gpu_peer.py takes in the same order, or random tokens. Either way the batches of a round all
 /// differ.
 template <class P>
 struct TextTask {
-  hs::BertClassifier<P, hs::Cuda> model;
+  bench::TextModel<P, hs::Cuda> model;
   Sequences all;
 
-  explicit TextTask(const Flags& flags) : model(bench::config_of(flags.model, flags.length)) {
+  explicit TextTask(const Flags& flags) : model(flags.model, flags.length) {
     if (!flags.texts.empty()) {
       constexpr Index stride = 7919, longest = 64;
       const auto tokenizer = hs::Tokenizer::load(flags.tokenizer);
@@ -44,7 +50,7 @@ struct TextTask {
         all.push_back(tokenizer.encode(texts[i * stride % std::ssize(texts)], {.max_length = longest}).ids);
       return;
     }
-    const auto vocabulary = static_cast<double>(model.config().vocabulary);
+    const auto vocabulary = static_cast<double>(model.vocabulary());
     all.resize(flags.batch * flags.steps);
     for (Index i = 0; i < std::ssize(all) * flags.length; ++i)
       all[i / flags.length].push_back(5 +
@@ -53,35 +59,29 @@ struct TextTask {
 
   Index size_of(Index row) const { return std::ssize(all[row % std::ssize(all)]); }
 
-  auto logits(const Context& context, std::span<const Index> rows) const {
+  auto loss(const Context& context, std::span<const Index> rows) const {
     Sequences ids;
     for (const Index row : rows) ids.push_back(all[row % std::ssize(all)]);
-    return model(hs::TokenBatch(context, ids));
+    return model.loss(hs::TokenBatch(context, ids), labels_of(rows));
   }
 };
 
 template <class P>
 struct ImageTask {
-  hs::ImageClassifier<P, hs::Cuda> model;
+  bench::ImageModel<P, hs::Cuda> model;
   hs::HostTensor<std::uint8_t> images;
 
   explicit ImageTask(const Flags& flags)
-      : model(config_of(flags)), images{{flags.batch, flags.length, flags.length, 3}} {
+      : model(flags.model, flags.length, 2), images{{flags.batch, flags.length, flags.length, 3}} {
     for (Index i = 0, size = images.shape.elements(); i < size; ++i)
       images.values.push_back(static_cast<std::uint8_t>(256 * hs::detail::RandomKey{}.uniform(i)));
   }
 
-  static hs::ImageConfig config_of(const Flags& flags) {
-    hs::ImageConfig config = hs::image_config(flags.model);
-    config.labels = {"0", "1"};
-    if (config.architecture().starts_with("efficientnet")) config.dropout = config.drop_connect = 0.2;
-    return config;
-  }
-
   static Index size_of(Index /*row*/) { return 1; }
-  auto logits(const Context& context, std::span<const Index> /*rows*/) const {
-    const hs::ImagePreprocessing& input = model.config().preprocessing;
-    return model(hs::normalize_pixels<P>(context, images, input.mean, input.deviation));
+  auto loss(const Context& context, std::span<const Index> rows) const {
+    const hs::ImagePreprocessing& input = model.preprocessing();
+    const auto pixels = hs::normalize_pixels<P>(context, images, input.mean, input.deviation);
+    return hs::cross_entropy(model.logits(pixels), labels_of(rows));
   }
 };
 
@@ -131,11 +131,7 @@ void measure(const Flags& flags) {
     Stopwatch watch;
     const hs::TrainerOptions options{
         .max_steps = steps, .batch = flags.batch, .shuffle = false, .report_every = flags.steps, .graphs = graphs};
-    const auto loss = [&](std::vector<Index> rows) {
-      const auto logits = task.logits(context, rows);
-      for (Index& row : rows) row %= 2;
-      return hs::cross_entropy(logits, rows);
-    };
+    const auto loss = [&](const std::vector<Index>& rows) { return task.loss(context, rows); };
     hs::Trainer(context, optimizer, scaler, options)
         .fit(RowNumbers<Task>{task, rounds * flags.steps * flags.batch}, loss, watch);
     return watch.seconds;
@@ -159,8 +155,7 @@ void measure(const Flags& flags) {
 
 template <class P>
 void measure(const Flags& flags) {
-  const bool images = flags.model.starts_with("efficientnet") || flags.model.starts_with("resnet");
-  if (images) return measure<P, ImageTask<P>>(flags);
+  if (bench::takes_images(flags.model)) return measure<P, ImageTask<P>>(flags);
   measure<P, TextTask<P>>(flags);
 }
 

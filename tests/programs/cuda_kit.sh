@@ -20,7 +20,7 @@ rm -r "$data"
 cd "$scratch"
 
 rehearse() {
-  ONLY=SST-2 TESTS=lamb PRECISIONS=fp16 PYTHON=no-python "${launcher[@]}" "moved kit/run.sh" --rehearse "$@" > log 2>&1
+  ONLY='SST-2|ViT' TESTS=lamb PRECISIONS=fp16 PYTHON=no-python "${launcher[@]}" "moved kit/run.sh" --rehearse "$@" > log 2>&1
 }
 rehearse results smoke main steps tests peer kernels || fail "the rehearsal"
 for stage in smoke main steps tests kernels; do logged "| $stage | passed |"; done

@@ -34,14 +34,16 @@ gpu_property() { nvidia-smi "--query-gpu=$1" --format=csv,noheader,nounits --id=
 if [[ $(gpu_property compute_cap) == [67].* ]]; then narrow=(fp16); else narrow=(bf16 fp16); fi
 [[ -z ${PRECISIONS:-} ]] || read -r -a narrow <<< "$PRECISIONS"
 
-# The chosen lines of workloads.txt, each with a precision in front.
+# The chosen lines of workloads.txt, each with a precision in front. Those with a goal come first, as time may run out.
 workloads() {
-  local precision
-  for precision in "${narrow[@]}"; do
-    awk -F '|' -v OFS='|' -v precision="$precision" -v only="${ONLY:-.}" -v rehearse="$rehearse" '
-      /^#/ || $1 !~ only { next }
-      rehearse == "true" { sub(/-(base|large)$/, "-tiny", $2); $3 = 8; $4 = $4 > 0 ? 16 : 0; $5 = 1 }
-      { print precision, $0 }' "$kit/workloads.txt"
+  local has_goal precision
+  for has_goal in 1 0; do
+    for precision in "${narrow[@]}"; do
+      awk -F '|' -v OFS='|' -v precision="$precision" -v only="${ONLY:-.}" -v rehearse="$rehearse" -v has_goal=$has_goal '
+        /^#/ || $1 !~ only || ($7 != "") != has_goal { next }
+        rehearse == "true" { sub(/-(base|large|135m)$/, "-tiny", $2); $3 = 8; $4 = $4 > 0 ? 16 : 0; $5 = 1 }
+        { print precision, $0 }' "$kit/workloads.txt"
+    done
   done
 }
 
