@@ -10,7 +10,7 @@ endif()
 # linker takes their optimised copies of the inline functions that both have.
 add_library(program_flags STATIC classify_text/flags.cpp answer_questions/flags.cpp classify_images/flags.cpp)
 target_link_libraries(program_flags PRIVATE halfstep_settings CLI11::CLI11)
-target_compile_options(program_flags PRIVATE -O0)
+target_compile_options(program_flags PRIVATE ${halfstep_quickest_build})
 target_compile_definitions(program_flags PRIVATE HALFSTEP_SEPARATE_KERNELS HALFSTEP_SEPARATE_CORE HALFSTEP_SEPARATE_FILES
   HALFSTEP_SEPARATE_TEXT HALFSTEP_SEPARATE_VISION HALFSTEP_SEPARATE_TASKS)
 set_target_properties(program_flags PROPERTIES UNITY_BUILD ON)

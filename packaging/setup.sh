@@ -64,6 +64,9 @@ add_parquet_options() {
   fi
 }
 
+# with_huge_pages COMMAND... is for compilers, which take hundreds of MiB from malloc and read them at random.
+with_huge_pages() { GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=$((64 << 20))${GLIBC_TUNABLES:+:$GLIBC_TUNABLES} "$@"; }
+
 # configure FOLDER [CMAKE_OPTION...]. A folder that exists keeps its generator and its settings.
 configure() {
   local folder=$1 first_time=()
@@ -77,5 +80,5 @@ build() {
   local folder=$1 jobs
   shift
   jobs=$(awk -v cores="$(nproc)" '/MemAvailable/ { n = int($2 / 2 ^ 21); print (n < 1 ? 1 : n < cores ? n : cores) }' /proc/meminfo)
-  cmake --build "$folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$jobs}" --target "${@:-all}" >&2
+  with_huge_pages cmake --build "$folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$jobs}" --target "${@:-all}" >&2
 }

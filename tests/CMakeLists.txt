@@ -2,11 +2,11 @@ find_package(doctest REQUIRED)
 set(HALFSTEP_TEST_LAUNCHER "" CACHE STRING "A command that runs each test that needs a GPU, such as a simulator or a job scheduler")
 set(HALFSTEP_TEST_FILES "." CACHE STRING "A regular expression for the files that cpu_tests is built from")
 
-# Tests spend their time in the kernels, so their own code is not optimised at all.
+# Tests spend their time in the kernels, so their own code is hardly optimised.
 add_library(test_settings INTERFACE)
 target_include_directories(test_settings INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(test_settings INTERFACE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-target_compile_options(test_settings INTERFACE -O0)
+target_compile_options(test_settings INTERFACE ${halfstep_quickest_build})
 target_link_libraries(test_settings INTERFACE halfstep_settings doctest::doctest)
 
 file(GLOB device_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_device_test.cpp)

@@ -21,6 +21,16 @@ target_compile_options(halfstep_settings INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion>
   $<$<AND:$<BOOL:${HALFSTEP_WERROR}>,$<COMPILE_LANGUAGE:CXX>>:-Werror>
   $<$<AND:$<BOOL:${HALFSTEP_WERROR}>,$<COMPILE_LANGUAGE:CUDA>>:-Werror=all-warnings>)
+# GCC then collects no garbage in its first GiB, which is all that most files take.
+target_compile_options(halfstep_settings INTERFACE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=524288>)
+
+# For code whose speed matters little. GCC compiles -Og faster than -O0, since it inlines the standard library's small
+# functions instead of emitting them, and the result runs several times as fast. Clang's -Og is -O1.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set(halfstep_quickest_build -Og -Wno-maybe-uninitialized)  # That warning needs the passes of -O1.
+else()
+  set(halfstep_quickest_build -O0)
+endif()
 
 # The time goes into the kernels, so the code around them is optimised lightly, which builds much faster.
 set(HALFSTEP_PROGRAM_OPTIMIZATION -O1 CACHE STRING "For our programs' own code in a Release build, kernels aside")

@@ -21,6 +21,9 @@ field() { sed -E "s/,\"groups\".*//; s/.*\"$1\":\"?([^,\"}]*).*/\1/" "$scratch/o
 has() { grep -qF -- "$2" "$1" || fail "$1 lacks '$2'"; }
 holds() { awk "BEGIN { exit !($1) }" || fail "not true: $1"; }
 
+# usage: awaits PID FILE GREP_ARGUMENT... Returns once grep has found enough in the growing file, or the process has ended.
+awaits() { grep "${@:3}" <(tail --pid="$1" --sleep-interval=0.01 --lines=+1 --follow "$2") > "$scratch/awaited" || true; }
+
 # Each file's name and checksum, as a reader finds them.
 contents() { (cd "$1" && find -L . -name .halfstep-saving -prune -o -type f -print0 | sort -z | xargs -0r cksum); }
 

@@ -67,9 +67,9 @@ refuses "cannot cut tokenized" "${train[@]:1}" --train $tensorflow/tokens.tfreco
 head -c 110 $tensorflow/texts.tfrecord > "$scratch/cut.tfrecord"
 refuses "cut.tfrecord, record 3 (byte" "${train[@]:1}" --train "$scratch/cut.tfrecord"
 
-# Data that stays on disk. The texts are padded with blanks, which the tokenizer drops.
-rows | awk -F, 'BEGIN { print "text,label"; for (blanks = " "; length(blanks) < 3e6;) blanks = blanks blanks } { print $1 blanks "," $2 }' \
-  > "$scratch/large.csv"
+# Data that stays on disk: just over 64 MiB. The texts are padded with blanks, which the tokenizer drops.
+rows | awk -F, 'BEGIN { print "text,label"; for (blanks = " "; length(blanks) < 3e6;) blanks = blanks blanks }
+  { print $1 substr(blanks, 1, 2.9e6) "," $2 }' > "$scratch/large.csv"
 trains_alike "$scratch/large.csv"
 logged "stay on disk"
 

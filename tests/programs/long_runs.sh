@@ -19,7 +19,7 @@ interrupt() {
   : > "$scratch/log"
   "$program" "${long[@]}" --output "$scratch/broken" --checkpoint-every 1 --log-every 1 > "$scratch/out" 2> "$scratch/log" &
   pid=$!
-  until grep -q '^step\|error' "$scratch/log" || ! kill -0 $pid 2> /dev/null; do sleep 0.002; done
+  awaits $pid "$scratch/log" -q '^step\|error'
   sleep "0.00$((RANDOM % 10))$((RANDOM % 10))"
   kill "-$1" $pid 2> /dev/null || true
   wait $pid 2> /dev/null || status=$?

@@ -19,7 +19,7 @@ interrupt() {
   # shellcheck disable=SC2016  # For the ranks' shells.
   timeout 120 mpirun -n 2 sh -c 'echo $$ > "$0/pid$OMPI_COMM_WORLD_RANK"; exec "$@"' "$scratch" "${resuming[@]}" 2> "$scratch/log" > /dev/null &
   local job=$!
-  until [[ $(grep -c '^step' "$scratch/log") -ge 5 ]] || ! kill -0 $job 2> /dev/null; do sleep 0.002; done
+  awaits $job "$scratch/log" -c -m 5 '^step'
   kill "-$1" "$(< "$scratch/pid1")"
   ends_with $job "$2"
 }
