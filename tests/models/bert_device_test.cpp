@@ -123,7 +123,9 @@ TEST_CASE("per-layer, per-token and pooled outputs agree with transformers and e
 }
 
 TEST_CASE("RoBERTa's positions follow the padding id") {
-  CHECK(detail::positions_after_padding({0, 7, 2, 1, 1, 1, 0, 2}, {5, 3}, 1) == std::vector{2, 3, 4, 1, 1, 1, 2, 3});
+  const auto context = make_context();
+  const TokenBatch padded(context, {{0, 7, 2, 1, 1}, {1, 0, 2}});
+  CHECK(detail::positions_after_padding(padded, 1).values() == std::vector{2, 3, 4, 1, 1, 1, 2, 3});
   BertConfig config{.architecture = Architecture::xlm_roberta,
                     .vocabulary = 8,
                     .width = 4,
@@ -134,7 +136,6 @@ TEST_CASE("RoBERTa's positions follow the padding id") {
                     .padding_id = 3};
   CHECK(config.max_tokens() == 510);
   config.padding_id = 1;
-  const auto context = make_context();
   Bert<Fp32, D> model(config);
   context.initialize(model);
   CHECK(model.pooled(TokenBatch(context, {std::vector<int>(512)})).shape() == Shape{1, 4});
