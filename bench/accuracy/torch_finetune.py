@@ -71,6 +71,7 @@ def main() -> None:
     cli.add_argument("--lr", type=float, required=True)
     cli.add_argument("--epochs", type=int, required=True)
     cli.add_argument("--seed", type=int, default=1)
+    cli.add_argument("--bf16", action="store_true", help="train under autocast, which is faster where the CPU has bf16")
     args = cli.parse_args()
     torch.manual_seed(args.seed)
     shuffler = random.Random(args.seed)
@@ -96,7 +97,8 @@ def main() -> None:
             batch = sorted(order[start : start + BATCH], key=lambda i: len(train[i]))
             for first in range(0, len(batch), PART):
                 rows = batch[first : first + PART]
-                logits = logits_of(model, [train[i] for i in rows])
+                with torch.autocast("cpu", torch.bfloat16, enabled=args.bf16):
+                    logits = logits_of(model, [train[i] for i in rows]).float()
                 targets = torch.tensor([labels[i] for i in rows])
                 (torch.nn.functional.cross_entropy(logits, targets, reduction="sum") / len(batch)).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)

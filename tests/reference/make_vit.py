@@ -67,7 +67,9 @@ def tiny_models():
         if name != "vit":
             continue
         layers = ["q_proj", "k_proj", "v_proj", "o_proj", "fc1", "fc2"]
-        adapted = randomize(peft.get_peft_model(copy.deepcopy(model), peft.LoraConfig(r=2, target_modules=layers)))
+        # The usual alpha would make these random adapters several times the weights, and attention all or nothing.
+        settings = peft.LoraConfig(r=2, lora_alpha=1, target_modules=layers)
+        adapted = randomize(peft.get_peft_model(copy.deepcopy(model), settings))
         adapted.peft_config["default"].base_model_name_or_path = "tests/data/vit/vit"
         out["adapter.logits"] = step(adapted, SIZES["own"])["logits"]
         adapted.bfloat16().save_pretrained(FOLDERS / "adapter")
