@@ -46,14 +46,11 @@ using All =
          CrossEntropy<T>, ElementLoss<T>, AddLoss, CheckNorm, Decide, GradientSquares<A>, Update<Stored<P>>,
          CatchUp<Stored<P>>, LogUpdate<A>, ChangeSquares<Stored<P>>, ApplyTrust, CheckStaged<A>, Commit<A>,
          LookUpPixels<T>, Gated<T>, Pointwise<T>, RowMeasure<T>, DistributionLoss<T>, GroupNorm<T>,
-         Average<typename P::master>, Average<A>>;
+         Average<typename P::master>, Average<A>, Rotate<T>>;
 
 /// Those of the CPU alone.
 template <class P, class T = typename P::compute, class A = typename P::accumulator>
 using ForCpus = List<BlockMoments<T>, JoinMoments<A>, BlockGradients<T>, ChannelSums<T>, Blend<A>, Patches<T>>;
-
-template <class T>
-using ForRotary = List<Rotate<T>>;
 
 template <Products Backward>
 using ForIntegers =
@@ -88,7 +85,6 @@ struct Kernels {
     namespace kernel = detail::kernel;
     using Backend = detail::BackendOf<D>;
     kernel::instantiate<Backend>(kernel::All<P>{});
-    kernel::instantiate<Backend>(kernel::ForRotary<typename P::compute>{});
     if constexpr (detail::is_gpu<D>) {
       kernel::instantiate<Backend>(kernel::ForGpus<P>{});
       kernel::instantiate<Backend>(kernel::ForNccl{});

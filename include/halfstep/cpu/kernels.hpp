@@ -13,6 +13,7 @@
 #include <halfstep/cpu/gemm.hpp>
 #include <halfstep/cpu/integer_gemm.hpp>
 #include <halfstep/cpu/relative_attention.hpp>
+#include <halfstep/cpu/turn_weights.hpp>
 #ifdef __NVCC__
 #pragma nv_diagnostic pop
 #endif

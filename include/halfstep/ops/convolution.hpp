@@ -12,11 +12,12 @@ namespace halfstep::detail {
 
 /// Calls f(windows, first input pixel, first output pixel) for a few images at a time, so that their patches stay in
 /// the CPU's cache, and are a bounded workspace on a GPU. There, each part starts at 128 pixels, as cuBLASLt's operands
-/// must.
+/// must. Each part makes a pass over the layer's `weights`, so it is never much smaller than they are.
 template <class D, class F>
-void in_parts(const kernel::Sliding& all, const F& f) {
+void in_parts(const kernel::Sliding& all, Index weights, const F& f) {
   constexpr bool on_cpu = std::is_same_v<D, Cpu>;
-  const Index pixels = all.down.out * all.across.out, elements = Index{1} << (on_cpu ? 20 : 26);
+  const Index pixels = all.down.out * all.across.out;
+  const Index elements = on_cpu ? most(Index{1} << 20, 4 * weights) : Index{1} << 26;
   const Index unit = on_cpu ? 1 : 128 / std::gcd(Index{128}, pixels);
   const Index together = round_up(ceil_div(elements, most(1, pixels * all.area() * all.channels)), unit);
   kernel::Sliding part = all;
@@ -48,7 +49,7 @@ class Convolution {
         outputs_(outputs),
         depth_(windows.area() * inputs_),
         padding_(is_gpu<D> ? round_up(depth_, 8) - depth_ : 0),
-        mirrors_(is_gpu<D> && windows.across.stride == 1 && outputs <= inputs_ && outputs % 8 == 0) {}
+        mirrors_(windows.across.stride == 1 && outputs <= inputs_ && (!is_gpu<D> || outputs % 8 == 0)) {}
 
   /// The CPU saves the input, and builds its patches again in the cache. A GPU would have to write and read them again,
   /// so it saves the patches, unless the backward pass can do without them.
@@ -58,7 +59,7 @@ class Convolution {
     const Buffer<T> matrix = turned(on, padding_);
     const bool saves_patches = is_gpu<D> && weight_.trained && !mirrors_;
     if (weight_.trained) saved_ = saves_patches ? on.allocate(windows_.outputs() * row) : x;
-    in_parts<D>(windows_, [&](const kernel::Sliding& part, Index from, Index to) {
+    in_parts<D>(windows_, outputs_ * depth_, [&](const kernel::Sliding& part, Index from, Index to) {
       const auto workspace =
           saves_patches ? Buffer<T>{} : Buffer<T>(on.runtime, part.outputs() * row, Purpose::workspace);
       T* const patches = saves_patches ? saved_.data() + to * row : workspace.data();
@@ -79,11 +80,9 @@ class Convolution {
     const Index size = outputs_ * (depth_ + padding_);
     const auto dw = weight_.trained ? Buffer<A>(back.runtime, size, Purpose::workspace) : Buffer<A>{};
     const auto dx = back.wants(0) ? back.allocate(windows_.inputs() * inputs_) : Buffer<T>{};
-    if constexpr (is_gpu<D>) {
-      if (mirrors_) return backward_by_mirroring(back, dw, dx);
-    }
+    if (mirrors_) return backward_by_mirroring(back, dw, dx);
     const auto w = dx ? turned(back, 0) : Buffer<T>{};
-    in_parts<D>(windows_, [&](const kernel::Sliding& part, Index from, Index to) {
+    in_parts<D>(windows_, outputs_ * depth_, [&](const kernel::Sliding& part, Index from, Index to) {
       const auto workspace =
           is_gpu<D> && !dx ? Buffer<T>{} : Buffer<T>(back.runtime, part.outputs() * depth_, Purpose::workspace);
       const T* dy = back.gradient.data() + to * outputs_;
@@ -149,7 +148,7 @@ class Convolution {
       back.launch(kernel::TurnWeights<T, T>{
           .outer = 1, .rows = outputs_, .columns = depth_, .x = weight_.data(), .out = w.data()});
     if (!dx && !dw) return;
-    in_parts<D>(all, [&](const kernel::Sliding& part, Index from, Index to) {
+    in_parts<D>(all, outputs_ * depth_, [&](const kernel::Sliding& part, Index from, Index to) {
       const Buffer<T> patches(back.runtime, part.outputs() * row, Purpose::workspace);
       back.launch(Patches{part, back.gradient.data() + from * outputs_, patches.data(), true});
       if (dw) {

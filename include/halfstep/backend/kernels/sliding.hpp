@@ -92,6 +92,7 @@ struct Patches : Sliding {
   using Acc = Wide<T>;
   const T* x;
   T* patches;
+  bool mirrored = false;  ///< Whether each window is read from its last pixel to its first.
 
   Index tasks() const { return images * down.out * down.size; }
   Index task_size() const { return across.out * across.size * channels; }
@@ -103,7 +104,15 @@ struct Patches : Sliding {
     const Index image = row / down.out, length = across.size * channels;
     for (Index window = 0; window < across.out; ++window) {
       const Interval real = y >= 0 && y < down.in ? across.inside(window) : Interval{0, 0};
-      T* to = patches + ((row * across.out + window) * down.size + i) * length;
+      T* to = patches + ((row * across.out + window) * down.size + (mirrored ? down.size - 1 - i : i)) * length;
+      if (mirrored) {
+        for (Index j = 0; j < across.size; ++j) {
+          const bool inside = j >= real.first && j < real.last;
+          const T* pixel = inside ? x + input_at(image, y, across.start(window) + j) : nullptr;
+          L::copy(to + (across.size - 1 - j) * channels, pixel, channels);
+        }
+        continue;
+      }
       if (real.first > 0) L::template copy<T>(to, nullptr, real.first * channels);
       if (real.last < across.size)
         L::template copy<T>(to + real.last * channels, nullptr, length - real.last * channels);
