@@ -431,7 +431,7 @@ TEST_CASE_FIXTURE(Hub, "a model that cannot be loaded is refused before its weig
   publish({{"config.json", R"({"model_type": "dinov2", "num_channels": 1})"}});
   CHECK_ERROR(images(), "num_channels");
   publish({{"config.json", R"({"model_type": "bert", "position_embedding_type": "relative_key"})"}});
-  CHECK_ERROR(text(), "'relative_key'");
+  CHECK_ERROR(text(), "\"relative_key\" is not supported");
   CHECK(hub.count("") == hub.count("/config.json "));
 
   publish({{"config.json", R"({"model_type": "bert"})"},

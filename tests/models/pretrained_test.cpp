@@ -173,7 +173,7 @@ TEST_CASE("what a configuration asks for is done or refused by name") {
   };
   CHECK_ERROR(with("model_type", "gpt2"), "config.json", "'gpt2'");
   CHECK_ERROR(with("hidden_act", "mish"), "hidden_act", "'mish'");
-  CHECK_ERROR(with("position_embedding_type", "relative_key"), "'relative_key'");
+  CHECK_ERROR(with("position_embedding_type", "relative_key"), "\"relative_key\" is not supported");
   CHECK_ERROR(with("problem_type", "ranking"), "problem_type", "'ranking'");
   CHECK_ERROR(with("is_decoder", true), "is_decoder");
   CHECK_ERROR(with("hidden_size", "wide"), "hidden_size");

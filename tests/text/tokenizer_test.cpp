@@ -198,7 +198,7 @@ TEST_CASE("ids equal AutoTokenizer's for each way of describing a tokenizer, and
 TEST_CASE("ids and offsets equal the tokenizers library's for each kind of tokenizer, and after saving") {
   const auto texts = kinds()["texts"].get<Texts>(), noise = kinds()["noise"].get<Texts>();
   const EncodeOptions options{.offsets = OffsetUnit::characters};
-  REQUIRE(kinds()["cases"].size() == 11);
+  REQUIRE(kinds()["cases"].size() == 16);
   for (const auto& entry : kinds()["cases"].items()) {
     INFO(entry.key());
     const Json& expected = entry.value();

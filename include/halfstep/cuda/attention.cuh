@@ -42,6 +42,8 @@ __device__ HALFSTEP_INLINE void drop_weights(const Share<E, T>& share, RandomKey
 
 /// What plain attention has in place of the further terms of attention_bias.cuh and relative_attention.cuh.
 struct NoTerms {
+  /// Whether the keys' kernel minds a mask. It has no registers left for one that is not needed.
+  static constexpr bool has_mask = false;
   struct Arguments {};
   template <class Part>
   __device__ NoTerms(const Part& /*share*/, const Arguments& /*arguments*/) {}
@@ -52,8 +54,8 @@ struct NoTerms {
   __device__ void store_gradients(int /*r*/) const {}
 };
 
-/// The keys' kernel has no registers left for a mask, so it minds one only with these or with further terms.
 struct MaskOnly : NoTerms {
+  static constexpr bool has_mask = true;
   using NoTerms::NoTerms;
 };
 
@@ -247,7 +249,7 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Terms>(E::key_b
     A p[E::rows][E::entries], ds[E::rows][E::entries];
     E::products(k, q, p);
     terms.add_scores(first, p);
-    if constexpr (!std::is_same_v<Terms, NoTerms>) view.hide(first, p, -math::infinity<A>());
+    if constexpr (Terms::has_mask) view.hide(first, p, -math::infinity<A>());
     E::products(v, upstream, ds);
     each_score<E>([&](int r, int e) {
       const A weight = fast_exp2(share.score(p[r][e]) - note.log_totals[E::column(e)]);

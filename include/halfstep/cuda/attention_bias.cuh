@@ -13,6 +13,7 @@ class BiasTerms {
   static_assert(diagonals <= block_threads && E::own_rows % kernel::queries_per_bias_part == 0);
 
  public:
+  static constexpr bool has_mask = true;
   struct Arguments {
     A* gradient_parts;
   };

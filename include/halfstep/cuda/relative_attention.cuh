@@ -159,6 +159,7 @@ struct QueryTerms : RelativeShare<E, T> {
 /// The same for the kernel whose blocks own keys.
 template <class E, class T>
 struct KeyTerms : RelativeShare<E, T> {
+  static constexpr bool has_mask = false;
   using Arguments = RelativeArguments<T>;
   using Scores = typename Band<E, T>::Scores;
 

@@ -59,7 +59,8 @@ Activation<P, D> arange(const Context<D>& context, Index end) {
 /// So many evenly spaced values, with both ends.
 template <class P, class D>
 Activation<P, D> linspace(const Context<D>& context, double first, double last, Index count) {
-  return context.template input<P>(detail::number_grid<typename P::compute>.evenly_spaced(first, last, count), {count});
+  const std::vector<double> values = detail::number_grid<typename P::compute>.evenly_spaced(first, last, count);
+  return context.template input<P>(values, {count});
 }
 
 }  // namespace halfstep
