@@ -29,7 +29,7 @@ for name in modernbert mpnet llama-tied; do
   holds "$(field train_loss) == $loss && $(field peak_mib) <= $(field planned_mib)"
 
   # An adapter by itself is the model that it was merged into.
-  succeeds "$program" "${model[@]}" "${texts[@]}" --epochs 30 --lr 1e-2 --lora 4 --precision fp32
+  succeeds "$program" "${model[@]}" "${texts[@]}" --epochs 80 --lr 5e-3 --lora 4 --precision fp32
   holds "$(field accuracy) == 1"
   succeeds "$program" --model "$scratch/$name/adapter" --valid "$scratch/texts.csv"
   holds "$(field accuracy) == 1"
