@@ -89,7 +89,12 @@ struct HubState {
     if (!contents.starts_with('{') && !contents.starts_with('[')) return hash(EVP_sha256(), contents);
     return hash(EVP_sha1(), "blob " + std::to_string(contents.size()) + '\0' + contents);
   }
-  static std::string file_of(const Request& request) { return request.target.substr(request.target.rfind('/') + 1); }
+  static std::string file_of(const Request& request) {
+    const std::filesystem::path path = request.target;
+    const std::string folder = path.parent_path().filename();
+    const bool in_subfolder = folder == "1_Pooling" || folder == "2_Dense";
+    return in_subfolder ? folder / path.filename() : path.filename();
+  }
 
   std::string from_hub(const Request& request, const std::string& storage_url) const {
     if (hub_override) return hub_override(request);
@@ -411,6 +416,19 @@ TEST_CASE_FIXTURE(Hub, "the folders' variables are expanded as Python does it") 
   CHECK(hub.count("Bearer from-file") > 0);
   CHECK(halfstep::detail::expand_user("~root/hf") == getpwnam("root")->pw_dir + std::string("/hf"));
   CHECK(halfstep::detail::expand_user("~no one/hf") == "~no one/hf");
+}
+
+TEST_CASE_FIXTURE(Hub, "further files may lie in subfolders, and a cached model counts only once they are settled") {
+  change([&] { state.files["1_Pooling/config.json"] = "the pooling"; });
+  const halfstep::detail::FetchHooks hooks{.further_files = {"1_Pooling/config.json", "2_Dense/config.json"}};
+  const auto with_further = [&] { return halfstep::detail::fetch_with(hooks, "owner/model", {}); };
+  fetch();
+  environment.set("HF_HUB_OFFLINE", "1");
+  CHECK_ERROR(with_further(), "lacks 1_Pooling/config.json");
+  environment.set("HF_HUB_OFFLINE", "0");
+  with_further();
+  environment.set("HF_HUB_OFFLINE", "1");
+  CHECK(halfstep::detail::read_file(with_further() / "1_Pooling/config.json") == "the pooling");
 }
 
 TEST_CASE_FIXTURE(Hub, "a model that cannot be loaded is refused before its weights are downloaded") {

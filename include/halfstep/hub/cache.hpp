@@ -49,8 +49,9 @@ class HubCache {
   /// Failure is ignored, so that a complete cache may be read-only.
   void mark_absent(const std::string& commit, const std::string& file) const {
     std::error_code ignored;
-    std::filesystem::create_directories(folder_ / ".no_exist" / commit, ignored);
-    const Descriptor marker(folder_ / ".no_exist" / commit / file, O_WRONLY | O_CREAT);
+    const std::filesystem::path path = folder_ / ".no_exist" / commit / file;
+    std::filesystem::create_directories(path.parent_path(), ignored);
+    const Descriptor marker(path, O_WRONLY | O_CREAT);
   }
 
   std::optional<std::string> commit_of(const std::string& revision) const {
@@ -73,7 +74,8 @@ class HubCache {
            const std::function<void(const std::filesystem::path&)>& download,
            const std::function<void()>& before_waiting) const {
     const auto blob = folder_ / "blobs" / etag;
-    for (const auto& needed : {blob.parent_path(), snapshot(commit), locks_}) create_folders(needed);
+    const auto link = snapshot(commit) / file;
+    for (const auto& needed : {blob.parent_path(), link.parent_path(), locks_}) create_folders(needed);
     const auto lock_path = locks_ / (etag + ".lock");
     const Descriptor lock(lock_path, O_RDWR | O_CREAT);
     if (!lock.is_open()) fail_system("create", lock_path);
@@ -82,11 +84,10 @@ class HubCache {
     if (has(commit, file)) return;
     if (!is_file(blob)) download(blob);
 
-    const auto link = snapshot(commit) / file;
     std::error_code error;
     std::filesystem::remove(folder_ / ".no_exist" / commit / file, error);
     std::filesystem::remove(link, error);  // a link whose blob was deleted
-    std::filesystem::create_symlink(std::filesystem::path("../../blobs") / etag, link, error);
+    std::filesystem::create_symlink(blob.lexically_relative(link.parent_path()), link, error);
     // Where there are no links, huggingface_hub too keeps the file itself in the snapshot.
     if (error && error != std::errc::file_exists) std::filesystem::rename(blob, link, error);
     if (!has(commit, file)) fail_system("create", link, error.value());

@@ -141,7 +141,9 @@ class HubClient {
   }
 
   std::string url(const std::string& revision, const std::string& file) const {
-    return endpoint_ + "/" + model_ + "/resolve/" + percent_encode(revision) + "/" + percent_encode(file);
+    std::string address = endpoint_ + "/" + model_ + "/resolve/" + percent_encode(revision);
+    for (const std::filesystem::path& part : std::filesystem::path(file)) address += "/" + percent_encode(part);
+    return address;
   }
 
   HttpResponse send(HttpRequest& request) {

@@ -7,6 +7,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace halfstep {
 
@@ -35,6 +36,8 @@ struct FetchHooks {
   std::function<void(const std::filesystem::path& folder)> check_inputs{};
   /// Takes the place of sleeping between attempts.
   std::function<void(unsigned seconds)> sleep{};
+  /// Small files that the caller needs too, if the model has them. They may lie in subfolders.
+  std::vector<std::string> further_files{};
 };
 
 std::filesystem::path fetch_with(const FetchHooks& hooks, const std::string& name_or_folder, const HubOptions& options);

@@ -103,6 +103,9 @@ class ModelFetch {
       }
     }
     if (!has("config.json")) return "config.json";
+    for (const std::string& file : hooks_.further_files) {
+      if (!settled(file)) return file;
+    }
     if (!has(weights_file_name)) {
       if (!has(shard_index_file_name)) return weights_file_name;
       for (const auto& shard : read_shard_index(cache_.snapshot(commit) / shard_index_file_name).shards) {
@@ -135,6 +138,7 @@ class ModelFetch {
     } else {
       fetch(client, commit, preprocessor_file_name);
     }
+    for (const std::string& file : hooks_.further_files) fetch(client, commit, file);
     // An adapter may lack what its base model has.
     const bool has_weights = cache_.has(commit, weights_file_name) || cache_.has(commit, shard_index_file_name);
     if (hooks_.check_inputs && !adapted && !has_weights && offers_weights(client, commit))
