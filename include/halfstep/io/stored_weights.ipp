@@ -80,6 +80,11 @@ HALFSTEP_FILES_INLINE std::string StoredWeights::name_in_base(const std::string&
       if (unprefixed(candidate) == wanted) return candidate;
     }
   }
+  // `transformers` gives a decoder another name under the head for questions than under its other heads.
+  const bool may_be_decoder = name.starts_with("transformer.") || name.starts_with("model.");
+  for (const std::string& candidate : {"transformer." + unprefixed(name), "model." + unprefixed(name)}) {
+    if (may_be_decoder && base_.contains(candidate)) return candidate;
+  }
   return name;
 }
 
