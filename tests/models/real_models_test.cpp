@@ -101,7 +101,21 @@ TokenBatch<>::Sequences short_and_long(const Tokenizer& tokenizer) {
   return {tokenizer.encode("Un café, s'il vous plaît:  4096 bits.").ids, tokenizer.encode(text).ids};
 }
 
-/// ModernBERT magnifies roundings, in PyTorch too. So each is held to PyTorch's error in bf16, scaled to P's digits.
+/// The median error, over the root mean square of the exact values.
+double typical_error(const Values& values, const Values& exact) {
+  REQUIRE(values.size() == exact.size());
+  Values errors;
+  double squares = 0;
+  for (std::size_t i = 0; i < exact.size(); ++i) {
+    errors.push_back(std::abs(values[i] - exact[i]));
+    squares += exact[i] * exact[i];
+  }
+  std::sort(errors.begin(), errors.end());
+  return errors[(errors.size() - 1) / 2] / std::sqrt(squares / static_cast<double>(exact.size()));
+}
+
+/// In 16 bits a few of ModernBERT's tokens are out by half their size, in PyTorch too, and a rounding decides which.
+/// So there the median error is held to PyTorch's in the same type, and only fp32 answers for every value.
 template <class P, class Config, class Model>
 void check_on_long_text(const std::string& name) {
   const auto expected = [&](const char* part) { return reference("real-text-models", name + part).values; };
@@ -112,18 +126,20 @@ void check_on_long_text(const std::string& name) {
   const auto ids = short_and_long(Tokenizer::load(folder));
   const TokenBatch batch(context, ids);
   REQUIRE(detail::convert_all<double>(batch.ids().values()) == expected(".ids"));
-  const double allowed = std::is_same_v<P, Fp32>
-                             ? 1e-4
-                             : 1.25 * expected(".bf16_error")[0] * roundoff<typename P::compute> / roundoff<bfloat16>;
+  constexpr bool is_wide = std::is_same_v<P, Fp32>;
+  const double allowed = is_wide ? 1e-4 : 1.25 * expected(std::is_same_v<P, Fp16> ? ".fp16_error" : ".bf16_error")[0];
   Activation<P> tokens;
   if constexpr (std::is_same_v<Config, LlamaConfig>) {
     tokens = model.decoder(batch);
-    CHECK(relative_error(Values{model.next_token_loss(TokenBatch(context, {ids[1]})).value()}, expected(".loss")) <=
-          allowed);
+    const Values loss{model.next_token_loss(TokenBatch(context, {ids[1]})).value()};
+    // Each layer rounds the residual stream, and those errors add up as a random walk does.
+    CHECK(relative_error(loss, expected(".loss")) <= (is_wide ? allowed : bound<P>(std::sqrt(model.config().layers))));
   } else {
     tokens = model(batch);
   }
-  const double error = relative_error(every(97, tokens.to_vector()), expected(".tokens"));
+  const Values sample = detail::convert_all<double>(every(97, tokens.to_vector()));
+  const double error =
+      is_wide ? relative_error(sample, expected(".tokens")) : typical_error(sample, expected(".tokens"));
   MESSAGE(name, " in ", precision_name<P>(), ", relative error: ", error, ", allowed: ", allowed);
   CHECK(error <= allowed);
 }

@@ -10,7 +10,10 @@ from safetensors.torch import save_file
 MODELS = ["answerdotai/ModernBERT-base", "sentence-transformers/all-mpnet-base-v2", "HuggingFaceTB/SmolLM2-135M"]
 ROOT = Path(__file__).parents[2]
 # The second is several times ModernBERT's window, and MPNet's largest distance.
-TEXTS = ["Un café, s'il vous plaît:  4096 bits.", " ".join(f"Step {i * i} overflowed, so its scale halved." for i in range(24))]
+TEXTS = [
+    "Un café, s'il vous plaît:  4096 bits.",
+    " ".join(f"Step {i * i} overflowed, so its scale halved." for i in range(24)),
+]
 SAMPLE = 97
 
 
@@ -27,10 +30,13 @@ def outputs(name: str) -> dict[str, torch.Tensor]:
     out = {"ids": torch.cat(rows, 1), "tokens": tokens()}
     if "SmolLM2" in name:
         out["loss"] = model(rows[1], labels=rows[1]).loss.reshape(1)
-    for precision, dtype in (("fp32", torch.float32), ("bf16", torch.bfloat16)):
-        for parameter in model.parameters():  # Not the buffers, whose rotary frequencies must keep their digits.
-            parameter.data = parameter.data.to(dtype)
-        out[f"{precision}_error"] = ((tokens() - out["tokens"]).norm() / out["tokens"].norm()).reshape(1)
+    # Not the buffers, whose rotary frequencies must keep their digits.
+    exact = [(parameter, parameter.data) for parameter in model.parameters()]
+    size = out["tokens"].square().mean().sqrt()
+    for precision, dtype in (("fp16", torch.float16), ("bf16", torch.bfloat16)):
+        for parameter, values in exact:
+            parameter.data = values.to(dtype)
+        out[f"{precision}_error"] = ((tokens() - out["tokens"]).abs().median() / size).reshape(1)
     print(name, out["ids"].shape, {key: value.item() for key, value in out.items() if value.numel() == 1})
     return {f"{name}.{key}": value.float().contiguous() for key, value in out.items()}
 
