@@ -208,8 +208,8 @@ void add_streaming() {
   });
   // A step reads the gradient twice, and reads and writes the weight and each moment.
   add("unscale", [](State& s, Bench&) { step<P, hs::Sgd>(s, {0, 0, 4}, false, hs::SgdOptions{}); });
-  add("sgd", [](State& s, Bench&) { step<P, hs::Sgd>(s, {8, copy, 8}, true, hs::SgdOptions{.momentum = 0.9}); });
-  add("adamw", [](State& s, Bench&) { step<P, hs::AdamW>(s, {8, copy, 12}, true, hs::AdamWOptions{}); });
+  add("sgd", [=](State& s, Bench&) { step<P, hs::Sgd>(s, {8, copy, 8}, true, hs::SgdOptions{.momentum = 0.9}); });
+  add("adamw", [=](State& s, Bench&) { step<P, hs::AdamW>(s, {8, copy, 12}, true, hs::AdamWOptions{}); });
 }
 
 template <class P>

@@ -124,6 +124,7 @@ TEST_CASE_TEMPLATE("a table's rows get the sum of their uses, however many there
     Embedding<P, D> table(5, 72);
     context.initialize(table);
     std::vector<int> ids;
+    ids.reserve(2 * uses);
     for (Index i = 0; i < 2 * uses; ++i) ids.push_back(i % 3 == 0 ? 4 : 1);
     const Values weights = random_values(2 * uses * 72, 1);
     Values expected(5 * 72);

@@ -10,6 +10,7 @@ HALFSTEP_CORE_INLINE BalancedSampler::BalancedSampler(std::span<const std::int32
     : examples_(shuffled_order(std::ssize(labels), seed, -1)) {
   const std::vector<Index> shuffled = examples_;
   std::vector<std::pair<Index, Index>> by_label;
+  by_label.reserve(shuffled.size());
   for (Index i = 0; i < size(); ++i) by_label.emplace_back(Index{labels[shuffled[i]]}, i);
   std::sort(by_label.begin(), by_label.end());
   for (Index i = 0; i < size(); ++i) examples_[i] = shuffled[by_label[i].second];

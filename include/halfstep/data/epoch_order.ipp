@@ -23,6 +23,7 @@ HALFSTEP_CORE_INLINE std::vector<Index> EpochOrder::rows(Index number) const {
   const Index first = number - number % grouped_batches, count = least(grouped_batches, whole - first);
   const std::vector<Index> group = between(first * batch_, (first + count) * batch_);
   std::vector<std::pair<Index, Index>> sized;
+  sized.reserve(group.size());
   // By place among equals, and not by row, which would bring back the order of the files.
   for (Index place = 0; place < std::ssize(group); ++place) sized.emplace_back(size_of_(group[place]), place);
   std::sort(sized.begin(), sized.end());

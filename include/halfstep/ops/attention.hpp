@@ -49,19 +49,19 @@ AttentionCall<T> attention_call(const Op<P, D>& op, const Layout& queries, const
   AttentionCall<T> call{
       queries, keys, inputs, op.allocate(queries->rows() * width), {op.runtime, queries->rows() * options.heads}};
   call.kernel = kernel::Attention<T>{.sequences = queries->count(),
-                 .heads = options.heads,
-                 .head_size = size,
-                 .queries = queries->ragged(),
-                 .keys = keys->ragged(),
-                 .q = inputs[0].data(),
-                 .k = inputs[1].data(),
-                 .v = inputs[2].data(),
-                 .out = call.out.data(),
-                 .log_totals = call.log_totals.data(),
-                 .scale = static_cast<Wide<T>>(1 / std::sqrt(static_cast<double>(size))),
-                 .mask = next_mask(op.runtime, options.dropout, op.name()),
-                 .group = query_heads_per_key(op.name(), options),
-                 .view = key_view(op.name(), options)};
+                                     .heads = options.heads,
+                                     .head_size = size,
+                                     .queries = queries->ragged(),
+                                     .keys = keys->ragged(),
+                                     .q = inputs[0].data(),
+                                     .k = inputs[1].data(),
+                                     .v = inputs[2].data(),
+                                     .out = call.out.data(),
+                                     .log_totals = call.log_totals.data(),
+                                     .scale = static_cast<Wide<T>>(1 / std::sqrt(static_cast<double>(size))),
+                                     .mask = next_mask(op.runtime, options.dropout, op.name()),
+                                     .group = query_heads_per_key(op.name(), options),
+                                     .view = key_view(op.name(), options)};
   return call;
 }
 

@@ -29,7 +29,7 @@ class Indices {
 
  private:
   friend detail::Access;
-  Indices(std::shared_ptr<detail::IndexList> list, detail::Layout layout)
+  Indices(const std::shared_ptr<detail::IndexList>& list, detail::Layout layout)
       : state_{list, {list->device.size()}, std::move(layout)} {}
 
   struct State {

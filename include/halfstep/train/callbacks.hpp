@@ -51,7 +51,7 @@ struct Callback {
   Hook on_start = nullptr, on_report = nullptr, on_evaluation = nullptr, on_epoch = nullptr, on_end = nullptr;
   bool (*finished)(void* object) = nullptr;
   Index (*host_bytes)(void* object) = nullptr;
-  void (*visit_state)(void* object, State) = nullptr;
+  void (*visit_state)(void* object, State&) = nullptr;
   std::string state_name = "own";
   const WeightKeeper* weight_keeper = nullptr;
   RunKeeper* run_keeper = nullptr;
@@ -105,7 +105,7 @@ Callback erase_callback(C& c) {
   if constexpr (epochs) erased.on_epoch = [](void* o, Progress& p) { static_cast<C*>(o)->on_epoch(std::as_const(p)); };
   if constexpr (ends) erased.on_end = [](void* o, Progress& p) { static_cast<C*>(o)->on_end(p); };
   if constexpr (finishes) erased.finished = [](void* o) { return static_cast<bool>(static_cast<C*>(o)->finished()); };
-  if constexpr (has_state) erased.visit_state = [](void* o, State state) { static_cast<C*>(o)->visit_state(state); };
+  if constexpr (has_state) erased.visit_state = [](void* o, State& state) { static_cast<C*>(o)->visit_state(state); };
   if constexpr (requires { C::state_name; }) erased.state_name = C::state_name;
   if constexpr (std::is_base_of_v<WeightKeeper, C>) erased.weight_keeper = &c;
   if constexpr (std::is_base_of_v<RunKeeper, C>) erased.run_keeper = &c;

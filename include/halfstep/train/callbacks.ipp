@@ -27,7 +27,8 @@ HALFSTEP_CORE_INLINE Index Callbacks::host_bytes() const {
     int number = 0;
     for (std::size_t earlier = 0; earlier < i; ++earlier)
       number += all_[earlier].visit_state != nullptr && all_[earlier].state_name == callback.state_name ? 1 : 0;
-    callback.visit_state(callback.object, state.part(message("callbacks.", callback.state_name, ".", number)));
+    State own = state.part(message("callbacks.", callback.state_name, ".", number));
+    callback.visit_state(callback.object, own);
     listed[callback.state_name] += message(number > 0 ? ", " : "", callback.state_name);
   }
   std::string names;
