@@ -8,19 +8,31 @@ endif()
 
 # CLI11 is most of what these compile, and it runs once. As a library, it comes after a program's own objects, so the
 # linker takes their optimised copies of the inline functions that both have.
-add_library(program_flags STATIC classify_text/flags.cpp answer_questions/flags.cpp classify_images/flags.cpp)
+set(programs classify_text answer_questions tag_tokens embed_texts classify_images)
+list(TRANSFORM programs APPEND /flags.cpp OUTPUT_VARIABLE flag_files)
+add_library(program_flags STATIC ${flag_files})
 target_link_libraries(program_flags PRIVATE halfstep_settings CLI11::CLI11)
 target_compile_options(program_flags PRIVATE ${halfstep_quickest_build})
 target_compile_definitions(program_flags PRIVATE HALFSTEP_SEPARATE_KERNELS HALFSTEP_SEPARATE_CORE HALFSTEP_SEPARATE_FILES
   HALFSTEP_SEPARATE_TEXT HALFSTEP_SEPARATE_VISION HALFSTEP_SEPARATE_TASKS)
 set_target_properties(program_flags PROPERTIES UNITY_BUILD ON)
 
+if(HALFSTEP_PROGRAMS_TOGETHER)
+  add_library(text_programs STATIC support/text_programs.cpp)
+  target_link_libraries(text_programs PUBLIC halfstep_light_settings halfstep_ranks halfstep_cpu_kernels $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels>)
+  target_compile_definitions(text_programs INTERFACE HALFSTEP_TEXT_PROGRAMS_APART)
+  _halfstep_link_plain_layer(text_programs tasks)
+endif()
+
 set(classify_text_needs text tasks/texts)
 set(answer_questions_needs text tasks/questions)
+set(tag_tokens_needs text tasks/tags)
+set(embed_texts_needs text tasks/embeddings)
 set(classify_images_needs text vision tasks/images)
-foreach(program classify_text answer_questions classify_images)
+foreach(program IN LISTS programs)
   halfstep_add_program(${program} ${program}/main.cpp COMPONENTS ${${program}_needs})
-  target_link_libraries(${program} PRIVATE halfstep_ranks $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels> program_flags ${CMAKE_DL_LIBS})
+  target_link_libraries(${program} PRIVATE $<TARGET_NAME_IF_EXISTS:text_programs> halfstep_ranks
+    $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels> program_flags ${CMAKE_DL_LIBS})
   if(TARGET halfstep_parquet)
     add_dependencies(${program} halfstep_parquet)
   endif()

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# usage: examples/quickstart.sh [[answer_questions|classify_images] FLAGS]. Installs what is missing, builds classify_text
+# usage: examples/quickstart.sh [[PROGRAM] FLAGS]. Installs what is missing, builds classify_text
 # or that program in build/examples, and runs it: with your flags, or else on examples/data, once in each precision.
 set -euo pipefail
 # shellcheck source=packaging/setup.sh
 source "$(dirname "$0")/../packaging/setup.sh"
 name=classify_text
-if [[ ${1:-} == answer_questions || ${1:-} == classify_images ]]; then
+if [[ -n ${1:-} && -f $root/examples/$1/flags.cpp ]]; then
   name=$1
   shift
   [[ $# -gt 0 ]] || set -- --help

@@ -2,7 +2,12 @@
 
 bool examples::parse_flags(int argc, char** argv, Flags<hs::QuestionAnsweringOptions>& flags) {
   hs::QuestionAnsweringOptions& task = flags.task;
-  CLI::App app("Fine-tunes a pretrained model to find answers in passages, on SQuAD or Natural Questions.");
+  CLI::App app(R"(Fine-tunes a pretrained model to find answers in passages, on SQuAD or Natural Questions.
+
+Examples:
+  answer_questions --train train.json --valid dev.json --output my-reader
+  answer_questions --model my-reader --predict questions.csv --output answers
+)");
   describe_inputs(app, flags, "JSON, JSON Lines, CSV or Parquet");
   app.add_option("--max-length", task.max_length,
                  "Tokens in a window, the question's included; by default the model's, or 384")
@@ -24,9 +29,8 @@ bool examples::parse_flags(int argc, char** argv, Flags<hs::QuestionAnsweringOpt
                  "The share of windows without an answer to train on; by default 1, or 0.02 for Natural Questions")
       ->check(number("from 0 to 1", [](double x) { return x >= 0 && x <= 1; }))
       ->needs("--train");
-  app.add_flag("--skip-faulty", task.skip_faulty,
-               "Leave out training questions whose labels are faulty, and count them")
-      ->needs("--train");
+  app.get_option("--skip-faulty")->needs("--train");
+  describe_submission(app, flags);
   describe_text_training(app, flags);
   return parse(app, flags, argc, argv);
 }

@@ -2,7 +2,13 @@
 
 bool examples::parse_flags(int argc, char** argv, Flags<hs::TextClassificationOptions>& flags) {
   hs::TextClassificationOptions& task = flags.task;
-  CLI::App app("Fine-tunes a pretrained model to classify texts.");
+  CLI::App app(R"(Fine-tunes a pretrained model to classify texts.
+
+Examples:
+  classify_text --train train.csv --valid dev.csv --output my-model
+  classify_text --model my-model --predict new.csv --output labelled
+  classify_text --train train.csv --folds 5 --predict test.csv --submission sample_submission.csv --output contest
+)");
   describe_inputs(app, flags, "CSV, TSV, JSON Lines, Parquet or TFRecord");
   app.get_option("--precision")
       ->description(
@@ -16,22 +22,19 @@ bool examples::parse_flags(int argc, char** argv, Flags<hs::TextClassificationOp
   app.add_option("--pair-column", task.pair_column, "The second text of a pair; by default the model's");
   app.add_option("--label-column", task.label_columns,
                  "By default the model's, or the obvious one; several for as many labels a text");
-  describe_labels(app, task.labels);
-  app.add_flag("--skip-faulty", task.skip_faulty, "Leave out labelled rows that cannot be used, and count them");
+  describe_labels(app, flags, task.labels);
   add_choice(app, "--task", task.labels.problem, "By default that of a head that fits, or what the labels suit",
              {{"classes", hs::Problem::single_label},
               {"multi-label", hs::Problem::multi_label},
               {"regression", hs::Problem::regression}});
   app.add_option("--group-column", task.group_column, "Report the metrics for each of its values too");
-  app.add_option("--id-column", task.id_column,
-                 "Names the predictions; by default `id`, or else the row's number from 0");
   app.add_option("--max-length", task.max_length, "Tokens to keep of each text; by default the model's, or 128")
       ->check(positive);
   describe_text_training(app, flags);
   app.get_option("--lora")->excludes("--from-scratch");
 
   if (!parse(app, flags, argc, argv)) return false;
-  if (!task.group_column.empty() && flags.valid.empty() && flags.valid_fraction == 0)
-    throw hs::Error("--group-column needs --valid or --valid-fraction");
+  if (!task.group_column.empty() && flags.valid.empty() && flags.valid_fraction == 0 && flags.training.folds == 0)
+    throw hs::Error("--group-column needs --valid or --valid-fraction, or --folds");
   return true;
 }

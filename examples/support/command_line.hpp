@@ -3,12 +3,11 @@
 #include <CLI/CLI.hpp>
 #include <halfstep/tasks/labels/label_options.hpp>
 
-#include <charconv>
 #include <cmath>
 #include <filesystem>
 #include <iostream>
-#include <set>
 
+#include "flag_lists.hpp"
 #include "flags.hpp"
 
 namespace examples {
@@ -63,10 +62,21 @@ void describe_inputs(CLI::App& app, Flags<Options>& f, const std::string& format
   auto* train =
       app.add_option("--train", f.train, format + " files, folders or patterns to train on; - is standard input");
   auto* valid = app.add_option("--valid", f.valid, format + " files to evaluate on");
-  app.add_option("--valid-fraction", f.valid_fraction, "Hold out this share of --train")
+  app.add_option("--valid-fraction", f.valid_fraction, "Hold out this share of --train as the validation set")
       ->check(below_one)
       ->excludes(valid)
       ->needs(train);
+  app.add_option("--folds", f.training.folds,
+                 "Cross-validate: train so many models, write their out-of-fold predictions, and average the others")
+      ->check(number("from 2 to 1000", [](double x) { return x >= 2 && x <= 1000; }))
+      ->excludes("--valid", "--valid-fraction")
+      ->needs(train);
+  app.add_option("--split-by", f.task.split_by,
+                 "A column whose examples stay together, in folds and in --valid-fraction")
+      ->needs(train);
+  app.add_flag("--skip-faulty", f.task.skip_faulty, "Leave out labelled examples that cannot be used, and count them");
+  app.add_option("--id-column", f.task.id_column,
+                 "Names the predictions; by default one such as id or textID, or else the row's number from 0");
   app.add_option("--predict", f.predict, "A " + format + " file to make predictions for");
   app.add_option_function<std::string>(
       "--output", [&](const std::string& folder) { f.training.output = folder; },
@@ -81,9 +91,9 @@ void describe_inputs(CLI::App& app, Flags<Options>& f, const std::string& format
   precisions.insert(precisions.begin(), "auto");
   app.add_option("--precision", f.precision, "auto takes the fastest for this hardware that is as accurate as bf16")
       ->check(CLI::IsMember(precisions));
-  app.add_option("--device", f.device)->check(CLI::IsMember({"cpu", "cuda"}));
+  app.add_option("--device", f.device, "Where to compute")->check(CLI::IsMember({"cpu", "cuda"}));
   app.add_option("--threads", f.threads, "0 takes all that are available")->check(not_negative);
-  app.add_option("--seed", f.seed)->check(not_negative);
+  app.add_option("--seed", f.seed, "Of all random choices")->check(not_negative);
 }
 
 inline void describe_ranks(CLI::App& app, SharedFlags& f) {
@@ -106,24 +116,27 @@ void describe_training(CLI::App& app, Flags<Options>& f, const std::string& usua
   app.add_option("--max-steps", f.training.max_steps,
                  "End after this many steps; without --epochs, take exactly so many")
       ->check(not_negative);
-  app.add_option("--batch", f.training.batch, "Examples per update")->check(positive);
-  app.add_option("--micro-batch", f.training.micro_batch, "Examples per forward pass; 0 takes as many as fit")
+  app.add_option("--batch", f.training.batch, "The batch size: examples per update")->check(positive);
+  app.add_option("--micro-batch", f.training.micro_batch,
+                 "Examples per forward pass, with gradient accumulation; 0 takes as many as fit")
       ->check(not_negative);
   app.add_flag("--keep-order", f.training.keep_order, "Do not shuffle; only for files that are shuffled already");
   add_choice(app, "--optimizer", f.training.optimizer, "lamb suits large batches; sgd has momentum 0.9",
              {{"adamw", hs::OptimizerKind::adamw}, {"lamb", hs::OptimizerKind::lamb}, {"sgd", hs::OptimizerKind::sgd}})
       ->default_str("adamw");
-  app.add_option("--lr", f.training.lr, usual_rate + "; the last layer gets 10 times this")->check(positive);
+  app.add_option("--lr", f.training.lr, "The learning rate. " + usual_rate + "; the last layer gets 10 times this")
+      ->check(positive);
+  app.add_option("--layer-decay", f.training.layer_decay, "Each layer learns at this share of the next one's rate")
+      ->check(number("above 0 and at most 1", [](double x) { return x > 0 && x <= 1; }));
   app.add_option("--weight-decay", f.training.weight_decay, "On matrices only")->check(not_negative);
   app.add_option("--warmup", f.training.warmup, "A share of the steps if below 1, otherwise their number")
       ->check(not_negative);
-  add_choice(app, "--schedule", f.training.decay, "The rate after the warm-up",
+  add_choice(app, "--schedule", f.training.decay, "The learning rate after the warm-up",
              {{"linear", hs::Decay::linear}, {"cosine", hs::Decay::cosine}, {"constant", hs::Decay::none}})
       ->default_str("linear");
   app.add_option("--clip", f.training.clip_norm, "The largest gradient norm; 0 does not clip")->check(not_negative);
   app.add_option("--freeze", f.training.freeze, "Patterns of parameters not to train, such as '*embedding*'");
-  app.add_flag("--recompute", f.training.recompute,
-               "Run each layer again in the backward pass, even if memory is not short");
+  app.add_flag("--recompute", f.training.recompute, "Use activation checkpointing, even if memory is not short");
   app.add_option_function<hs::Index>(
          "--memory-limit", [&](hs::Index mib) { f.training.memory_limit_bytes = mib << 20; },
          "MiB on the training device; by default what is free")
@@ -137,7 +150,7 @@ void describe_training(CLI::App& app, Flags<Options>& f, const std::string& usua
                  "Save the weights of the evaluation that is best by this, and not the last ones")
       ->needs("--train");
   app.add_option("--patience", f.training.patience,
-                 "End after so many evaluations without a new best, and save the best weights")
+                 "Early stopping: end after so many evaluations without a new best, and save the best weights")
       ->check(not_negative)
       ->needs("--train");
   app.add_option("--checkpoint-every", f.training.checkpoint_every,
@@ -172,8 +185,29 @@ void describe_text_training(CLI::App& app, Flags<Options>& f) {
       ->excludes("--add-tokens");
 }
 
-/// For programs whose examples have labels.
-inline void describe_labels(CLI::App& app, hs::LabelOptions& labels) {
+inline void describe_submission(CLI::App& app, SharedFlags& f) {
+  app.add_option_function<std::string>(
+         "--submission", [&](const std::string& file) { f.training.sample_submission = file; },
+         "A contest's sample submission; the predictions are also written in its form")
+      ->needs("--predict");
+}
+
+inline void describe_smoothing(CLI::App& app, double& smoothing) {
+  app.add_option("--label-smoothing", smoothing, "The share of each target that is spread over all classes")
+      ->check(below_one);
+}
+
+/// For the programs that classify.
+inline void describe_labels(CLI::App& app, SharedFlags& f, hs::LabelOptions& labels) {
+  describe_submission(app, f);
+  add_choice(app, "--submit", f.training.submit, "What a submission holds; by default the same as its sample",
+             {{"labels", hs::Submit::labels}, {"scores", hs::Submit::scores}})
+      ->needs("--submission");
+  app.add_flag("--all-scores", f.training.all_scores, "Write every class's score, however many there are");
+  app.add_flag("--logits", f.training.logits, "Give the classes' columns logits, in place of probabilities");
+  describe_smoothing(app, labels.smoothing);
+  app.add_option("--weight-column", labels.weight_column, "A column with a weight for each training example")
+      ->needs("--train");
   app.add_flag("--exact-labels", labels.exact,
                "Take labels as written: keep spellings apart, and make classes of -1, NA and a,b");
   app.add_option("--label-separator", labels.separator, "What stands between several labels in one cell");
@@ -181,71 +215,9 @@ inline void describe_labels(CLI::App& app, hs::LabelOptions& labels) {
   app.add_flag("--class-weights", labels.class_weights, "Weigh each class by the inverse of its frequency");
 }
 
-/// All flags but those that leave the result alone, that only name the data, or that may change on purpose.
-inline std::map<std::string, std::string> settings_of(const CLI::App& app) {
-  static const std::set<std::string> free{"--help",
-                                          "--train",
-                                          "--valid",
-                                          "--predict",
-                                          "--output",
-                                          "--overwrite",
-                                          "--encoding",
-                                          "--columns",
-                                          "--delimiter",
-                                          "--quotes",
-                                          "--text-column",
-                                          "--pair-column",
-                                          "--label-column",
-                                          "--id-column",
-                                          "--group-column",
-                                          "--image-path",
-                                          "--image-column",
-                                          "--skip-faulty",
-                                          "--precision",
-                                          "--fp32-layers",
-                                          "--device",
-                                          "--threads",
-                                          "--shard",
-                                          "--bf16-gradients",
-                                          "--rank-timeout",
-                                          "--independent",
-                                          "--micro-batch",
-                                          "--recompute",
-                                          "--memory-limit",
-                                          "--plan",
-                                          "--audit",
-                                          "--resume",
-                                          "--epochs",
-                                          "--max-steps",
-                                          "--log-every",
-                                          "--eval-every",
-                                          "--patience",
-                                          "--checkpoint-every",
-                                          "--keep-checkpoints",
-                                          "--null-threshold",
-                                          "--max-answer-length"};
-  const auto canonical = [](const std::string& text) {
-    char* end = nullptr;
-    const double value = std::strtod(text.c_str(), &end);
-    char digits[32];
-    return text.empty() || *end != '\0' ? text
-                                        : std::string(digits, std::to_chars(digits, digits + sizeof digits, value).ptr);
-  };
-  std::map<std::string, std::string> settings;
-  for (const CLI::Option* option : app.get_options()) {
-    // Defaults are left out, so that a checkpoint outlives the arrival of a new flag.
-    std::string text;
-    for (const std::string& value : option->results()) text += (text.empty() ? "" : " ") + canonical(value);
-    if (free.contains(option->get_name()) || text.empty() || text == canonical(option->get_default_str())) continue;
-    // A model's folder may move.
-    if (option->get_name() == "--model") text = (std::filesystem::path(text) / "").parent_path().filename().string();
-    settings[option->get_name()] = text;
-  }
-  return settings;
-}
-
 /// Returns false after printing the help, and throws if the flags are wrong.
 inline bool parse(CLI::App& app, SharedFlags& flags, int argc, char** argv) {
+  group_flags(app);
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {
@@ -255,8 +227,10 @@ inline bool parse(CLI::App& app, SharedFlags& flags, int argc, char** argv) {
   if (flags.train.empty() && flags.valid.empty() && flags.predict.empty()) {
     throw hs::Error("there is nothing to do: give --train, --valid or --predict (see --help)");
   }
-  if (!flags.training.save && flags.predict.empty() && !flags.training.output.empty())
+  if (!flags.training.save && flags.predict.empty() && flags.training.folds == 0 && !flags.training.output.empty())
     throw hs::Error("with --no-save, --output is only for predictions; give --predict, or leave one of them out");
+  if (app.count("--split-by") > 0 && flags.training.folds == 0 && flags.valid_fraction == 0)
+    throw hs::Error("--split-by needs --folds or --valid-fraction");
   if (app.get_option("--revision")->as<std::string>() != "main" && std::filesystem::is_directory(flags.model))
     throw hs::Error("--revision is for a model on the hub, but " + flags.model + " is a folder");
   flags.training.runs_folder = "runs";

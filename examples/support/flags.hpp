@@ -1,9 +1,11 @@
 #pragma once
 
 #include <halfstep/backend/replicas.hpp>
+#include <halfstep/tasks/embeddings/options.hpp>
 #include <halfstep/tasks/fine_tune_options.hpp>
 #include <halfstep/tasks/images/options.hpp>
 #include <halfstep/tasks/questions/options.hpp>
+#include <halfstep/tasks/tags/options.hpp>
 #include <halfstep/tasks/texts/options.hpp>
 
 #include <string>
@@ -45,5 +47,7 @@ struct Flags : SharedFlags {
 bool parse_flags(int argc, char** argv, Flags<hs::TextClassificationOptions>& flags);
 bool parse_flags(int argc, char** argv, Flags<hs::QuestionAnsweringOptions>& flags);
 bool parse_flags(int argc, char** argv, Flags<hs::ImageClassificationOptions>& flags);
+bool parse_flags(int argc, char** argv, Flags<hs::TokenTaggingOptions>& flags);
+bool parse_flags(int argc, char** argv, Flags<hs::TextEmbeddingOptions>& flags);
 
 }  // namespace examples

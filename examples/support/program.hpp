@@ -51,7 +51,8 @@ std::string chosen_precision(const Task& task, const hs::Context<D>& context, co
 /// So that a slip in a name shows before a model is downloaded.
 inline void require_files(const SharedFlags& flags) {
   int uses_of_input = 0;
-  for (const auto& paths : {flags.train, flags.valid, std::vector{flags.predict}}) {
+  for (const auto& paths :
+       {flags.train, flags.valid, std::vector{flags.predict, flags.training.sample_submission.string()}}) {
     for (const std::string& path : paths) {
       if (path == "-" && ++uses_of_input > 1) throw hs::Error("only one file can be -, which is standard input");
       const bool is_name = !path.empty() && path != "-" && path.find_first_of("*?[") == std::string::npos;
@@ -138,5 +139,12 @@ int run_program(int argc, char** argv) {
     return refuse(error.what(), replicas);
   }
 }
+
+#ifdef HALFSTEP_TEXT_PROGRAMS_APART
+extern template int run_program<hs::TextClassification, hs::TextClassificationOptions>(int, char**);
+extern template int run_program<hs::QuestionAnswering, hs::QuestionAnsweringOptions>(int, char**);
+extern template int run_program<hs::TokenTagging, hs::TokenTaggingOptions>(int, char**);
+extern template int run_program<hs::TextEmbedding, hs::TextEmbeddingOptions>(int, char**);
+#endif
 
 }  // namespace examples

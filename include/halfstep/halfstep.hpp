@@ -26,6 +26,7 @@ HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/nn/relative_attention.hpp>
 #include <halfstep/nn/rms_norm.hpp>
 #include <halfstep/nn/squeeze_excite.hpp>
+#include <halfstep/ops/arcface.hpp>
 #include <halfstep/ops/arithmetic.hpp>
 #include <halfstep/ops/constants.hpp>
 #include <halfstep/ops/custom.hpp>

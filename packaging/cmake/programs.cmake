@@ -1,6 +1,7 @@
 # The settings and the compiled kernels that our own examples, tests and benchmarks share.
 option(HALFSTEP_NATIVE "Build our programs for this machine's instruction set" ON)
 option(HALFSTEP_FEW_UNITS "Compile our programs in a few large units: faster from scratch, slower after an edit" OFF)
+option(HALFSTEP_PROGRAMS_TOGETHER "Compile the four programs on text as one unit: faster for all, slower for one" OFF)
 option(HALFSTEP_WERROR "Treat warnings in our programs as errors" OFF)
 
 if(NOT HALFSTEP_TASKS OR NOT HALFSTEP_DLPACK)

@@ -7,6 +7,7 @@
 #include <halfstep/io/tfrecord.hpp>
 #include <halfstep/models/conv_net/transformers_image_config.hpp>
 #include <halfstep/models/vit/config_json.hpp>
+#include <halfstep/tasks/tags/tag_source.hpp>
 #include <halfstep/text/tokenizer.hpp>
 #include <halfstep/vision/decode.hpp>
 
@@ -42,6 +43,21 @@ void table(std::string_view bytes) {
     });
   } catch (const hs::Error&) {
     std::abort();
+  }
+}
+
+/// CoNLL, or a table of sentences. Each word that is accepted is UTF-8, and has its tag.
+void sentences(std::string_view bytes) {
+  hs::TokenTaggingOptions options{
+      .class_names = {"O", "B-x"}, .skip_faulty = bytes.size() % 2 == 1, .log = [](std::string_view /*line*/) {}};
+  if (bytes.size() % 5 == 1) options.token_column = "2";
+  const bool labelled = bytes.size() % 3 != 0;
+  const tasks::tag_task::TagSource source({saved(bytes)}, options, labelled);
+  for (hs::Index number = 0; number < source.size(); ++number) {
+    const tasks::tag_task::Sentence sentence = source[number];
+    insist(sentence.tags.size() == (labelled ? sentence.words.size() : 0));
+    for (hs::Index word = 0; word < std::ssize(sentence.words); ++word)
+      insist(find_invalid_utf8(sentence.text_of(word, word + 1)) == std::string::npos);
   }
 }
 
@@ -129,7 +145,8 @@ void run_state(std::string_view bytes) {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) try {  // NOLINT: libFuzzer's name
   static const std::map<std::string, void (*)(std::string_view)> parsers{
       {"table", table},         {"tfrecord", tfrecord}, {"checkpoint", checkpoint},     {"safetensors", safetensors},
-      {"tokenizer", tokenizer}, {"image", image},       {"image_config", image_config}, {"run_state", run_state}};
+      {"tokenizer", tokenizer}, {"image", image},       {"image_config", image_config}, {"run_state", run_state},
+      {"sentences", sentences}};
   const char* name = std::getenv("HALFSTEP_FUZZ");
   parsers.at(name != nullptr ? name : "")({data, size});
   return 0;

@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 seconds=${1:-600}
 parsers=("${@:2}")
-[[ ${#parsers[@]} -gt 0 ]] || parsers=(table tfrecord checkpoint safetensors tokenizer image image_config run_state)
+[[ ${#parsers[@]} -gt 0 ]] || parsers=(table tfrecord checkpoint safetensors tokenizer image image_config run_state sentences)
 mkdir -p build/fuzz
 clang++ -std=c++20 -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Iinclude \
   tests/fuzz/parsers.cpp -lcurl -lcrypto -lisal -lz -lutf8proc -ljpeg -lpng -lwebpdemux -lwebp -lgif -lexif -o build/fuzz/parsers
@@ -20,6 +20,11 @@ for parser in "${parsers[@]}"; do
       printf '[{"text": "a\\"", "x": {"y": NaN}},\n{"label": [1]}]' > "$seeds/list"
       printf '{"text": "a"}\n{"label": 1}\n' | tee "$seeds/lines" | gzip > "$seeds/gzip"
       printf 'text\tlabel\n"a" b\t1\n' | tee "$seeds/tsv" | iconv -t UTF-16 > "$seeds/wide"
+      ;;
+    sentences)
+      printf -- '-DOCSTART- -X- O\n\n# id 1\nZo\xc3\xab NN B-PER\r\nb NN O\n' > "$seeds/spaces"
+      printf 'n\tword\ttag\n1\ta b\tS-x\n2\t#\tO\n\t\n1\tc\tO' > "$seeds/tabs"
+      printf '{"id": 1, "tokens": ["a", "b"], "ner_tags": [0, "I-x"], "text": "a, b"}\n' > "$seeds/lines"
       ;;
     tfrecord) cp tests/data/tensorflow/mixed.* "$seeds" ;;
     checkpoint) cp tests/data/tensorflow/*.index "$seeds" && head -c 75 tests/data/tensorflow/*.index > "$seeds/block" ;;

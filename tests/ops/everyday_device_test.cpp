@@ -80,6 +80,43 @@ TEST_CASE_TEMPLATE("losses between activations agree with PyTorch", P, Fp32, Fp1
   CHECK_LOSS_OF("kl_logits", 2, kl_divergence(x[0], x[1], {.log_targets = true}));
 }
 
+TEST_CASE_TEMPLATE("ArcFace and losses with weights for their rows agree with PyTorch", P, Fp32, Fp16, Bf16, Fp64) {
+  static const std::vector<std::int32_t> labels{2, -100, 0, 10, 2};
+  CHECK_LOSS_OF("arcface", 1, arcface_loss(clamp(x[0] / 4, -1, 0.875), labels, {.scale = 8, .margin = 0.5}));
+  static const CrossEntropyOptions options{.class_weights = {0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 2.75},
+                                           .label_smoothing = 0.125};
+  CHECK_LOSS_OF("weighted_rows", 1, detail::weighted_cross_entropy(x[0], labels, options, {2, 1, 0, 0.5, 1}));
+  static const detail::ElementLossSettings settings{.distance = detail::kernel::Distance::binary_cross_entropy,
+                                                    .element_weights = {0, 1, 2, 3, 4, 5}};
+  CHECK_LOSS_OF("weighted_elements", 1, detail::element_loss("", x[0], Values{0, 1, 0.25, 1, 0.3, 0}, settings));
+}
+
+TEST_CASE("ArcFace is safe in fp16 with 80,000 classes, at cosines of 1 and -1") {
+  constexpr Index classes = 80'000;
+  const ArcFaceOptions options{.scale = 64, .margin = 0.5};
+  Values cosines(2 * classes, 0.75);
+  cosines[7] = 1;
+  cosines[classes + 7] = -1;
+  Leaves<Fp16> x({{{2, classes}, cosines}});
+  const Loss<D> loss = arcface_loss(x[0], {7, 7}, options);
+
+  const double others = std::log(classes - 1) + 64 * 0.75;
+  // At a cosine of 1, the angle is the smallest that fp16 tells from 0.
+  const double own[] = {64 * (std::cos(0.5) - std::sqrt(roundoff<half>) * std::sin(0.5)),
+                        64 * (-1 - 0.5 * std::sin(0.5))};
+  double expected = 0;
+  for (const double logit : own) expected += std::log1p(std::exp(others - logit)) / 2;
+  CHECK(relative_error(Values{loss.value()}, {expected}) <= bound<Fp16>(0, std::sqrt(classes)));
+
+  StaticScaler scaler(16);
+  scaler.backward(loss);
+  const std::vector<float> gradient = x.x[0].gradient();
+  CHECK(std::all_of(gradient.begin(), gradient.end(), [](float value) { return std::isfinite(value) && value != 0; }));
+  CHECK(relative_error(Values{gradient[classes + 7], gradient.back() * (classes - 1.0)}, {-32, 32}) <=
+        bound<Fp16>(1, std::sqrt(classes)));
+  CHECK_ERROR(arcface_loss(x[0], {7, 7}, {.margin = -1}), "margin");
+}
+
 TEST_CASE("ties, infinities and NaNs go as in PyTorch") {
   check_edges("maximum", [](const X& x, const X& y) { return maximum(x, y); });
   check_edges("minimum", [](const X& x, const X& y) { return minimum(x, y); });

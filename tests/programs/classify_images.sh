@@ -109,10 +109,10 @@ logged "so have no prediction: 2"
 grep -qE '^\{"id":"folders/grey/cut.jpg","label":null,"scores":null,"error":".*its size of 100000' damaged/predictions.jsonl ||
   fail "$(< damaged/predictions.jsonl)"
 diff damaged/predictions.csv - << END || fail "predictions.csv"
-id,label,scores
-folders/grey/cut.jpg,"",""
+id,label,scores,colour,grey
+folders/grey/cut.jpg,"","",,
 $files/$(tail -n 1 sound/predictions.csv)
-gone.png,"",""
+gone.png,"","",,
 END
 succeeds "$program" "${small[@]}" --train folders --skip-faulty --max-steps 1 --predict folders --output damaged --overwrite
 holds "$(field without_prediction) == 1 && $(grep -c '"label":"' damaged/predictions.jsonl) == 24"

@@ -17,9 +17,17 @@ fail() {
 # Runs a command, keeping its standard output in $scratch/out and its standard error in $scratch/log.
 succeeds() { "$@" > "$scratch/out" 2> "$scratch/log" || fail "status $? from: $*"; }
 logged() { grep -qF -- "$1" "$scratch/log" || fail "the log lacks '$1'"; }
-field() { sed -E "s/,\"groups\".*//; s/.*\"$1\":\"?([^,\"}]*).*/\1/" "$scratch/out"; }
+field() { sed -E "s/,\"(groups|folds|classes)\".*//; s/.*\"$1\":\"?([^,\"}]*).*/\1/" "$scratch/out"; }
 has() { grep -qF -- "$2" "$1" || fail "$1 lacks '$2'"; }
 holds() { awk "BEGIN { exit !($1) }" || fail "not true: $1"; }
+
+# usage: column FILE NAME. That column of a CSV file of ours, without its header.
+column() {
+  awk -v name="$2" '{ gsub(/"([^"]|"")*"/, "quoted"); count = split($0, cells, ",") }
+    NR == 1 { while (++at <= count && cells[at] != name); if (at > count) exit 1; next } { print cells[at] }' "$1"
+}
+# Whether two numbers agree in their first five digits.
+near() { holds "(($1) - ($2)) ^ 2 <= 1e-10 * (1 + ($2) ^ 2)"; }
 
 # usage: awaits PID FILE GREP_ARGUMENT... Returns once grep has found enough in the growing file, or the process has ended.
 awaits() { grep "${@:3}" <(tail --pid="$1" --sleep-interval=0.01 --lines=+1 --follow "$2") > "$scratch/awaited" || true; }

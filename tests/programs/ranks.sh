@@ -1,9 +1,12 @@
 #!/usr/bin/env bash
-# usage: ranks.sh CLASSIFY_TEXT ANSWER_QUESTIONS CLASSIFY_IMAGES REPLICAS. Under mpirun, each gives what it gives alone.
+# usage: ranks.sh CLASSIFY_TEXT ANSWER_QUESTIONS CLASSIFY_IMAGES REPLICAS TAG_TOKENS EMBED_TEXTS.
+# Under mpirun, each gives what it gives alone.
 # shellcheck source=tests/programs/common.sh
 source "$(dirname "$0")/common.sh"
 # shellcheck source=tests/programs/questions.sh
 source "$(dirname "$0")/questions.sh"
+# shellcheck source=tests/programs/sentences.sh
+source "$project/tests/programs/sentences.sh"
 
 # usage: agrees RANKS FIELD... -- COMMAND. The fields and the predictions' labels are those of one process.
 agrees() {
@@ -71,5 +74,24 @@ cp -r images new
 head -c 400 tests/data/images/photo.jpg > new/grey/cut.jpg
 agrees 2 accuracy auc without_prediction -- "$3" --model tests/data/images/resnet18 --from-scratch --image-size 64 --train "$scratch/images" \
   --valid "$scratch/images" --predict "$scratch/new" --batch 7 --micro-batch 7 --max-steps 1 --optimizer sgd
+
+conll train.conll 1
+agrees 2 f1 -- "$5" --model tests/data/tiny-bert --train train.conll --valid train.conll --predict train.conll --max-length 32 --batch 7 \
+  --max-steps 4 --optimizer sgd
+
+pairs pairs.csv
+searches=("$6" --model tests/data/tiny-bert --valid pairs.csv --predict pairs.csv --text-column anchor --batch 5)
+succeeds "${searches[@]}" --output embedded-alone
+mrr=$(field mrr)
+succeeds mpirun -n 3 "${searches[@]}" --output embedded-together
+holds "$(field mrr) == $mrr"
+cmp embedded-{alone,together}/embeddings.npy
+
+folds=("$1" --model three --train rows.csv --predict rows.csv --folds 2 --max-steps 2 --optimizer sgd --precision fp32)
+succeeds "${folds[@]}" --output folds-alone
+loss=$(field valid_loss)
+succeeds mpirun -n 2 "${folds[@]}" --output folds-together
+near "$(field valid_loss)" "$loss"
+cmp <(column folds-alone/predictions.csv label) <(column folds-together/predictions.csv label)
 
 succeeds mpirun -n 3 "$4"

@@ -24,7 +24,7 @@ succeeds "${learn[@]}" --train "$all" --label-column blue large --output "$scrat
 logged "--task multi-label"
 succeeds "$program" --model "$scratch/multi" --valid "$all" --group-column blue --predict "$all" --output "$scratch/multi"
 holds "$(field accuracy) == 1 && $(field auc) == 1"
-grep -qF '"groups":{"0":{"examples":32,"accuracy":1.0,"auc":1.0},"1":{"examples":32,' "$scratch/out" || fail "$(< "$scratch/out")"
+grep -q '"groups":{"0":{"examples":32,"accuracy":1.0,"auc":1.0,[^}]*},"1":{"examples":32,' "$scratch/out" || fail "$(< "$scratch/out")"
 prediction multi r0 | grep -qF '"label":[],' || fail "no label holds for r0"
 prediction multi r5 | grep -qF '"label":["blue","large"],' || fail "both labels hold for r5"
 succeeds "$program" --model "$scratch/multi" --valid "$all" --label-column Large Blue

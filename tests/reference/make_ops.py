@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Writes tests/data/ops.safetensors: PyTorch's results and gradients, in double, for each op, loss and optimizer."""
 
+import math
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -81,6 +82,7 @@ LOSSES: dict[str, tuple[list[int], Callable]] = {
     "combined": ([6], lambda x: F.mse_loss(x, TARGETS) + 0.25 * x[:2].mean()),
 }
 
+
 class GatedFeedForward(torch.nn.Module):
     def __init__(self, width, hidden):
         super().__init__()
@@ -155,7 +157,25 @@ LAYERS: dict[str, tuple[list[list[int]], Callable]] = {
     "permute": ([[2, 3, 1, 5]], lambda x: x.permute(3, 0, -2, 1)),
 }
 
+
+def arcface(x, scale=8, margin=0.5):
+    """From the paper's angles. Past 180 degrees, it continues as its authors' code does."""
+    cosines = (x / 4).clamp(-1, 0.875)
+    angles = cosines.clamp(min=-0.999).acos()
+    widened = torch.where(angles + margin < math.pi, (angles + margin).cos(), cosines - margin * math.sin(margin))
+    is_label = torch.arange(x.shape[-1]) == LABELS[:, None]
+    return F.cross_entropy(scale * torch.where(is_label, widened, cosines), LABELS)
+
+
+def weighted_rows(x):
+    losses = F.cross_entropy(x, LABELS, weight=CLASS_WEIGHTS, label_smoothing=0.125, reduction="none")
+    return (losses * torch.tensor([2, 1, 0, 0.5, 1])).sum() / CLASS_WEIGHTS[LABELS[LABELS >= 0]].sum()
+
+
 LAYER_LOSSES: dict[str, tuple[list[list[int]], Callable]] = {
+    "arcface": ([[5, 41]], arcface),
+    "weighted_rows": ([[5, 11]], weighted_rows),
+    "weighted_elements": ([[6]], lambda x: F.binary_cross_entropy_with_logits(x, TARGETS, weight=torch.arange(6))),
     "tied_head": ([[5, 6]], TiedHead()),
     "tied_head_weighted": ([[5, 6]], TiedHead(weight=CLASS_WEIGHTS, label_smoothing=0.125)),
     "l1": ([[3, 11], [3, 11]], F.l1_loss),

@@ -109,7 +109,10 @@ def write(name: str, kind: Any, settings: dict[str, Any]) -> dict[str, Any]:
     batch = {"input_ids": ids, "attention_mask": mask.long(), "labels": labels}
     logits, gradients = results(model, batch, torch.float64)
     out = {key: value.half() for key, value in batch.items()}
-    out |= {"logits": logits.flatten()[:: 7 if "Causal" in kind.__name__ else 1].float(), "gradients": gradients.float()}
+    out |= {
+        "logits": logits.flatten()[:: 7 if "Causal" in kind.__name__ else 1].float(),
+        "gradients": gradients.float(),
+    }
     for precision, dtype, scale in (("fp16", torch.float16, 1024), ("bf16", torch.bfloat16, 1)):
         pairs = zip(results(model, batch, dtype, scale), (logits, gradients), strict=True)
         out[f"{precision}.errors"] = torch.stack([(cast - exact).norm() / exact.norm() for cast, exact in pairs])

@@ -71,11 +71,16 @@ TEST_CASE("metrics that are gathered a few examples at a time are exactly those 
     const auto metrics = [&] {
       Scorecard card(head, targets, false);
       for (auto first = logits.begin(); first != logits.end(); first += together * outputs) {
-        Scores scores(head, true);
-        scores.add({first, first + together * outputs}, 0, "fp32");
+        Scores scores(head, {.all = true});
+        const auto wanted =
+            targets.classes.empty()
+                ? std::span<const std::int32_t>()
+                : std::span<const std::int32_t>(targets.classes).subspan((first - logits.begin()) / outputs, together);
+        scores.add({first, first + together * outputs}, wanted, 0, "fp32");
         card.add(scores);
       }
-      return card.metrics(rows);
+      const Metrics all = card.metrics(rows);
+      return Metrics(all.begin(), all.begin() + 2);
     };
     const HostTensor<float> odds{table.shape, detail::convert_all<float>(log_odds(table).values)};
     CHECK(metrics() == Metrics{{"accuracy", accuracy(table, classes)}, {"auc", roc_auc(odds, classes)}});
@@ -126,7 +131,7 @@ TEST_CASE("a model is fine-tuned on texts in memory, and predicts the same once 
   CHECK(result.output.empty());
   CHECK(result.evaluation["accuracy"] == 1);
   CHECK(model.evaluate(train).metrics == result.evaluation.metrics);
-  CHECK_ERROR(result.evaluation["f1"], "no 'f1'", "accuracy");
+  CHECK_ERROR(result.evaluation["rmse"], "no 'rmse'", "accuracy");
   CHECK_ERROR(model.evaluate(unlabelled), "needs labelled");
   CHECK_ERROR(fine_tune(model, train, {}), "fine-tuned already");
   const std::vector<Classification> predictions = model.predict(unlabelled);

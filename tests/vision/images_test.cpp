@@ -138,6 +138,17 @@ TEST_CASE("resizing gives Pillow's pixels") {
   CHECK_ERROR(resize({2, 2, {1}}, 1, 1), "cannot have 1 bytes");
 }
 
+TEST_CASE("changes of colour give Pillow's pixels") {
+  const detail::Json cases = detail::read_json(data_path("tasks.json"))["colours"];
+  for (const detail::Json& own : cases) {
+    const Image before{.height = 4, .width = 4, .rgb = own["before"]};
+    const std::vector<double> factors = own["factors"];
+    CHECK(detail::with_colours(before, factors[0], factors[1], factors[2]).rgb ==
+          own["after"].get<std::vector<std::uint8_t>>());
+  }
+  REQUIRE(cases.size() == 2);
+}
+
 TEST_CASE("a random view depends on the seed, the epoch and the example, and keeps to its limits") {
   Image ramp{200, 200};
   for (int i = 0; i < 200 * 200; ++i)

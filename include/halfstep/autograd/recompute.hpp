@@ -24,23 +24,29 @@ using RunBlock = std::function<std::shared_ptr<Node>()>;
 std::shared_ptr<Node> collapse_block(const std::shared_ptr<Node>& result, const Rerun& start, Runtime& runtime,
                                      RunBlock run_block);
 
+/// block(), which the backward pass runs again.
+template <class Block>
+auto recompute_on(Runtime& runtime, Block block) {
+  const auto start = Rerun::at(runtime);
+  // Recorded as usual, since that finds what the result depends on, and may round otherwise than inference does.
+  auto result = block();
+  std::shared_ptr<Node>& node = Access::state(result).node;
+  if (!node || node->order <= start.ops) return result;
+  node = collapse_block(node, start, runtime, [block = std::move(block)] {
+    const auto again = block();
+    return Access::state(again).node;
+  });
+  return result;
+}
+
 }  // namespace detail
 
 /// block(x, more...), but keeping only the arguments: the backward pass runs the block again, and gives the same bits.
 /// The block and the arguments are copied. What they refer to, such as the model, must last until then.
 template <class Block, class P, class D, class... More>
 auto recompute(Block block, const Activation<P, D>& x, const More&... more) {
-  detail::Runtime& runtime = detail::runtime_of(x.context());
-  const auto start = detail::Rerun::at(runtime);
-  // Recorded as usual, since that finds what the result depends on, and may round otherwise than inference does.
-  auto result = block(x, more...);
-  std::shared_ptr<detail::Node>& node = detail::Access::state(result).node;
-  if (!node || node->order <= start.ops) return result;
-  node = detail::collapse_block(node, start, runtime, [=] {
-    const auto again = block(x, more...);
-    return detail::Access::state(again).node;
-  });
-  return result;
+  return detail::recompute_on(detail::runtime_of(x.context()),
+                              [own = std::move(block), x, more...] { return own(x, more...); });
 }
 
 /// The same while context.recomputing(), and otherwise the block by itself. With this around each of a model's layers,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/backend/devices.hpp>
+#include <halfstep/backend/kernels/arcface.hpp>
 #include <halfstep/backend/kernels/attention.hpp>
 #include <halfstep/backend/kernels/average.hpp>
 #include <halfstep/backend/kernels/batch_norm.hpp>
@@ -46,7 +47,7 @@ using All =
          CrossEntropy<T>, ElementLoss<T>, AddLoss, CheckNorm, Decide, GradientSquares<A>, Update<Stored<P>>,
          CatchUp<Stored<P>>, LogUpdate<A>, ChangeSquares<Stored<P>>, ApplyTrust, CheckStaged<A>, Commit<A>,
          LookUpPixels<T>, Gated<T>, Pointwise<T>, RowMeasure<T>, DistributionLoss<T>, GroupNorm<T>,
-         Average<typename P::master>, Average<A>, Rotate<T>>;
+         Average<typename P::master>, Average<A>, Rotate<T>, ArcFace<T>>;
 
 /// Those of the CPU alone.
 template <class P, class T = typename P::compute, class A = typename P::accumulator>

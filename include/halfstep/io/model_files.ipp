@@ -30,10 +30,18 @@ inline bool is_adapter_file(const std::string& name) {
   return matches_any(name, {adapter_settings, adapter_weights, adapted_config_file_name, "adapter_model.bin"});
 }
 
+/// Those of sentence-transformers.
+inline bool is_pooling_file(const std::filesystem::path& folder, const std::string& name) {
+  return matches_any(name, {"modules.json", "sentence_bert_config.json", "config_sentence_transformers.json",
+                            "1_Pooling", "2_Normalize"}) &&
+         is_folder(folder / "1_Pooling");
+}
+
 HALFSTEP_FILES_INLINE std::vector<std::string> model_files_in(const std::filesystem::path& folder, ModelPart part) {
   std::vector<std::string> found;
   for (const std::string& name : names_in(folder)) {
-    const bool whole = name == config_file_name || name == preprocessor_file_name || is_weights_file(name);
+    const bool whole = name == config_file_name || name == preprocessor_file_name || is_weights_file(name) ||
+                       is_pooling_file(folder, name);
     if ((whole && part == ModelPart::all) || (is_tokenizer_file(name) && part != ModelPart::adapter) ||
         (is_adapter_file(name) && part != ModelPart::tokenizer)) {
       found.push_back(name);

@@ -48,6 +48,7 @@ inline bool keep_head(Outputs stored, Outputs wanted, const LoadOptions& options
 /// What `transformers` calls outputs that nobody has named.
 inline std::vector<std::string> numbered_labels(Index count) {
   std::vector<std::string> labels;
+  labels.reserve(count);
   for (Index id = 0; id < count; ++id) labels.push_back(message("LABEL_", id));
   return labels;
 }

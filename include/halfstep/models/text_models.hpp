@@ -5,6 +5,7 @@
 #include <halfstep/models/modernbert/modernbert.hpp>
 #include <halfstep/models/mpnet/mpnet.hpp>
 #include <halfstep/models/text/pretrained.hpp>
+#include <halfstep/models/token_classifier.hpp>
 
 // The architectures that the library knows by itself.
 namespace halfstep {

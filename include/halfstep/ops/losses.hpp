@@ -7,6 +7,7 @@
 #include <halfstep/ops/sequence.hpp>
 #include <halfstep/ops/unary.hpp>
 
+#include <array>
 #include <numeric>
 #include <vector>
 
@@ -108,6 +109,7 @@ struct ElementLossSettings {
   kernel::Distance distance;
   double delta = 1;
   std::vector<double> positive_weights{};
+  std::vector<float> element_weights{};  ///< For targets on the host. The mean still divides by their number.
 };
 
 /// Checks the host's targets, and copies them to the device.
@@ -148,7 +150,9 @@ Loss<D> element_loss(const char* name, const Activation<P, D>& x, const Range& t
     const bool probabilities = settings.distance == kernel::Distance::binary_cross_entropy;
     const Buffer<A> device = upload_targets(op, x.shape(), convert_all<A>(targets), probabilities);
     kernel.targets = device.data();
-    return make_loss(op, x, kernel, static_cast<double>(size), std::pair(device, weights));
+    const auto element_weights = Buffer<A>::copy_of(op.runtime, convert_all<A>(settings.element_weights));
+    kernel.weights = element_weights.data();
+    return make_loss(op, x, kernel, static_cast<double>(size), std::array{device, weights, element_weights});
   }
 }
 
@@ -168,6 +172,29 @@ Loss<D> distribution_loss(const char* name, kernel::Comparison comparison, const
   return make_loss_between(op, logits, targets, kernel, static_cast<double>(kernel.rows), weights);
 }
 
+/// Each row's loss is multiplied by its weight, if there are any. What the mean divides by stays the same.
+template <class P, class D>
+Loss<D> weighted_cross_entropy(const Activation<P, D>& logits, std::vector<std::int32_t> classes,
+                               const CrossEntropyOptions& options, const std::vector<float>& row_weights) {
+  using A = typename P::accumulator;
+  Op<P, D> op("cross_entropy", logits);
+  const double weight = check_labels(op.name(), logits.shape(), classes, options);
+  const Index count = logits.shape()[-1];
+  if (op.recorded() && !op.runtime.trace)
+    op.runtime.template part<LabelMix>().add(op.runtime.random.step, classes, count);
+  const auto labels = Buffer<std::int32_t>::copy_of(op.runtime, classes);
+  const auto of_classes = Buffer<A>::copy_of(op.runtime, convert_all<A>(options.class_weights));
+  const auto of_rows = Buffer<A>::copy_of(op.runtime, convert_all<A>(row_weights));
+  kernel::CrossEntropy<typename P::compute> kernel{{std::ssize(classes), count},
+                                                   logits.tensor().data(),
+                                                   labels.data(),
+                                                   of_classes.data(),
+                                                   static_cast<A>(class_weight_sum(options, count)),
+                                                   static_cast<A>(options.label_smoothing)};
+  kernel.row_weights = of_rows.data();
+  return make_loss(op, logits, kernel, weight, std::pair(labels, std::pair(of_classes, of_rows)));
+}
+
 template <class... Arguments>
 using RefusedLoss = Loss<typename DeviceAmong<Arguments...>::type>;
 
@@ -176,22 +203,7 @@ using RefusedLoss = Loss<typename DeviceAmong<Arguments...>::type>;
 /// Logits are [..., classes], with one integer label for each row.
 template <class P, class D, detail::Integers Range = std::initializer_list<Index>>
 Loss<D> cross_entropy(const Activation<P, D>& logits, const Range& labels, const CrossEntropyOptions& options = {}) {
-  using A = typename P::accumulator;
-  detail::Op<P, D> op("cross_entropy", logits);
-  const Shape& shape = logits.shape();
-  std::vector<std::int32_t> classes = detail::to_int32(labels, op.name());
-  const double weight = detail::check_labels(op.name(), shape, classes, options);
-  const Index count = shape[-1];
-  const std::vector<double>& weights = options.class_weights;
-  if (op.recorded() && !op.runtime.trace)
-    op.runtime.template part<detail::LabelMix>().add(op.runtime.random.step, classes, count);
-  const auto device_labels = detail::Buffer<std::int32_t>::copy_of(op.runtime, classes);
-  const auto device_weights = detail::Buffer<A>::copy_of(op.runtime, detail::convert_all<A>(weights));
-  const double weight_sum = detail::class_weight_sum(options, count);
-  const detail::kernel::CrossEntropy<typename P::compute> kernel{
-      {std::ssize(classes), count}, logits.tensor().data(),     device_labels.data(),
-      device_weights.data(),        static_cast<A>(weight_sum), static_cast<A>(options.label_smoothing)};
-  return detail::make_loss(op, logits, kernel, weight, std::pair(device_labels, device_weights));
+  return detail::weighted_cross_entropy(logits, detail::to_int32(labels, "cross_entropy"), options, {});
 }
 
 /// With a probability for each logit. The mean is over the rows, whatever the class weights, as in PyTorch.

@@ -36,12 +36,16 @@ class ExampleSource {
   /// Gives a number for each example in turn, which its copies share.
   virtual void for_each_identity(const Selection& examples, const std::function<void(std::uint64_t)>& take) const = 0;
   /// How the first recipe held examples out. A checkpoint of such a run must find the same ones again.
-  virtual Partition first_recipe_partition(double share, std::uint64_t seed) const = 0;
+  virtual Partition first_recipe_partition(double /*share*/, std::uint64_t /*seed*/) const {
+    fail("the checkpoint is that of another task");
+  }
 
   /// The files and folders that were read, which no run may replace.
   std::vector<std::filesystem::path> inputs;
   bool labelled = false;
   Index skipped = 0;
+  /// Whether a column of the user's decides what is held out together, so that copies may be parted.
+  bool splits_by_column = false;
 };
 
 /// Some of a source's examples.
@@ -59,6 +63,8 @@ struct Selection {
   std::optional<Split> split{};
   /// For predicting: each example then gets its prediction, whatever its label.
   bool ignores_labels = false;
+  /// If this is what one fold trains on: all that are cross-validated. Every fold's head must suit them.
+  std::shared_ptr<const Selection> whole{};
 
   Index size() const { return rows ? std::ssize(*rows) : source ? source->size() : 0; }
   /// The number in the source.
@@ -72,7 +78,7 @@ struct Selection {
 
   /// Other rows of the same source.
   Selection with(std::vector<Index> others) const {
-    return {.source = source, .rows = std::make_shared<const std::vector<Index>>(std::move(others))};
+    return {.source = source, .rows = std::make_shared<const std::vector<Index>>(std::move(others)), .whole = whole};
   }
 
   template <class Source>

@@ -18,6 +18,9 @@ enum class OptimizerKind {
   sgd,   ///< With momentum 0.9.
 };
 
+/// What a submission's cells hold, where its sample allows both.
+enum class Submit { labels, scores };
+
 /// How to train, and where to save. What is left open suits the model and its data. The seed is the context's.
 struct FineTuneOptions {
   /// By default 3, or 2 for text models at least 768 wide, and 5 for images.
@@ -88,6 +91,19 @@ struct FineTuneOptions {
   StopToken stop{};
   /// Called when all is read and loaded, and `stop` starts to be heard.
   std::function<void()> on_start{};
+
+  /// Each layer of the encoder learns at this share of the next one's rate.
+  double layer_decay = 1;
+  /// If 2 or more, cross-validate: train so many models, each without one part of the examples.
+  Index folds = 0;
+  /// Write every class's score, however many there are.
+  bool all_scores = false;
+  /// Give the classes' columns logits, in place of probabilities.
+  bool logits = false;
+  /// A contest's sample submission. The predictions are also written in its form, as submission.csv.
+  std::filesystem::path sample_submission{};
+  /// By default what the sample holds.
+  std::optional<Submit> submit{};
 };
 
 }  // namespace halfstep

@@ -2,7 +2,7 @@
 
 #include <halfstep/data/epoch_order.hpp>
 #include <halfstep/tasks/prepared_run.hpp>
-#include <halfstep/tasks/recipe.hpp>
+#include <halfstep/tasks/run_report.hpp>
 #include <halfstep/train/audit.hpp>
 #include <halfstep/train/checkpoints.hpp>
 #include <halfstep/train/early_stopping.hpp>
@@ -36,7 +36,7 @@ class FineTuning {
         options_(options),
         parameters_(network.parameters()),
         goal_(goal_of(options, run.valid ? run.valid->metric_names() : std::vector<std::string>{})),
-        optimizer_(make_optimizer(parameters_, options, recipe(),
+        optimizer_(make_optimizer(parameters_, *run.job, options, recipe(),
                                   total_steps(trainer_options(options, recipe()), inputs().size()))),
         scaler_(loss_scaler_for(parameters_)),
         trainer_(network.context, optimizer_, scaler_, with_evaluation(trainer_options(options, recipe()))) {
@@ -54,6 +54,7 @@ class FineTuning {
   /// Gives the run a log, a report and checkpoints.
   void keep_in(const std::filesystem::path& folder, const std::filesystem::path& checkpoints) {
     log_.emplace(folder);
+    describe_in_report();
     checkpoints_.emplace(parameters_, checkpoints,
                          CheckpointOptions{.every = options_.checkpoint_every,
                                            .keep = options_.keep_checkpoints,
@@ -114,9 +115,10 @@ class FineTuning {
   const Recipe& recipe() const { return run_.training.recipe; }
   std::uint64_t seed() const { return network_.context.options().seed; }
 
-  Feed feed() const {
+  Feed feed() {
     Feed result = feed_of(inputs(), loss_);
     if (!inputs().differ_in_size()) result.size_of = nullptr;
+    if (recipe().splits_itself) result.split_itself = [this](Index count) { micro_batch_ = count; };
     return result;
   }
 
@@ -157,6 +159,7 @@ class FineTuning {
       evaluation = evaluation_of(*run_.valid, run_.unseen);
       verdicts = run_.valid->verdicts();
       if (verdicts && log_) log_->set_predictions(verdicts->predictions, verdicts->labels, verdicts->names);
+      describe_in_report();
     }
     if (!is_mature()) return;
     if (!run_.valid) {
@@ -204,6 +207,12 @@ class FineTuning {
     if (log_) log_->set_audit(std::move(result));
   }
 
+  void describe_in_report() {
+    if (!log_) return;
+    log_->set_sections(
+        report_sections(what_was_run(run_, network_, options_), evaluation, run_.valid.get(), run_.job->group_column));
+  }
+
   /// A report that cannot be written must not cost the model.
   void write_report(const std::string& error) try {
     if (log_) log_->write_report(error);
@@ -214,7 +223,11 @@ class FineTuning {
   const PreparedRun& run_;
   Network& network_;
   const FineTuneOptions& options_;
-  const std::function<AnyLoss(const Batch&)> loss_ = [this](const Batch& batch) { return network_.loss(batch); };
+  Index micro_batch_ = 0;  // For a loss that splits its batch itself.
+  const std::function<AnyLoss(Batch)> loss_ = [this](Batch batch) {
+    batch.micro_batch = micro_batch_;
+    return network_.loss(batch);
+  };
   ParameterList parameters_;
   std::optional<Goal> goal_;
   Optimizer optimizer_;

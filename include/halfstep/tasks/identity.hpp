@@ -1,6 +1,9 @@
 #pragma once
 
+#include <halfstep/tensor/error.hpp>
+
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -40,5 +43,12 @@ class Identity {
 
   std::uint64_t value_ = 0xCBF29CE484222325ULL;
 };
+
+/// A number that the examples with one value of the column `split_by` share.
+inline std::uint64_t split_group_of(const std::optional<std::string>& value, const std::string& split_by,
+                                    const std::string& place) {
+  if (!value || value->empty()) fail(place, ": there is no \"", split_by, "\" for --split-by");
+  return Identity().add_bytes(std::as_bytes(std::span(*value))).value();
+}
 
 }  // namespace halfstep::detail::tasks

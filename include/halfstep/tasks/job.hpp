@@ -2,15 +2,14 @@
 
 #include <halfstep/tasks/examples.hpp>
 #include <halfstep/tasks/fine_tune_options.hpp>
-#include <halfstep/tasks/network.hpp>
+#include <halfstep/tasks/labels/target_scale.hpp>
 #include <halfstep/tasks/print_line.hpp>
 #include <halfstep/tasks/recipe_version.hpp>
+#include <halfstep/tasks/scored_set.hpp>
 #include <halfstep/train/progress.hpp>
 
 #include <any>
-#include <chrono>
 #include <map>
-#include <numeric>
 
 // What a task supplies: its examples, head, metrics and predictions. None of it depends on the policy or the device.
 namespace halfstep::detail::tasks {
@@ -23,6 +22,8 @@ struct Recipe {
   std::vector<std::string> undecayed{};  ///< Beside all vectors.
   int readers = 0;
   bool drop_last = false;
+  /// Whether the loss takes whole batches, and minds `Batch::micro_batch` by itself.
+  bool splits_itself = false;
 };
 
 /// A task's training data, and what goes with it.
@@ -47,48 +48,6 @@ struct Preparation {
   bool trains = false;
   bool only_plans = false;
   bool resumes = false;
-};
-
-/// One class for each example, for the report and for the warning of a collapse.
-struct Verdicts {
-  std::vector<std::string> names{};
-  std::vector<std::int32_t> predictions{};
-  std::vector<float> confidences{};
-  std::vector<std::int32_t> labels{};
-};
-
-/// Examples to evaluate or to predict. They pass through the model a few at a time, and only what the metrics need of
-/// each stays in memory. All ranks make each call that runs the model, share the work, and get all results.
-class ScoredSet {
- public:
-  virtual ~ScoredSet() = default;
-
-  /// For the memory plan: a batch with the largest shapes, and what scoring takes on the host beside the examples.
-  virtual Batch largest_batch(Index count) const = 0;
-  virtual Index host_bytes(Index pass_size) const = 0;
-
-  /// Runs the model for the metrics.
-  virtual void score(Network& network, Index pass_size) = 0;
-  /// Those that an evaluation gives, the main one first.
-  virtual std::vector<std::string> metric_names() const = 0;
-  /// Of some of `examples`.
-  virtual Metrics metrics(std::span<const Index> rows) const = 0;
-  /// Lets the model learn what is chosen on validation data, such as a threshold.
-  virtual void calibrate() {}
-  virtual std::optional<Verdicts> verdicts() const { return std::nullopt; }
-
-  /// A vector of the task's Prediction.
-  virtual std::any predict(Network& network, Index pass_size) = 0;
-  /// The first rank writes.
-  virtual void write_predictions(Network& network, Index pass_size, const std::filesystem::path& folder) = 0;
-  /// What those files depend on, beside the weights.
-  virtual std::string signature() const = 0;
-
-  Selection examples;               ///< Those that are used.
-  Index left_out = 0;               ///< For want of a label, or for a fault that shows only now.
-  Index without_prediction = 0;     ///< Those that turned out to be unreadable.
-  std::vector<std::string> groups;  ///< Each example's, if the metrics are wanted by group.
-  std::string fingerprint;
 };
 
 /// One model of a task: as it is stored, or from `prepare_training` on, as it is trained.
@@ -123,12 +82,17 @@ class Job {
   /// The number that `fp32_layers` takes for the part of the encoder that holds a layer.
   virtual std::optional<Index> layer_number(const std::string& path) const = 0;
 
+  /// From the network's outputs to the targets' units.
+  virtual TargetScale output_scale() const { return {}; }
+
+  std::string model_name;
   /// Where the weights come from; empty for a new model.
   std::filesystem::path model_folder;
   /// About how much the files beside the weights take.
   Index other_file_bytes = Index{1} << 16;
   std::vector<Index> fp32_layers;
   std::string group_column;
+  bool writes_embeddings = false;
   Log log;
 };
 
@@ -136,37 +100,5 @@ inline std::string describe_size(const ParameterList& parameters) {
   const ParameterCount count = count_parameters(parameters);
   return message(count.all, " parameters (", count.frozen, " frozen)");
 }
-
-inline std::vector<Index> row_range(Index first, Index count) {
-  std::vector<Index> rows(count);
-  std::iota(rows.begin(), rows.end(), first);
-  return rows;
-}
-
-/// Runs `work` on all ranks. If it throws on one, it throws on all.
-inline void on_all(const Replicas& replicas, const std::function<void()>& work) {
-  replicas.gather([&] {
-    work();
-    return std::vector<char>();
-  });
-}
-
-/// Says how far scoring has got, twice a minute.
-class ScoringProgress {
- public:
-  ScoringProgress(const AnyContext& context, Index examples) : context_(context), examples_(examples) {}
-
-  void reach(Index row) {
-    const auto now = std::chrono::steady_clock::now();
-    if (now - last_line_ < std::chrono::seconds(30)) return;
-    context_.log(message("scored ", least(row, examples_), "/", examples_));
-    last_line_ = now;
-  }
-
- private:
-  const AnyContext& context_;
-  Index examples_;
-  std::chrono::steady_clock::time_point last_line_ = std::chrono::steady_clock::now();
-};
 
 }  // namespace halfstep::detail::tasks

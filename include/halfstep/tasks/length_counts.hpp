@@ -10,6 +10,7 @@ namespace halfstep::detail::tasks {
 class LengthCounts {
  public:
   void add(Index tokens) { ++counts_[tokens]; }
+  Index longest() const { return counts_.empty() ? 0 : counts_.rbegin()->first; }
 
   /// Has the shapes of the `count` longest.
   Batch largest_batch(Index count) const {

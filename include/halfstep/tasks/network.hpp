@@ -22,23 +22,30 @@ struct AdapterFolder {
   AdapterCard card;
 };
 
-/// A model with its loss, without their types.
-class Network {
+/// Whatever gives a model's outputs: the model, or a record of several.
+class Scorer {
  public:
-  Network(AnyContext own_context, std::string own_precision)
+  Scorer(AnyContext own_context, std::string own_precision)
       : context(std::move(own_context)), precision(std::move(own_precision)) {}
-  virtual ~Network() = default;
+  virtual ~Scorer() = default;
+
+  virtual Outputs run(const Batch& batch) const = 0;
+
+  const AnyContext context;
+  const std::string precision;
+};
+
+/// A model with its loss, without their types.
+class Network : public Scorer {
+ public:
+  using Scorer::Scorer;
 
   virtual ParameterList parameters() = 0;
   virtual AnyLoss loss(const Batch& batch) const = 0;
-  virtual Outputs run(const Batch& batch) const = 0;
   /// The same model in its second policy and without values, for an audit.
   virtual std::unique_ptr<Network> twin() const = 0;
   /// Writes the adapters by themselves on the first rank, and then adds them to the weights.
   virtual void save_and_merge_adapters(const AdapterFolder& folder) = 0;
-
-  const AnyContext context;
-  const std::string precision;
 };
 
 /// For `Outputs`. While the memory is planned there are no values to read.
@@ -56,7 +63,14 @@ struct NetworkFactory {
   bool on_gpu;
   /// From a Job's `network_spec`. A dry one has a context of its own, in which tensors have only shapes.
   std::unique_ptr<Network> (*make)(const AnyContext& context, const std::any& spec, bool dry);
+  /// A context on the same device, in which nothing has run yet.
+  AnyContext (*new_context)(const ContextOptions& options);
 };
+
+template <class D>
+AnyContext new_context(const ContextOptions& options) {
+  return Context<D>(options);
+}
 
 template <class P, class Wide, class D>
 NetworkFactory network_factory(const Context<D>& context, decltype(NetworkFactory::make) make) {
@@ -65,7 +79,8 @@ NetworkFactory network_factory(const Context<D>& context, decltype(NetworkFactor
           .precision = precision_name<P>(),
           .second_precision = precision_name<Wide>(),
           .on_gpu = is_gpu<D>,
-          .make = make};
+          .make = make,
+          .new_context = &new_context<D>};
 }
 
 template <class D>
@@ -89,7 +104,7 @@ class TypedNetwork final : public Network {
 
   ParameterList parameters() override { return parameters_of(model_); }
   AnyLoss loss(const Batch& batch) const override { return Parts::loss(context_, model_, spec_, batch); }
-  Outputs run(const Batch& batch) const override { return Parts::outputs(context_, model_, batch); }
+  Outputs run(const Batch& batch) const override { return Parts::outputs(context_, model_, spec_, batch); }
 
   std::unique_ptr<Network> twin() const override {
     typename Parts::Spec spec = spec_;

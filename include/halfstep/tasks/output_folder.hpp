@@ -17,6 +17,10 @@ class OutputFolder {
   struct Intent {
     bool saves_model = false;
     std::vector<std::filesystem::path> inputs{};
+    /// What it writes beside the files that every run does.
+    FileNames further_files{};
+    /// Its models are in subfolders, and whether its predictions are finished shows only at the end.
+    bool has_folds = false;
   };
 
   /// Throws if the run would replace what it must not.
@@ -30,8 +34,10 @@ class OutputFolder {
       protect_inputs();
       if (intent_.saves_model) {
         choose_start();
+      } else if (intent_.has_folds) {
+        check_folds();
       } else {
-        require_may_replace(prediction_files(path_));
+        require_may_replace(at_stake());
       }
       return Json{std::vector(path_.native().begin(), path_.native().end()), replaces_, resumes_, version_};
     });
@@ -104,32 +110,50 @@ class OutputFolder {
     return decided_by_first([&] {
       const std::filesystem::path record = path_ / prediction_record_name;
       if (is_file(record) && read_json(record).value("examples", Json()) == signature) return true;
-      require_may_replace(prediction_files(path_));
+      require_may_replace(predictions_at_stake());
       return false;
     });
+  }
+
+  bool holds(const std::string& name) const {
+    return decided_by_first([&] { return is_file(path() / name); });
+  }
+
+  /// Files that belong to the model that has been saved. `write(folder)` runs on all ranks.
+  void add_to_model(const std::function<void(const std::filesystem::path&)>& write) const {
+    save_files(write, [](StagedFolder& /*staged*/, const FileNames& /*written*/) {});
   }
 
   /// `write(folder)` runs on all ranks.
   void save_predictions(const std::function<void(const std::filesystem::path&)>& write,
                         const std::string& signature) const {
+    save_files(write, [&](StagedFolder& staged, const FileNames& written) {
+      for (const std::string& name : prediction_files(path())) staged.drop(name);
+      Json record = RunRecord::origin(options_);
+      record["examples"] = signature;
+      record["files"] = written;
+      write_file(staged.path() / prediction_record_name, record.dump(2) + "\n");
+    });
+  }
+
+ private:
+  void save_files(const std::function<void(const std::filesystem::path&)>& write,
+                  const std::function<void(StagedFolder& staged, const FileNames& written)>& finish) const {
     std::optional<StagedFolder> staged;
     decided_by_first([&] {
       staged.emplace(path());
       return Json();
     });
     write(staged ? staged->path() : std::filesystem::path());
-    decided_by_first([&] {
-      for (const std::string& name : prediction_files(path())) staged->drop(name);
-      Json record = RunRecord::origin(options_);
-      record["examples"] = signature;
-      write_file(staged->path() / prediction_record_name, record.dump(2) + "\n");
+    const FileNames names = decided_by_first([&] {
+      const FileNames written = names_in(staged->path());
+      finish(*staged, written);
       staged->commit();
-      return Json();
+      return Json(written);
     });
-    log_("Wrote " + (path() / "predictions.jsonl").string() + " and predictions.csv");
+    log_(message("Wrote ", joined(names, ", "), " in ", path().string()));
   }
 
- private:
   /// What `decide` returns on the first rank. If it throws, all ranks do.
   Json decided_by_first(const std::function<Json()>& decide) const {
     const std::vector<char> bytes = replicas_.gather([&] {
@@ -142,10 +166,32 @@ class OutputFolder {
 
   /// All that is there of what this run writes or removes.
   FileNames at_stake() const {
-    if (!intent_.saves_model) return prediction_files(path_);
-    FileNames names = run_files(path_);
+    FileNames names = intent_.saves_model ? run_files(path_) : prediction_files(path_);
+    append_present(path_, intent_.further_files, names);
+    if (!intent_.saves_model) return names;
     if (is_folder(path_ / new_run_subfolder)) names.emplace_back(new_run_subfolder);
     return names;
+  }
+
+  FileNames predictions_at_stake() const {
+    FileNames names = prediction_files(path_);
+    append_present(path_, intent_.further_files, names);
+    for (const std::string& name : with_both_endings(held_out_stem)) std::erase(names, name);
+    return names;
+  }
+
+  /// Each fold minds its own subfolder, but a late one must not be refused after the others have trained.
+  void check_folds() const {
+    require(!has_weights(path_) && !find_checkpoints(path_), path_.string(),
+            " holds a run without folds; give another --output");
+    if (options_.resume) return;
+    FileNames names = at_stake();
+    for (Index fold = 0; fold < options_.folds; ++fold) {
+      const std::filesystem::path own = path_ / fold_subfolder(fold);
+      if (has_weights(own) || find_checkpoints(own)) names.push_back(fold_subfolder(fold));
+    }
+    require(names.empty() || options_.overwrite, path_.string(), " already holds ", quoted_list(names),
+            "; give --resume to go on, --overwrite to start again, or another --output");
   }
 
   void protect_inputs() const {

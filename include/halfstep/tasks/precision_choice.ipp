@@ -31,7 +31,8 @@ HALFSTEP_TASKS_INLINE std::string resumed_precision_or(const std::string& fastes
                                                        const Replicas& replicas) {
   const std::vector<char> name = replicas.gather([&] {
     if (replicas.rank() > 0) return std::vector<char>{};
-    const std::string stored = options.resume && !options.output.empty() ? stored_precision(options.output) : "";
+    const std::filesystem::path run = options.folds > 0 ? options.output / fold_subfolder(0) : options.output;
+    const std::string stored = options.resume && !options.output.empty() ? stored_precision(run) : "";
     const std::string& chosen = stored.empty() ? fastest : stored;
     return std::vector<char>(chosen.begin(), chosen.end());
   });

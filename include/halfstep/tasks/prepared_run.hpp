@@ -12,6 +12,24 @@ namespace halfstep::detail::tasks {
 
 struct RunData {
   Selection train, valid, unlabelled;
+
+  /// The files and folders that were read.
+  std::vector<std::filesystem::path> inputs(const FineTuneOptions& options) const {
+    std::vector<std::filesystem::path> all;
+    for (const Selection* part : {&train, &valid, &unlabelled}) {
+      if (part->source) all.insert(all.end(), part->source->inputs.begin(), part->source->inputs.end());
+    }
+    if (!options.sample_submission.empty()) all.push_back(options.sample_submission);
+    return all;
+  }
+
+  /// What predicting writes, beside predictions.jsonl and predictions.csv.
+  std::vector<std::string> further_files(const Job& job, const FineTuneOptions& options) const {
+    std::vector<std::string> names;
+    if (!options.sample_submission.empty()) names.emplace_back("submission.csv");
+    if (unlabelled.size() > 0 && job.writes_embeddings) names.emplace_back("embeddings.npy");
+    return names;
+  }
 };
 
 inline bool same_folder(const std::filesystem::path& a, const std::filesystem::path& b) {
@@ -27,6 +45,7 @@ inline Evaluation evaluation_of(const ScoredSet& set, const std::vector<Index>& 
   if (!unseen.empty() && std::ssize(unseen) < size) {
     for (const auto& [name, value] : set.metrics(unseen)) result.metrics.emplace_back("unseen_" + name, value);
   }
+  result.classes = set.by_class();
   std::map<std::string, std::vector<Index>> members;
   for (Index row = 0; row < std::ssize(set.groups); ++row) members[set.groups[row]].push_back(row);
   for (const auto& [name, rows] : members)
@@ -53,8 +72,9 @@ struct PreparedRun {
     if (data.valid.size() > 0) valid = job->prepare_scoring(data.valid, preparation);
     data.unlabelled.ignores_labels = true;
     if (data.unlabelled.size() > 0) unlabelled = job->prepare_scoring(data.unlabelled, preparation);
+    read_sample(preparation.options);
     if (!valid || !training.inputs || preparation.only_plans) return;
-    if (held_out && version != RecipeVersion::first) {
+    if (held_out && version != RecipeVersion::first && !data.train.source->splits_by_column) {
       unseen = row_range(0, valid->examples.size());  // `split` has kept copies on one side.
     } else {
       find_unseen();
@@ -62,6 +82,20 @@ struct PreparedRun {
   }
 
   Index copies_in_valid() const { return valid->examples.size() - std::ssize(unseen); }
+
+  PredictionTarget target_in(const std::filesystem::path& folder, const FineTuneOptions& options) const {
+    return {.folder = folder, .all_scores = options.all_scores, .logits = options.logits, .sample = sample.get()};
+  }
+
+  /// What the files of predictions depend on, beside the weights.
+  std::string prediction_signature(const FineTuneOptions& options) const {
+    std::string text = unlabelled ? unlabelled->signature() : "";
+    if (options.all_scores) text += ", all scores";
+    if (options.logits) text += ", logits";
+    if (sample)
+      text += message(", a sample with ", checksum_of(options.sample_submission), ": ", sample->description());
+    return text;
+  }
 
   /// What a checkpoint demands of a run that resumes from it.
   std::map<std::string, std::string> checkpoint_settings(const FineTuneOptions& options) const {
@@ -90,9 +124,18 @@ struct PreparedRun {
   Training training;
   std::unique_ptr<ScoredSet> valid;
   std::unique_ptr<ScoredSet> unlabelled;
+  std::unique_ptr<const SampleSubmission> sample;
   std::vector<Index> unseen;  ///< The validation examples that are no copies of training ones.
 
  private:
+  void read_sample(const FineTuneOptions& options) {
+    if (options.sample_submission.empty()) return;
+    require(unlabelled != nullptr, "--submission needs --predict");
+    sample = std::make_unique<SampleSubmission>(options, unlabelled->answer_form(),
+                                                unlabelled->ids(0, unlabelled->examples.size()));
+    job->log(sample->description());
+  }
+
   void find_unseen() {
     std::vector<std::uint64_t> identities;
     valid->examples.source->for_each_identity(valid->examples, [&](std::uint64_t own) { identities.push_back(own); });

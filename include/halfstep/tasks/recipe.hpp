@@ -36,8 +36,31 @@ inline TrainerOptions trainer_options(const FineTuneOptions& options, const Reci
           .evaluate_every = options.eval_every};
 }
 
-inline Optimizer make_optimizer(const ParameterList& parameters, const FineTuneOptions& options, const Recipe& recipe,
-                                Index steps) {
+/// The top layer and all after it keep the rate. Each one below gets `decay` times the next one's, and the embeddings
+/// count as the lowest.
+inline std::vector<ParameterGroup> rates_by_layer(const ParameterList& parameters, const Job& job, double rate,
+                                                  double decay) {
+  require(decay > 0 && decay <= 1, "--layer-decay must be above 0 and at most 1, but is ", decay);
+  if (decay == 1) return {};
+  std::vector<std::pair<std::string, Index>> layers;
+  Index top = -1;
+  for (const NamedParameter& parameter : parameters) {
+    const std::string& path = parameter.path;
+    top = most(top, job.layer_number(path.substr(0, path.rfind('.'))).value_or(top));
+    layers.emplace_back(path, top);
+  }
+  // A short path also selects the longer ones that end like it, so those come later.
+  std::stable_sort(layers.begin(), layers.end(),
+                   [](const auto& a, const auto& b) { return a.first.size() < b.first.size(); });
+  std::vector<ParameterGroup> groups;
+  groups.reserve(layers.size());
+  for (const auto& [path, layer] : layers)
+    groups.push_back({.match = {path}, .lr = rate * std::pow(decay, top - layer)});
+  return groups;
+}
+
+inline Optimizer make_optimizer(const ParameterList& parameters, const Job& job, const FineTuneOptions& options,
+                                const Recipe& recipe, Index steps) {
   require(options.warmup >= 0, "--warmup must be 0 or more, but is ", options.warmup);
   const double warmup = options.warmup < 1 ? options.warmup * static_cast<double>(steps) : options.warmup;
   require(std::round(warmup) <= static_cast<double>(steps), "--warmup is longer than the run's ", steps, " steps");
@@ -47,8 +70,9 @@ inline Optimizer make_optimizer(const ParameterList& parameters, const FineTuneO
     settings.decay_vectors = false;
     settings.clip_norm = options.clip_norm;
     settings.schedule = {.warmup_steps = std::lround(warmup), .total_steps = steps, .decay = options.decay};
+    settings.groups = rates_by_layer(parameters, job, settings.lr, options.layer_decay);
     // The last layer starts from noise, and at the encoder's rate it would take most of a short run to catch up.
-    settings.groups = {{.match = recipe.last_layers, .lr = 10 * settings.lr}};
+    settings.groups.push_back({.match = recipe.last_layers, .lr = 10 * settings.lr});
     if (!recipe.undecayed.empty()) settings.groups.push_back({.match = recipe.undecayed, .weight_decay = 0});
     return settings;
   };
@@ -67,7 +91,7 @@ inline std::optional<Goal> goal_of(const FineTuneOptions& options, std::vector<s
   const std::string name = options.best_metric.empty() ? metrics[0] : options.best_metric;
   require(std::count(metrics.begin(), metrics.end(), name) > 0, "--best-metric: this run has no '", name, "', only ",
           quoted_list(metrics));
-  return name == "train_loss" || name == "rmse" ? lowest(name) : highest(name);
+  return name.ends_with("_loss") || name == "rmse" ? lowest(name) : highest(name);
 }
 
 /// The options that shape a finished model, beside those that a checkpoint demands.
@@ -75,23 +99,27 @@ inline std::map<std::string, std::string> describe_options(const FineTuneOptions
                                                            Index examples, const NetworkFactory& factory) {
   constexpr const char* optimizers[] = {"adamw", "lamb", "sgd"};
   const char* decay = options.decay == Decay::linear ? "linear" : options.decay == Decay::cosine ? "cosine" : "none";
-  return {{"precision", factory.precision},
-          {"seed", message(factory.context.options().seed)},
-          {"steps", message(total_steps(trainer_options(options, recipe), examples))},
-          {"batch", message(options.batch)},
-          {"order", options.keep_order        ? "kept"
-                    : options.group_by_length ? "by length"
-                                              : "shuffled"},
-          {"optimizer", optimizers[static_cast<int>(options.optimizer)]},
-          {"lr", message(learning_rate(options, recipe))},
-          {"weight_decay", message(options.weight_decay)},
-          {"warmup", message(options.warmup)},
-          {"decay", decay},
-          {"clip_norm", message(options.clip_norm)},
-          {"freeze", joined(options.freeze, " ")},
-          {"lora", message(options.lora)},
-          {"best_metric", options.best_metric},
-          {"patience", message(options.patience)}};
+  std::map<std::string, std::string> settings{
+      {"precision", factory.precision},
+      {"seed", message(factory.context.options().seed)},
+      {"steps", message(total_steps(trainer_options(options, recipe), examples))},
+      {"batch", message(options.batch)},
+      {"order", options.keep_order        ? "kept"
+                : options.group_by_length ? "by length"
+                                          : "shuffled"},
+      {"optimizer", optimizers[static_cast<int>(options.optimizer)]},
+      {"lr", message(learning_rate(options, recipe))},
+      {"weight_decay", message(options.weight_decay)},
+      {"warmup", message(options.warmup)},
+      {"decay", decay},
+      {"clip_norm", message(options.clip_norm)},
+      {"freeze", joined(options.freeze, " ")},
+      {"lora", message(options.lora)},
+      {"best_metric", options.best_metric},
+      {"patience", message(options.patience)}};
+  // Stored runs have only the settings of their own release.
+  if (options.layer_decay != 1) settings["layer_decay"] = message(options.layer_decay);
+  return settings;
 }
 
 }  // namespace halfstep::detail::tasks

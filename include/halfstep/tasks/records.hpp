@@ -41,4 +41,11 @@ inline std::string feature_text(const TfExample& example, const std::string& nam
   return std::visit([&](const auto& list) { return as_text(list, name); }, feature->second);
 }
 
+inline bool has_feature_text(const TfExample& example, const std::string& name) try {
+  feature_text(example, name);
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
 }  // namespace halfstep::detail::tasks

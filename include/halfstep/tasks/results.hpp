@@ -22,6 +22,8 @@ struct Evaluation {
   Metrics metrics{};
   /// For each value of the group column, if the task has one.
   std::map<std::string, Group> groups{};
+  /// Each class or type of entity that occurs or is predicted, with its precision, recall and f1.
+  std::vector<std::pair<std::string, Group>> classes{};
 
   /// Throws if there is no such metric.
   HALFSTEP_TASKS_INLINE double operator[](const std::string& metric) const;
@@ -45,6 +47,8 @@ struct RunResult {
   Index planned_mib = 0;
   /// Where the model or the predictions are; empty if nothing was saved.
   std::filesystem::path output{};
+  /// Each fold's model on its own held-out examples. `evaluation` is then of all those examples together.
+  std::vector<Evaluation> folds{};
 
   /// All of this as one line of JSON, as the programs print it.
   HALFSTEP_TASKS_INLINE std::string json() const;
@@ -69,6 +73,8 @@ struct Classification {
   std::vector<std::pair<std::string, float>> scores{};
   /// Why an image could not be read. It then has neither labels nor scores.
   std::string error{};
+  /// Of an image, if the task's options ask for it.
+  std::vector<float> embedding{};
 };
 
 }  // namespace halfstep

@@ -16,6 +16,12 @@ inline void add_metrics(ReportJson& object, const Metrics& metrics) {
   }
 }
 
+inline ReportJson metrics_json(Index examples, const Metrics& metrics) {
+  ReportJson entry{{"examples", examples}};
+  add_metrics(entry, metrics);
+  return entry;
+}
+
 inline ReportJson plan_columns(const MemoryPlan& plan) {
   return {{"weights", in_mib(plan.weights)},
           {"gradients", in_mib(plan.gradients)},
@@ -72,10 +78,12 @@ HALFSTEP_TASKS_INLINE std::string RunResult::json() const {
   if (!progress.warnings.empty()) line["warnings"] = progress.warnings;
   for (const auto& [name, count] : counts) line[name] = count;
   if (!output.empty()) line["output"] = output.string();
-  for (const auto& [name, group] : evaluation.groups) {
-    ReportJson& entry = line["groups"][name];
-    entry["examples"] = group.examples;
-    add_metrics(entry, group.metrics);
+  for (const auto& [name, group] : evaluation.groups)
+    line["groups"][name] = metrics_json(group.examples, group.metrics);
+  for (const Evaluation& fold : folds) line["folds"].push_back(metrics_json(fold.examples, fold.metrics));
+  constexpr std::size_t most_classes = 1000;
+  if (evaluation.classes.size() <= most_classes) {
+    for (const auto& [name, own] : evaluation.classes) line["classes"][name] = metrics_json(own.examples, own.metrics);
   }
   return one_line(line);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/io/checkpoint_folder.hpp>
+#include <halfstep/io/json.hpp>
 #include <halfstep/io/model_files.hpp>
 #include <halfstep/tasks/network.hpp>
 
@@ -19,6 +20,19 @@ inline constexpr const char* checkpoints_subfolder = "checkpoints";
 inline constexpr const char* new_run_subfolder = "new-run";
 inline constexpr const char* run_record_name = "run.json";
 inline constexpr const char* prediction_record_name = "prediction_run.json";
+inline constexpr const char* held_out_stem = "valid_predictions";
+inline constexpr const char* out_of_fold_stem = "out_of_fold";
+
+/// `fold` counts from 0.
+inline std::string fold_subfolder(Index fold) { return message("fold-", fold + 1); }
+
+inline FileNames with_both_endings(const std::string& stem) { return {stem + ".csv", stem + ".jsonl"}; }
+
+inline void append_present(const std::filesystem::path& folder, const FileNames& more, FileNames& names) {
+  for (const std::string& name : more) {
+    if (is_file(folder / name) && std::count(names.begin(), names.end(), name) == 0) names.push_back(name);
+  }
+}
 
 /// Whether it is the TensorBoard file of one of our runs.
 inline bool is_event_file(const std::filesystem::path& path) {
@@ -33,16 +47,27 @@ inline FileNames files_where(const std::filesystem::path& folder, bool (*wanted)
 
 inline FileNames model_files(const std::filesystem::path& folder) {
   FileNames names = model_files_in(folder);
-  if (is_file(folder / run_record_name)) names.emplace_back(run_record_name);
+  if (is_file(folder / run_record_name)) {
+    names.emplace_back(run_record_name);
+    append_present(folder, with_both_endings(held_out_stem), names);
+  }
   if (is_file(folder / adapter_subfolder / adapter_settings)) names.emplace_back(adapter_subfolder);
   return names;
 }
 
+/// Users have files with names such as submission.csv too, so those count only if the record lists them.
 inline FileNames prediction_files(const std::filesystem::path& folder) {
-  return files_where(folder, [](const std::string& name) {
+  FileNames names = files_where(folder, [](const std::string& name) {
     return name == "predictions.jsonl" || name == "predictions.csv" || name == "official.json" ||
            name == "na_prob.json" || name == prediction_record_name;
   });
+  if (!is_file(folder / prediction_record_name)) return names;
+  const Json record = Json::parse(read_file(folder / prediction_record_name), nullptr, false);
+  const Json listed = record.is_object() ? record.value("files", Json::array()) : Json::array();
+  for (const char* name : {"submission.csv", "embeddings.npy", "out_of_fold.csv", "out_of_fold.jsonl", "report.html"}) {
+    if (std::count(listed.begin(), listed.end(), Json(name)) > 0) append_present(folder, {name}, names);
+  }
+  return names;
 }
 
 inline FileNames log_files(const std::filesystem::path& folder) {

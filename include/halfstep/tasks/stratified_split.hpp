@@ -36,21 +36,28 @@ inline std::vector<Index> held_out_quotas(const std::vector<Index>& sizes, doubl
   return quotas;
 }
 
-/// Whether each example is held out.
-inline std::vector<bool> choose_held_out(std::vector<SplitKey> keys, double share, std::uint64_t seed) {
+/// Numbers the keys' rows, and puts the groups in a random order, each in one run. Returns the strata's sizes.
+inline std::vector<Index> shuffle_groups(std::vector<SplitKey>& keys, const RandomKey& random) {
   require(keys.size() <= std::numeric_limits<std::uint32_t>::max(), "split: ", keys.size(),
           " examples are more than the limit of 2^32 - 1");
-  const RandomKey random = seeded(seed, "split");
-  std::vector<Index> remaining;
+  std::vector<Index> sizes;
   for (std::uint32_t row = 0; row < keys.size(); ++row) {
     SplitKey& key = keys[row];
-    if (key.stratum >= remaining.size()) remaining.resize(std::size_t{key.stratum} + 1);
-    ++remaining[key.stratum];
+    if (key.stratum >= sizes.size()) sizes.resize(std::size_t{key.stratum} + 1);
+    ++sizes[key.stratum];
     // The members of a group draw the same number, so sorting shuffles the groups.
     key.group = random.fork(key.group).value;
     key.row = row;
   }
-  std::sort(keys.begin(), keys.end(), [](const SplitKey& a, const SplitKey& b) { return a.group < b.group; });
+  std::sort(keys.begin(), keys.end(),
+            [](const SplitKey& a, const SplitKey& b) { return std::tie(a.group, a.row) < std::tie(b.group, b.row); });
+  return sizes;
+}
+
+/// Whether each example is held out.
+inline std::vector<bool> choose_held_out(std::vector<SplitKey> keys, double share, std::uint64_t seed) {
+  const RandomKey random = seeded(seed, "split");
+  std::vector<Index> remaining = shuffle_groups(keys, random);
   const std::vector<Index> quotas = held_out_quotas(remaining, share, random);
   std::vector<Index> wanted = quotas;
 

@@ -71,6 +71,7 @@ class TaskModel {
 
 /// All that our programs do: trains on `data.train` if there is any, evaluates on `data.valid`, and writes the model
 /// and the predictions for `data.unlabelled` to the output folder. Everything is checked before the first step.
+/// With `options.folds`, each fold trains a copy, and `model` stays as it is.
 template <class Task>
 RunResult run_task(TaskModel<Task>& model, const TaskData<Task>& data, const FineTuneOptions& options = {}) {
   return detail::tasks::run_model(*detail::Access::state(model), detail::tasks::Selections(data), options);

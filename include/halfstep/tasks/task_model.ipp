@@ -1,7 +1,7 @@
 #pragma once
 
+#include <halfstep/tasks/cross_validation.hpp>
 #include <halfstep/tasks/task_model.hpp>
-#include <halfstep/tasks/task_run.hpp>
 
 namespace halfstep::detail::tasks {
 
@@ -10,7 +10,8 @@ HALFSTEP_TASKS_INLINE std::shared_ptr<LoadedModel> load_model(OpenJob open, Netw
 }
 
 HALFSTEP_TASKS_INLINE RunResult run_model(LoadedModel& model, const Selections& data, const FineTuneOptions& options) {
-  return TaskRun(model, {data.train, data.valid, data.unlabelled}, options).run();
+  const RunData all{.train = data.train, .valid = data.valid, .unlabelled = data.unlabelled};
+  return options.folds != 0 ? CrossValidation(model, all, options).run() : TaskRun(model, all, options).run();
 }
 
 HALFSTEP_TASKS_INLINE PlanTable plan_models(const std::vector<LoadedModel*>& models, const Selections& data,

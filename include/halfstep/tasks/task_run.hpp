@@ -36,11 +36,27 @@ struct LoadedModel {
   }
 };
 
-/// One call of `run_task`.
+inline void log_metrics(const Job& job, const std::string& title, Index examples, const Metrics& metrics) {
+  std::string line = message(title, "  examples ", examples);
+  for (const auto& [metric, value] : metrics) line += message("  ", metric, " ", rounded(value, 4));
+  job.log(line);
+}
+
+inline void log_groups(const Job& job, const Evaluation& evaluation) {
+  for (const auto& [name, group] : evaluation.groups)
+    log_metrics(job, message(job.group_column, " ", one_line(name)), group.examples, group.metrics);
+}
+
+/// One call of `run_task`, or one of its folds.
 class TaskRun {
  public:
-  TaskRun(LoadedModel& model, RunData data, const FineTuneOptions& options)
-      : model_(model), data_(std::move(data)), options_(options), replicas_(model.factory.context.replicas()) {}
+  /// One that `is_fold` checks the examples to predict, but leaves all predictions to its caller.
+  TaskRun(LoadedModel& model, RunData data, const FineTuneOptions& options, bool is_fold = false)
+      : model_(model),
+        data_(std::move(data)),
+        options_(options),
+        replicas_(model.factory.context.replicas()),
+        is_fold_(is_fold) {}
 
   RunResult run() {
     check_options();
@@ -53,19 +69,24 @@ class TaskRun {
       prepared_.emplace(model_.job, data_, Preparation{.options = options_, .factory = model_.factory});
       use_stored_model();
     }
-    if (prepared_->unlabelled && !skips_predictions_) predict(*prepared_->unlabelled);
+    if (owes_held_out_) predict_held_out();
+    if (predicts() && !skips_predictions_) predict();
     report();
     return result_;
   }
 
+  const PreparedRun& prepared() const { return *prepared_; }
+
  private:
   bool trains() const { return data_.train.size() > 0; }
+  bool predicts() const { return data_.unlabelled.size() > 0 && !is_fold_; }
+  bool keeps_held_out() const { return saves_model() && data_.valid.size() > 0 && !is_fold_; }
   bool has_folder() const { return !options_.output.empty() || !options_.runs_folder.empty(); }
   bool saves_model() const { return trains() && options_.save && has_folder(); }
 
   void check_options() const {
     require(trains() || data_.valid.size() > 0 || data_.unlabelled.size() > 0, "run_task: there are no examples");
-    require(data_.unlabelled.size() == 0 || has_folder(), "run_task: predictions need an output folder");
+    require(!predicts() || has_folder(), "run_task: predictions need an output folder");
     require(options_.batch > 0 && options_.micro_batch >= 0 && options_.lora >= 0 && options_.patience >= 0,
             "FineTuneOptions: batch must be positive, and micro_batch, lora and patience not negative");
     if (!trains()) return;
@@ -78,10 +99,10 @@ class TaskRun {
   }
 
   void claim_output(const Job& job) {
-    OutputFolder::Intent intent{.saves_model = saves_model()};
-    for (const Selection* part : {&data_.train, &data_.valid, &data_.unlabelled}) {
-      if (part->source)
-        intent.inputs.insert(intent.inputs.end(), part->source->inputs.begin(), part->source->inputs.end());
+    OutputFolder::Intent intent{.saves_model = saves_model(), .inputs = data_.inputs(options_)};
+    if (predicts()) intent.further_files = data_.further_files(job, options_);
+    if (keeps_held_out()) {
+      for (const std::string& name : with_both_endings(held_out_stem)) intent.further_files.push_back(name);
     }
 
     // A model may be replaced by its own fine-tune, but not while it is the base of the adapter that is saved.
@@ -90,8 +111,7 @@ class TaskRun {
             "with --lora, --output must not be the model's folder: the adapter needs that model as it is");
     if (!in_place && !job.model_folder.empty()) intent.inputs.push_back(job.model_folder);
     if (trains()) model_.inputs = intent.inputs;
-    if (intent.saves_model || data_.unlabelled.size() > 0)
-      output_.emplace(options_, std::move(intent), replicas_, job.log);
+    if (intent.saves_model || predicts()) output_.emplace(options_, std::move(intent), replicas_, job.log);
   }
 
   void use_stored_model() {
@@ -105,11 +125,20 @@ class TaskRun {
     result_.evaluation = evaluation_of(*prepared_->valid, prepared_->unseen);
   }
 
-  void predict(ScoredSet& set) {
+  void predict() {
     const auto write = [&](const std::filesystem::path& staged) {
-      set.write_predictions(*model_.network, model_.pass_size, staged);
+      prepared_->unlabelled->write_predictions(*model_.network, model_.pass_size,
+                                               prepared_->target_in(staged, options_));
     };
-    output_->save_predictions(write, set.signature());
+    output_->save_predictions(write, prepared_->prediction_signature(options_));
+  }
+
+  void predict_held_out() {
+    output_->add_to_model([&](const std::filesystem::path& staged) {
+      const PredictionTarget target{
+          .folder = staged, .stem = held_out_stem, .all_scores = options_.all_scores, .logits = options_.logits};
+      prepared_->valid->write_predictions(*model_.network, model_.pass_size, target);
+    });
   }
 
   void fine_tune() {
@@ -178,7 +207,8 @@ class TaskRun {
     }
     output_->save_model([&](const std::filesystem::path& staged) { model_.job->save(*model_.network, staged); },
                         RunRecord(options_, model_.settings, progress), !progress.stopped);
-    if (!progress.stopped) return;
+    owes_held_out_ = keeps_held_out() && !progress.stopped;
+    if (!progress.stopped || is_fold_) return;
     model_.job->log("To go on, run the same command with --resume" +
                     (options_.output.empty() ? " --output " + output_->path().string() : "."));
   }
@@ -191,7 +221,8 @@ class TaskRun {
       if (set) model_.job->adopt(*set);
     }
     use_stored_model();
-    if (prepared_->unlabelled) skips_predictions_ = output_->has_predictions(prepared_->unlabelled->signature());
+    owes_held_out_ = keeps_held_out() && !output_->holds(with_both_endings(held_out_stem)[0]);
+    if (predicts()) skips_predictions_ = output_->has_predictions(prepared_->prediction_signature(options_));
   }
 
   static Index saved_bytes(const Job& job, const ParameterList& parameters) {
@@ -229,22 +260,20 @@ class TaskRun {
     result_.planned_mib = most(in_mib(result_.progress.plan.total()), peak_from_data_);
     if (output_) result_.output = output_->path();
     count_examples();
-    for (const auto& [name, group] : result_.evaluation.groups) {
-      std::string line = message(model_.job->group_column, " ", one_line(name), "  examples ", group.examples);
-      for (const auto& [metric, value] : group.metrics) line += message("  ", metric, " ", rounded(value, 4));
-      model_.job->log(line);
-    }
+    log_groups(*model_.job, result_.evaluation);
   }
 
   LoadedModel& model_;
   RunData data_;
   const FineTuneOptions& options_;
   Replicas replicas_;
+  bool is_fold_;
   std::optional<OutputFolder> output_;
   std::optional<PreparedRun> prepared_;
   RunResult result_;
   Index peak_from_data_ = 0;
   bool skips_predictions_ = false;
+  bool owes_held_out_ = false;
 };
 
 }  // namespace halfstep::detail::tasks

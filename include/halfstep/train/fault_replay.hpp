@@ -9,7 +9,7 @@ namespace halfstep::detail {
 /// A skipped step has changed no weight, so running its batch again shows what happened in it. `steps` are the latest
 /// of the run, and the fault is that of one of them.
 TrainingFault replay_fault(Runtime& runtime, const TrainingFault& fault, const std::vector<StepLog::Entry>& steps,
-                           const RowsLoss& forward, const Progress& progress);
+                           const RowsLoss& forward, Index last_step, Index micro_batch);
 
 }  // namespace halfstep::detail
 

@@ -7,7 +7,8 @@ namespace halfstep::detail {
 
 [[gnu::cold]] HALFSTEP_CORE_INLINE TrainingFault replay_fault(Runtime& runtime, const TrainingFault& fault,
                                                               const std::vector<StepLog::Entry>& steps,
-                                                              const RowsLoss& forward, const Progress& progress) {
+                                                              const RowsLoss& forward, Index last_step,
+                                                              Index micro_batch) {
   // A device may have run ahead. A bad loss is the first one's fault, and a run of skips ends at the lowest scale.
   const StepLog::Entry* culprit = nullptr;
   for (const StepLog::Entry& step : steps) {
@@ -17,11 +18,11 @@ namespace halfstep::detail {
   if (fault.certain || culprit == nullptr) return fault;
   const Rehearsal rehearsal(runtime);
   runtime.random = {.step = culprit->random_step};
-  const StepBatch batch = split_batch(culprit->rows, progress.plan.micro_batch);
+  const StepBatch batch = split_batch(culprit->rows, micro_batch);
   const std::string cause = explain_first_bad_value(runtime, culprit->result.scale(), [&](ScalerState& scaler) {
     forward_and_backward(runtime, batch, forward, scaler);
   });
-  return {fault.kind, message("step ", progress.steps - (&steps.back() - culprit)), cause.empty() ? fault.cause : cause,
+  return {fault.kind, message("step ", last_step - (&steps.back() - culprit)), cause.empty() ? fault.cause : cause,
           true};
 }
 

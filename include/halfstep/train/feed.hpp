@@ -24,6 +24,11 @@ struct Feed {
   std::function<Batch(std::span<const Index> rows, std::optional<Index> epoch)> fetch{};
   /// It may move from the batch.
   std::function<AnyLoss(const Batch&)> loss{};
+  /// For a loss that needs whole batches, and puts them through the model in micro-batches by itself.
+  std::function<void(Index micro_batch)> split_itself{};
+
+  /// How many rows one call of the loss may take. A loss that splits them itself is told `micro_batch`.
+  Index rows_in_pass(Index micro_batch) const;
 
   RowsLoss of_rows(std::optional<Index> epoch = {}) const;
 

@@ -28,7 +28,13 @@ class Curve {
 /// One page that needs nothing else: no script, font or image.
 struct HtmlReport {
   using Table = std::vector<std::vector<std::string>>;
+  struct Section {
+    std::string title;
+    Table rows;  ///< The first is the header.
+  };
+
   std::string status, error;
+  std::vector<Section> sections;  ///< They come ahead of the curves.
   std::vector<std::string> warnings;
   std::vector<std::pair<std::string, Curve>> curves;
   Table confusions;

@@ -77,11 +77,14 @@ polyline { fill: none; stroke: var(--line); stroke-width: 1.5 } circle { fill: v
 td, th { padding: .2em .8em; border-bottom: 1px solid var(--faint); text-align: right }
 td:nth-child(-n+2), th:nth-child(-n+2) { text-align: left }
 td:nth-child(n+3) { white-space: nowrap }
+section :is(td, th):nth-child(n) { text-align: left; vertical-align: top; white-space: normal; overflow-wrap: break-word }
 </style></head><body><h1>Training report</h1>
 )";
   html += "<p>" + escaped(status) + "</p>\n";
   if (!error.empty()) html += "<p class='notice error'>Error: " + escaped(error) + "</p>\n";
   for (const std::string& warning : warnings) html += "<p class='notice'>Warning: " + escaped(warning) + "</p>\n";
+  for (const Section& section : sections)
+    html += "<section><h2>" + escaped(section.title) + "</h2>" + table(section.rows) + "</section>\n";
   if (!curves.empty()) html += "<h2>Curves</h2><div class='curves'>\n";
   for (const auto& [name, values] : curves) html += values.figure(name);
   if (!curves.empty()) html += "</div>\n";

@@ -15,8 +15,8 @@ namespace halfstep::detail {
   const std::vector<Index> rows =
       largest_rows_by(feed.size, feed.size_of, ceil_div(options.batch, context.replicas().size()));
   TracedStep step = search(rows, earlier, std::nullopt);
-  if (!may_compute || options.micro_batch > 0 || !step.plan.fits() || step.plan.micro_batch == std::ssize(rows))
-    return step;
+  const bool splits = step.plan.fits() && step.plan.micro_batch < std::ssize(rows) && !feed.split_itself;
+  if (!may_compute || options.micro_batch > 0 || !splits) return step;
   int digits = NumberTraits<double>::digits;
   for (const TrainedTensor& tensor : optimizer.tensors()) digits = std::min(digits, tensor.parameter->type->digits);
   const std::string evidence = coupling_in_values(context, feed, digits);
@@ -65,6 +65,7 @@ namespace halfstep::detail {
   const bool known = coupling.has_value();
   const auto obstacle = [&]() -> std::string {
     if (batch_norm) return "which BatchNorm would then take its statistics from";
+    if (feed.split_itself) return "";
     if (!coupling) coupling = coupling_in_shapes(runtime(), feed);
     if (coupling->empty() && !known) return "";
     return message("which would change the loss, since that is not a sum over examples (", *coupling, ")");
@@ -115,12 +116,13 @@ namespace halfstep::detail {
   OptimizerState copy = optimizer.for_tracing(tracing.trace());
   ScalerState scaler = ScalerState::fixed(1);
   const RowsLoss forward = feed.of_rows();
+  const Index in_pass = feed.rows_in_pass(micro_batch);
   try {
-    train_step(split_batch(rows, micro_batch), forward, copy, scaler);
+    train_step(split_batch(rows, in_pass), forward, copy, scaler);
     // The second step holds all state, and has its worst part after another, which leaves a little behind.
     if (2 * micro_batch <= std::ssize(rows))
       std::rotate(rows.begin(), rows.begin() + micro_batch, rows.begin() + 2 * micro_batch);
-    train_step(split_batch(rows, micro_batch), forward, copy, scaler);
+    train_step(split_batch(rows, in_pass), forward, copy, scaler);
     const double product_rows = tracing.result(micro_batch).product_rows;
     if (options.plan_evaluation) {
       const AverageScope averaged = copy.keeps_average() ? copy.use_average() : AverageScope();

@@ -15,7 +15,8 @@ HALFSTEP_CORE_INLINE void Run::train(Index planned_bytes) {
   } catch (const TrainingFault& fault) {
     const std::vector<StepLog::Entry> latest = steps_.unread();
     if (replicas().size() == 1) report();  // The ranks see a fault at different times.
-    throw replay_fault(runtime_, fault, latest, setup_.feed.of_rows(epoch()), progress_);
+    throw replay_fault(runtime_, fault, latest, setup_.feed.of_rows(epoch()), progress_.steps,
+                       setup_.feed.rows_in_pass(progress_.plan.micro_batch));
   } catch (const ReadFailure& failure) {
     if (position_ == 0 && output_.can_rescue(progress_.steps)) {  // A resumed run is to begin this epoch again.
       --progress_.epoch;
@@ -40,15 +41,16 @@ HALFSTEP_CORE_INLINE void Run::run_epoch() {
   const Index steps = least(order.batches() - position_, progress_.total_steps - progress_.steps);
   require(steps > 0, "Trainer: the checkpoint is at batch ", position_, " of an epoch that has ", order.batches());
 
+  const Index in_pass = feed.rows_in_pass(progress_.plan.micro_batch);
   setup_.scaler.find_scale(setup_.optimizer, [&] {
-    const StepBatch first = split_batch(order.rows(position_), progress_.plan.micro_batch, replicas());
+    const StepBatch first = split_batch(order.rows(position_), in_pass, replicas());
     forward_and_backward(runtime_, first, feed.of_rows(epoch()), setup_.scaler);
   });
   BatchReader reader(feed, order,
                      {.epoch = epoch(),
                       .first_batch = position_,
                       .batches = steps,
-                      .micro_batch = progress_.plan.micro_batch,
+                      .micro_batch = in_pass,
                       .readers = options_.readers,
                       .replicas = replicas()},
                      progress_.waiting_seconds);

@@ -38,6 +38,9 @@ class RunLog : public detail::RecordWriter {
 
   void set_audit(Audit audit) { report_.audit = std::move(audit); }
 
+  /// Tables that come first in the report.
+  void set_sections(std::vector<detail::HtmlReport::Section> sections) { report_.sections = std::move(sections); }
+
   /// Each evaluation does this. After a run has failed, call it with the error.
   void write_report(const std::string& error = "");
 

@@ -16,6 +16,8 @@ struct AugmentationOptions {
   double max_aspect = 4.0 / 3;
   /// Mirror half of the images.
   bool flip = true;
+  /// Brightness, contrast and saturation are each multiplied by a factor that is within this of 1.
+  double jitter = 0;
 };
 
 /// From any image to a model's input. It belongs to the model's weights.
@@ -36,7 +38,7 @@ struct ImagePreprocessing {
   /// What the model sees in evaluation.
   Image centre_view(const Image& image) const;
 
-  /// A random crop and flip, which depends on nothing but the arguments.
+  /// A random crop, flip and change of colour, which depends on nothing but the arguments.
   Image random_view(const Image& image, std::uint64_t seed, Index epoch, Index example,
                     const AugmentationOptions& options = {}) const;
 
@@ -68,6 +70,12 @@ struct ImagePreprocessing {
   }
 };
 
+namespace detail {
+
+/// The three changes of Pillow's ImageEnhance, one after another.
+Image with_colours(Image image, double brightness, double contrast, double saturation);
+
+}  // namespace detail
 }  // namespace halfstep
 
 #ifndef HALFSTEP_SEPARATE_VISION

@@ -24,6 +24,7 @@ struct CrossEntropy : Rows {
   Acc smoothing;
   const std::int32_t* offsets = nullptr;  ///< If the rows differ in length, where each starts.
   LossOutput<T> output{};
+  const Acc* row_weights = nullptr;  ///< Optional.
 
   HALFSTEP_ANY_LANES
   template <class L>
@@ -39,8 +40,10 @@ struct CrossEntropy : Rows {
     }
     const SoftmaxRow<L, T> x(logits + at, nullptr, count);
     // The target puts `hit` on the label, and `spread` times its weight on every class.
-    const Acc hit = (1 - smoothing) * (class_weights ? class_weights[label] : Acc(1));
-    const Acc spread = smoothing / static_cast<Acc>(count), mass = hit + spread * class_weight_sum;
+    const Acc own_weight = row_weights ? row_weights[row] : Acc(1);
+    const Acc hit = own_weight * (1 - smoothing) * (class_weights ? class_weights[label] : Acc(1));
+    const Acc spread = own_weight * smoothing / static_cast<Acc>(count);
+    const Acc mass = hit + spread * class_weight_sum;
     if (output.losses) {
       V smoothed(0);
       for (Index i = 0; smoothing > 0 && i < count; i += L::width) {
@@ -82,6 +85,7 @@ struct ElementLoss : Flat {
   /// Optional: the positive weight of each of so many columns, repeated for a further `chunk`.
   const Acc* positive_weights = nullptr;
   Index columns = 1;
+  const Acc* weights = nullptr;  ///< Optional, for each element. Not with a `target_gradient`.
 
   HALFSTEP_ANY_LANES
   template <class L>
@@ -114,6 +118,11 @@ struct ElementLoss : Flat {
         const V error = z - target, limit(delta);
         slope = choose(error > limit, limit, choose(error < -limit, -limit, error));
         loss = slope * (error - V(Acc(0.5)) * slope);
+      }
+      if (weights) {
+        const V weight = L::load(weights + i, last - i);
+        loss = loss * weight;
+        slope = slope * weight;
       }
       total = total + L::within(loss, last - i, 0);
       if (output.gradient) L::store(output.gradient + i, slope * seed, last - i);

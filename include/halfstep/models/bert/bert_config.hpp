@@ -12,6 +12,8 @@ namespace halfstep {
 enum class Architecture { bert, distilbert, roberta, xlm_roberta, xlnet };
 
 template <class P, class D, class Wide>
+class Bert;
+template <class P, class D, class Wide>
 class BertClassifier;
 template <class P, class D, class Wide>
 class BertAnswerer;
@@ -20,6 +22,8 @@ class BertAnswerer;
 struct BertConfig {
   /// In the order of Architecture.
   static constexpr std::array model_types{"bert", "distilbert", "roberta", "xlm-roberta", "xlnet"};
+  template <class P, class D, class Wide>
+  using Encoder = Bert<P, D, Wide>;
   template <class P, class D, class Wide>
   using Classifier = BertClassifier<P, D, Wide>;
   template <class P, class D, class Wide>
@@ -52,6 +56,7 @@ struct BertConfig {
   bool pairs = false;
   std::map<std::string, std::string> task_settings{};
   std::string transformers_version{};
+  std::vector<std::string> tags{};
 
   /// The longest sequence that the model takes.
   Index max_tokens() const;

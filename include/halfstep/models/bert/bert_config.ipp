@@ -121,7 +121,8 @@ HALFSTEP_TEXT_INLINE TextModelInfo BertConfig::describe() const {
                      .token_types = family.token_types ? token_types : 0,
                      .padding_id = padding_id,
                      .class_token_last = family.relative,
-                     .span_dropout = architecture == Architecture::distilbert ? 0.1 : 0};
+                     .span_dropout = architecture == Architecture::distilbert ? 0.1 : 0,
+                     .tag_dropout = family.relative ? 0 : dropout};
   // A head with a hidden layer is stored without the pooler.
   if (family.head.hidden != nullptr) info.optional_layers = std::exchange(info.head_layers, {family.head.hidden});
   if (family.positions_follow_padding) info.shapeless_settings["padding id"] = message(padding_id);

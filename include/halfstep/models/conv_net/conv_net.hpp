@@ -127,9 +127,11 @@ class ImageClassifier {
   }
 
   /// Logits [images, labels].
-  Activation<P, D> operator()(const Activation<P, D>& images) const {
-    return classifier_(dropout_(encoder.pooled(images)));
-  }
+  Activation<P, D> operator()(const Activation<P, D>& images) const { return classifier_(features(images)); }
+
+  /// The last layer, and its input [images, features].
+  const Linear<P, D>& output() const { return classifier_; }
+  Activation<P, D> features(const Activation<P, D>& images) const { return dropout_(encoder.pooled(images)); }
 
   const ImageConfig& config() const { return encoder.config(); }
   void visit(auto&& f) {

@@ -5,6 +5,8 @@
 namespace halfstep {
 
 template <class P, class D, class Wide>
+class Llama;
+template <class P, class D, class Wide>
 class LlamaClassifier;
 template <class P, class D, class Wide>
 class LlamaAnswerer;
@@ -21,6 +23,8 @@ struct RopeScaling {
 /// The defaults are SmolLM2-135M's.
 struct LlamaConfig : TextConfig {
   static constexpr std::array model_types{"llama"};
+  template <class P, class D, class Wide>
+  using Encoder = Llama<P, D, Wide>;
   template <class P, class D, class Wide>
   using Classifier = LlamaClassifier<P, D, Wide>;
   template <class P, class D, class Wide>

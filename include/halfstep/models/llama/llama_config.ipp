@@ -93,6 +93,7 @@ HALFSTEP_TEXT_INLINE TextModelInfo LlamaConfig::describe() const {
           .layers_path = "layers",
           .word_tables = {"embed_tokens.weight", "lm_head.weight"},
           .classifier = "score",
+          .tag_layer = "score",
           .classifier_has_bias = false,
           .shapeless_settings = {{"heads", message(heads)},
                                  {"activation", detail::activation_name(activation)},
@@ -106,7 +107,8 @@ HALFSTEP_TEXT_INLINE TextModelInfo LlamaConfig::describe() const {
           .causal = true,
           // Small decoders have much larger weights than BERT. This is 2e-4 for SmolLM2-135M, and 1e-5 for 8B.
           .learning_rate = std::min(1e-3, 2e-4 * std::pow(576 / static_cast<double>(width), 1.5)),
-          .epochs = 2};
+          .epochs = 2,
+          .tag_dropout = 0.1};
 }
 
 }  // namespace halfstep

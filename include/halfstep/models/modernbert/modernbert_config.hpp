@@ -5,17 +5,28 @@
 namespace halfstep {
 
 template <class P, class D, class Wide>
+class ModernBert;
+template <class P, class D, class Wide>
 class ModernBertClassifier;
 template <class P, class D, class Wide>
 class ModernBertAnswerer;
+namespace detail::modernbert {
+template <class P, class D>
+class Head;
+}
 
 /// The defaults are ModernBERT-base's.
 struct ModernBertConfig : TextConfig {
   static constexpr std::array model_types{"modernbert"};
   template <class P, class D, class Wide>
+  using Encoder = ModernBert<P, D, Wide>;
+  template <class P, class D, class Wide>
   using Classifier = ModernBertClassifier<P, D, Wide>;
   template <class P, class D, class Wide>
   using Answerer = ModernBertAnswerer<P, D, Wide>;
+  /// What a TokenClassifier has between the encoder and its last layer.
+  template <class P, class D>
+  using TokenHead = detail::modernbert::Head<P, D>;
 
   Index vocabulary = 50368;
   Index width = 768;

@@ -95,7 +95,8 @@ HALFSTEP_TEXT_INLINE TextModelInfo ModernBertConfig::describe() const {
           .width = width,
           .max_tokens = positions,
           .padding_id = padding_id,
-          .span_dropout = classifier_dropout};
+          .span_dropout = classifier_dropout,
+          .tag_dropout = classifier_dropout};
 }
 
 }  // namespace halfstep

@@ -5,6 +5,8 @@
 namespace halfstep {
 
 template <class P, class D, class Wide>
+class Mpnet;
+template <class P, class D, class Wide>
 class MpnetClassifier;
 template <class P, class D, class Wide>
 class MpnetAnswerer;
@@ -12,6 +14,8 @@ class MpnetAnswerer;
 /// The defaults are all-mpnet-base-v2's.
 struct MpnetConfig : TextConfig {
   static constexpr std::array model_types{"mpnet"};
+  template <class P, class D, class Wide>
+  using Encoder = Mpnet<P, D, Wide>;
   template <class P, class D, class Wide>
   using Classifier = MpnetClassifier<P, D, Wide>;
   template <class P, class D, class Wide>

@@ -40,7 +40,8 @@ HALFSTEP_TEXT_INLINE TextModelInfo MpnetConfig::describe() const {
           .width = width,
           .max_tokens = max_tokens(),
           .padding_id = padding_id,
-          .undecayed = {"*.relative_attention_bias"}};
+          .undecayed = {"*.relative_attention_bias"},
+          .tag_dropout = dropout};
 }
 
 }  // namespace halfstep

@@ -12,7 +12,7 @@ namespace halfstep {
 namespace detail {
 
 /// What lies on a model's encoder.
-enum class HeadKind { none, classifier, span, next_token };
+enum class HeadKind { none, classifier, span, next_token, tags };
 
 struct AnyTextConfig;
 
@@ -45,6 +45,7 @@ void copy_shared_settings(const From& from, To& to) {
   to.task_settings = from.task_settings;
   to.transformers_version = from.transformers_version;
   if constexpr (requires { to.passed_on = from.passed_on; }) to.passed_on = from.passed_on;
+  to.tags = from.tags;
 }
 
 template <class Config>
@@ -98,7 +99,7 @@ AnyTextConfig read_text_config(const std::filesystem::path& folder, TextFormats 
 
 }  // namespace detail
 
-/// Reads a model folder's config.json. `labels` and `span_head` are empty unless the model has such a head.
+/// Reads a model folder's config.json. `labels`, `span_head` and `tags` are empty unless the model has such a head.
 template <TextArchitecture Config>
 Config read_config(const std::filesystem::path& folder) {
   return detail::typed_config<Config>(detail::read_text_config(folder, detail::text_formats<Config>));

@@ -12,6 +12,7 @@ namespace halfstep::detail {
 
 inline std::string class_with(HeadKind head, const TextModelInfo& info) {
   if (head == HeadKind::classifier) return info.class_name + "ForSequenceClassification";
+  if (head == HeadKind::tags) return info.class_name + "ForTokenClassification";
   if (head == HeadKind::span) return info.class_name + info.answerer_class;
   return info.class_name + (head == HeadKind::next_token ? "ForCausalLM" : "Model");
 }
@@ -48,6 +49,7 @@ inline std::string version_to_record(const AnyTextConfig& config) {
     json["problem_type"] = problem_names[static_cast<int>(config.problem)];
     write_labels(json, config.labels);
   }
+  if (head == HeadKind::tags) write_labels(json, config.tags);
   require(config.max_length >= 0 && config.max_length <= config.info.max_tokens, "the max_length ", config.max_length,
           " is not between 0 and the model's ", config.info.max_tokens, " tokens");
   if (config.max_length > 0) json[own_key]["max_length"] = config.max_length;
@@ -71,7 +73,8 @@ inline void read_heads(const JsonView& file, const ModelPlaces& places, AnyTextC
   const TextModelInfo& info = config.info;
   if (names_class(file, class_with(HeadKind::classifier, info))) config.labels = read_labels(file);
   if (names_class(file, class_with(HeadKind::span, info))) config.span_head = read_span_head(file, info);
-  if ((!config.labels.empty() || config.span_head) && places.adapter.empty()) return;
+  if (names_class(file, class_with(HeadKind::tags, info))) config.tags = read_labels(file);
+  if ((!config.labels.empty() || config.span_head || !config.tags.empty()) && places.adapter.empty()) return;
   if (!is_file(places.weights / weights_file_name) && !is_file(places.weights / shard_index_file_name)) {
     if (!file["architectures"] && file["id2label"]) config.labels = read_labels(file);
     return;
@@ -84,6 +87,13 @@ inline void read_heads(const JsonView& file, const ModelPlaces& places, AnyTextC
   // ModernBERT's heads end in layers of one name, so a folder has only one of them.
   const bool one_name = info.classifier == info.span_layer;
   const bool answers = adapted_task == "QUESTION_ANS" || (config.span_head && adapted_task != "SEQ_CLS");
+  if (adapted_task == "TOKEN_CLS") {
+    config.tags = read_labels(file);
+    const Index outputs = stored_outputs(weights, info.tag_layer);
+    if (std::ssize(config.tags) != outputs) config.tags = numbered_labels(outputs);
+  } else if (weights.is_adapted(info.tag_layer + ".weight")) {
+    config.tags.clear();
+  }
   if (adapted_task == "TOKEN_CLS" || (one_name && answers)) {
     config.labels.clear();
   } else if (const Index outputs = stored_outputs(weights, info.classifier);

@@ -21,6 +21,7 @@ concept HasTextConfig = TextArchitecture<std::remove_cvref_t<decltype(std::declv
 template <class Model>
 constexpr HeadKind head_of() {
   if (requires(const Model& model) { model.output(); }) return HeadKind::classifier;
+  if (requires { Model::tags_tokens; }) return HeadKind::tags;
   if (requires { typename Model::Logits; }) return HeadKind::span;
   return requires { &Model::next_token_loss; }
   ? HeadKind::next_token : HeadKind::none;
@@ -50,7 +51,8 @@ AdapterCard adapter_card(const AnyTextConfig& config, HeadKind head, const std::
 OutputLayer read_output_layer(const AnyTextConfig& config, const std::filesystem::path& folder);
 
 /// What none of `formats` can load is refused before its weights are downloaded.
-std::filesystem::path fetch_one_of(TextFormats formats, const std::string& name_or_folder, const HubOptions& options);
+std::filesystem::path fetch_one_of(TextFormats formats, const std::string& name_or_folder, const HubOptions& options,
+                                   const std::vector<std::string>& further_files = {});
 
 }  // namespace detail
 

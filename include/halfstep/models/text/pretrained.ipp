@@ -64,13 +64,16 @@ inline void require_same_encoder(const TextModelInfo& stored, const TextModelInf
   require_same_encoder(stored.info, info, folder.string());
   const ModelPlaces places = locate_model(folder);
   const StoredWeights weights(places.weights, places.adapter);
-  LoadRules rules{.head = info.classifier};
-  const bool same_head = keep_head({stored.labels, stored.problem}, {config.labels, config.problem}, options, rules);
+  const bool tags = head == HeadKind::tags;
+  LoadRules rules{.head = tags ? info.tag_layer : info.classifier};
+  const bool same_head =
+      tags ? keep_head({stored.tags, Problem::single_label}, {config.tags, Problem::single_label}, options, rules)
+           : keep_head({stored.labels, stored.problem}, {config.labels, config.problem}, options, rules);
   const bool same_types =
       stored.span_head && config.span_head && stored.span_head->answer_types == config.span_head->answer_types;
   const bool classifier_is_span = head == HeadKind::span && info.classifier == info.span_layer;
   std::vector<std::string> outdated;
-  if (classifier_is_span ? !stored.span_head : !same_head) outdated.push_back(info.classifier);
+  if (classifier_is_span ? !stored.span_head : !same_head) outdated.push_back(rules.head);
   if (!same_types) outdated.emplace_back(answer_type_layer);
   rules.names = [&](const std::string& path) {
     return lies_in(path, outdated) ? std::vector<std::string>{} : stored_names(path, info);
@@ -108,7 +111,7 @@ HALFSTEP_TEXT_INLINE void write_model_tokenizer(const AnyTextConfig& config, con
 
 HALFSTEP_TEXT_INLINE AdapterCard adapter_card(const AnyTextConfig& config, HeadKind head,
                                               const std::string& base_model) {
-  constexpr const char* task_types[] = {"FEATURE_EXTRACTION", "SEQ_CLS", "QUESTION_ANS", "CAUSAL_LM"};
+  constexpr const char* task_types[] = {"FEATURE_EXTRACTION", "SEQ_CLS", "QUESTION_ANS", "CAUSAL_LM", "TOKEN_CLS"};
   return {.base_model = base_model,
           .task_type = task_types[static_cast<int>(head)],
           .config = head == HeadKind::none ? "" : config_text(config, head)};
@@ -137,9 +140,11 @@ HALFSTEP_TEXT_INLINE OutputLayer read_output_layer(const AnyTextConfig& config, 
 }
 
 HALFSTEP_TEXT_INLINE std::filesystem::path fetch_one_of(TextFormats formats, const std::string& name_or_folder,
-                                                        const HubOptions& options) {
+                                                        const HubOptions& options,
+                                                        const std::vector<std::string>& further_files) {
   const auto check_config = [formats](const std::filesystem::path& file) { check_text_config(file, formats); };
-  return fetch_with({.check_config = check_config, .check_inputs = Tokenizer::load}, name_or_folder, options);
+  return fetch_with({.check_config = check_config, .check_inputs = Tokenizer::load, .further_files = further_files},
+                    name_or_folder, options);
 }
 
 }  // namespace halfstep::detail

@@ -44,6 +44,8 @@ struct TextConfig {
   std::string transformers_version{};
   /// Settings that only `transformers` uses, such as eos_token_id, as JSON. They are saved again.
   std::map<std::string, std::string> passed_on{};
+  /// The outputs' names, for a model that tags tokens.
+  std::vector<std::string> tags{};
 };
 
 /// What the library must know of a model that it did not write. Paths are those that the model's `visit` gives.
@@ -64,6 +66,7 @@ struct TextModelInfo {
   /// The last Linear of each head.
   std::string classifier = "classifier";
   std::string span_layer = "qa_outputs";
+  std::string tag_layer = "classifier";
   bool classifier_has_bias = true;
   /// A head's layers before that one. They are new if a folder has neither them nor the classifier.
   std::vector<std::string> head_layers{};
@@ -91,9 +94,11 @@ struct TextModelInfo {
   std::vector<std::string> undecayed{};
   /// That of a new head for questions.
   double span_dropout = 0;
+  /// Ahead of the layer that tags tokens.
+  double tag_dropout = 0;
 };
 
-/// A config that describes its architecture. For the tasks it also names its `Classifier` or `Answerer`.
+/// A config that describes its architecture. For the tasks it also names its `Classifier`, `Answerer` or `Encoder`.
 template <class Config>
 concept TextArchitecture = requires(Config config, ConfigFile& file) {
   { Config::model_types[0] } -> std::convertible_to<const char*>;

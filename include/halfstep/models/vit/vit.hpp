@@ -77,6 +77,15 @@ class VitClassifier {
   /// Logits [images, labels].
   Activation<P, D> operator()(const Activation<P, D>& images) const { return classifier_(features(images)); }
 
+  /// The last layer, and its input [images, features].
+  const Linear<P, D>& output() const { return classifier_; }
+  Activation<P, D> features(const Activation<P, D>& images) const {
+    if (!detail::is_dinov2(config())) return encoder.pooled(images);
+    const auto tokens = encoder(images);
+    const auto class_tokens = reshape(slice(tokens, 1, 0, 1), {tokens.shape()[0], config().width});
+    return concatenate({class_tokens, mean(slice(tokens, 1, 1, tokens.shape()[1]), 1)}, 1);
+  }
+
   const VitConfig& config() const { return encoder.config(); }
 
   void visit(auto&& f) {
@@ -87,13 +96,6 @@ class VitClassifier {
   Vit<P, D, Wide> encoder;
 
  private:
-  Activation<P, D> features(const Activation<P, D>& images) const {
-    if (!detail::is_dinov2(config())) return encoder.pooled(images);
-    const auto tokens = encoder(images);
-    const auto class_tokens = reshape(slice(tokens, 1, 0, 1), {tokens.shape()[0], config().width});
-    return concatenate({class_tokens, mean(slice(tokens, 1, 1, tokens.shape()[1]), 1)}, 1);
-  }
-
   Linear<P, D> classifier_;
 };
 

@@ -10,17 +10,22 @@
 // What the networks of all tasks on text share.
 namespace halfstep::detail::tasks {
 
-/// What a network is made from. A job gives one with an AnyTextConfig.
-template <class Config>
-struct EncoderSpec {
-  Config config;
+/// What a network is made from, beside its config.
+struct EncoderSettings {
   Index lora = 0;  ///< The adapters' rank.
   CrossEntropyOptions loss{};
+  std::any of_task{};  ///< Whatever else its task's parts need.
+};
+
+/// A job gives one with an AnyTextConfig.
+template <class Config>
+struct EncoderSpec : EncoderSettings {
+  Config config;
 };
 
 /// Where the encoder's numbered layers may lie.
 inline std::vector<std::string> layer_lists(const TextModelInfo& info) {
-  std::vector<std::string> lists{join_path(info.prefix, info.layers_path)};
+  std::vector<std::string> lists{join_path(info.prefix, info.layers_path), info.layers_path};
   if (!info.answerer_prefix.empty()) lists.push_back(join_path(info.answerer_prefix, info.layers_path));
   return lists;
 }
@@ -29,7 +34,7 @@ inline std::vector<std::string> layer_lists(const TextModelInfo& info) {
 inline void adapt_encoder(const ParameterList& parameters, const std::vector<AnyLinear>& linears,
                           const TextModelInfo& info, Index rank) {
   std::vector<std::string> head = info.head_layers;
-  head.insert(head.end(), {info.classifier, info.span_layer, answer_type_layer});
+  head.insert(head.end(), {info.classifier, info.span_layer, info.tag_layer, answer_type_layer});
   for (const NamedParameter& parameter : parameters) {
     if (!lies_in(parameter.path, head)) set_frozen(*parameter.state, true);
   }
@@ -86,7 +91,7 @@ class EncoderNetworks {
   static void make_if(std::unique_ptr<Network>& network, const AnyContext& context,
                       const EncoderSpec<AnyTextConfig>& spec, bool dry) {
     if (spec.config.format != &text_format<Config>) return;
-    const EncoderSpec<Config> typed{.config = typed_config<Config>(spec.config), .lora = spec.lora, .loss = spec.loss};
+    const EncoderSpec<Config> typed{spec, typed_config<Config>(spec.config)};
     network = std::make_unique<TypedNetwork<Parts<Config>, P, Wide, D>>(network_context<D>(context, dry), typed);
   }
 };

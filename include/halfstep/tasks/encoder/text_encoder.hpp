@@ -2,6 +2,7 @@
 
 #include <halfstep/io/file.hpp>
 #include <halfstep/models/text/pretrained.hpp>
+#include <halfstep/tasks/adapter_card.hpp>
 #include <halfstep/tasks/encoder/encoder_parts.hpp>
 #include <halfstep/tasks/job.hpp>
 
@@ -71,8 +72,8 @@ class TextEncoder {
     }
   }
 
-  EncoderSpec<AnyTextConfig> spec(const CrossEntropyOptions& loss = {}) const {
-    return {.config = config, .lora = lora_, .loss = loss};
+  EncoderSpec<AnyTextConfig> spec(const CrossEntropyOptions& loss = {}, std::any of_task = {}) const {
+    return {{.lora = lora_, .loss = loss, .of_task = std::move(of_task)}, config};
   }
 
   std::string describe(const ParameterList& parameters) const {
@@ -111,11 +112,9 @@ class TextEncoder {
 
  private:
   void save_and_merge_adapters(Network& network, HeadKind head, const std::filesystem::path& folder) const {
-    // An adapter must find its base from any working folder.
-    const bool local = is_folder(name);
-    AdapterCard card =
-        adapter_card(config, head, local ? std::filesystem::absolute(name).lexically_normal().string() : name);
-    if (!local && revision != HubOptions().revision) card.revision = revision;
+    const AdapterCard base = card_for_base(name, revision);
+    AdapterCard card = adapter_card(config, head, base.base_model);
+    card.revision = base.revision;
     network.save_and_merge_adapters({.path = folder, .card = card});
     network.context.replicas().on_first([&] { write_model_tokenizer(config, tokenizer, folder); });
   }

@@ -37,6 +37,8 @@ class Backbone {
   virtual AnyImageConfig config() const = 0;
   virtual std::string architecture() const = 0;
   virtual std::string last_layer() const = 0;
+  /// At most, of the last layer's input.
+  virtual Index features() const = 0;
   /// The layer or block that holds a path.
   virtual std::optional<Index> layer_number(const std::string& path) const = 0;
 

@@ -12,6 +12,7 @@ class ConvNetBackbone final : public BackboneWith<ImageConfig> {
 
   std::string architecture() const override { return config_.architecture(); }
   std::string last_layer() const override { return plan_of(config_).classifier; }
+  Index features() const override { return config_.features(); }
 
   std::optional<Index> layer_number(const std::string& path) const override {
     const ConvNetPlan& plan = plan_of(config_);

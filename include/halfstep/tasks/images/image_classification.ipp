@@ -71,6 +71,11 @@ HALFSTEP_TASKS_INLINE ImageClassification ImageClassification::open(const std::s
                                                                     const ImageClassificationOptions& options) {
   detail::require(!options.balance_classes || !options.labels.class_weights,
                   "--balance-classes excludes --class-weights");
+  detail::require(options.mixup >= 0 && options.mixup <= 4, "--mixup must be from 0 to 4, but is ", options.mixup);
+  detail::require(options.mixup == 0 || !options.labels.class_weights, "--mixup excludes --class-weights");
+  detail::require(options.jitter >= 0 && options.jitter <= 1, "--jitter must be from 0 to 1, but is ", options.jitter);
+  detail::require(options.test_views >= 1 && options.test_views <= 64, "--test-views must be from 1 to 64, but is ",
+                  options.test_views);
   ImageClassificationOptions own = options;
   if (!own.log) own.log = print_line;
   return ImageClassification(detail::tasks::image_task::open_setup(model, std::move(own)));

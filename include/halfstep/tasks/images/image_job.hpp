@@ -16,12 +16,21 @@ class ImageJob final : public ClassifierJob {
         backbone_(std::move(backbone)),
         model_(settings_of(backbone_->config())),
         options_(options) {
+    model_name = name_;
     model_folder = folder;
     log = options.log;
     fp32_layers = options.fp32_layers;
+    writes_embeddings = options.embeddings;
+    if (const auto scale = recorded_number<double>(model_.task_settings, "arcface_scale")) {
+      arcface_ = {.scale = *scale,
+                  .margin = recorded_number<double>(model_.task_settings, "arcface_margin").value_or(0)};
+      check_arcface(*arcface_);
+    }
   }
 
-  void require_head() const override { require_stored_head(name_, " has no classifier"); }
+  void require_head() const override {
+    if (!options_.embeddings || !head_.labels.empty()) require_stored_head(name_, " has no classifier");
+  }
 
   void check_options(const std::vector<Selection>& data) const override {
     const auto has_listing = [](const Selection& part) {
@@ -58,6 +67,7 @@ class ImageJob final : public ClassifierJob {
     model_.task_settings.clear();
     head_.record(model_.task_settings);
     if (source.has_listing) model_.task_settings["label_column"] = source.label_columns[0];
+    choose_arcface();
     backbone_->set_head(model_);
     other_file_bytes += (run.options.lora > 0 ? 2 : 1) * 100 * std::ssize(head_.labels);
     training.recipe = backbone_->prepare_training(run.options, size, model_folder.empty(), log);
@@ -70,14 +80,22 @@ class ImageJob final : public ClassifierJob {
     inputs->outputs = std::ssize(head_.labels);
     inputs->seed = run.factory.context.options().seed;
     const bool flips = options_.flip.value_or(first_recipe);
-    if (options_.augment) inputs->augmentation = AugmentationOptions{.min_area = options_.min_crop, .flip = flips};
+    if (options_.augment)
+      inputs->augmentation =
+          AugmentationOptions{.min_area = options_.min_crop, .flip = flips, .jitter = options_.jitter};
+    inputs->mixup = options_.mixup;
     if (options_.balance_classes) {
       require(head_.problem == Problem::single_label, "--balance-classes needs one class for each image");
       inputs->sampler.emplace(inputs->targets.classes, inputs->seed);
       prior_.clear();
     }
-    training.inputs = std::move(inputs);
     training.settings = head_settings();
+    if (!options_.labels.weight_column.empty())
+      training.settings["row_weights"] = read_weights(examples, inputs->weights);
+    training.inputs = std::move(inputs);
+    if (options_.jitter > 0) training.settings["jitter"] = message(options_.jitter);
+    if (options_.mixup > 0) training.settings["mixup"] = message(options_.mixup);
+    if (arcface_) training.settings["arcface"] = message(arcface_->scale, " and ", arcface_->margin);
     training.settings["image_size"] = message(model_.preprocessing.size);
     training.settings["augmentation"] =
         options_.augment ? message("crops from ", options_.min_crop, flips ? ", mirrored" : "") : "none";
@@ -87,6 +105,7 @@ class ImageJob final : public ClassifierJob {
   }
 
   std::unique_ptr<ScoredSet> prepare_scoring(const Selection& all, const Preparation& run) override {
+    require(all.ignores_labels || !head_.labels.empty(), name_, " has no classifier: give --train");
     std::unique_ptr<ClassifierSet> set = start_set(all, run);
     const Selection& examples = set->examples;
     const auto none = std::count(set->targets.classes.begin(), set->targets.classes.end(), -1);
@@ -98,15 +117,25 @@ class ImageJob final : public ClassifierJob {
     } else if (run.trains) {
       check_images(examples, run, false);
     }
-    set->inputs = std::make_unique<ImagesInOrder>(examples, model_.preprocessing);
+    set->inputs = std::make_unique<ImagesInOrder>(examples, model_.preprocessing, options_.test_views,
+                                                  options_.flip.value_or(false));
+    if (options_.test_views > 1)
+      set->settings += message(", ", options_.test_views, options_.flip.value_or(false) ? " mirrored views" : " views");
+    if (options_.embeddings) set->settings += ", embeddings";
+    set->embedding_width = options_.embeddings ? backbone_->features() : 0;
+    set->unit_embeddings = arcface_.has_value();
     set->fingerprint = fingerprint_of(examples, run.version);
     set->readers = readers(run.factory);
     return set;
   }
 
   std::any network_spec() const override {
-    return Parts::Spec{
-        .config = backbone_->config(), .problem = model_.problem, .loss = loss_options_, .lora = backbone_->lora};
+    return Parts::Spec{.config = backbone_->config(),
+                       .problem = model_.problem,
+                       .loss = loss_options_,
+                       .lora = backbone_->lora,
+                       .arcface = arcface_,
+                       .embeddings = options_.embeddings};
   }
 
   void load(Network& network) override {
@@ -114,7 +143,11 @@ class ImageJob final : public ClassifierJob {
     if (!model_folder.empty()) {
       read = [&](const LoadOptions& options) { return backbone_->load(network, model_folder, options); };
     }
-    start_weights(network, read);
+    if (head_.labels.empty()) {
+      read({});
+    } else {
+      start_weights(network, read);
+    }
     const Index side = model_.preprocessing.size;
     log(message(name_, ": ", backbone_->architecture(), ", ", describe_size(network.parameters()), ", ",
                 describe_head(), ", images of ", side, " x ", side));
@@ -122,6 +155,7 @@ class ImageJob final : public ClassifierJob {
   }
 
   void save(Network& network, const std::filesystem::path& folder) override {
+    if (arcface_ && trained_on_) LastLayer(network.parameters(), last_layer()).keep_only_directions();
     in_own_units(network, [&] { backbone_->save(network, folder); });
   }
 
@@ -129,6 +163,32 @@ class ImageJob final : public ClassifierJob {
 
  private:
   std::string last_layer() const override { return backbone_->last_layer(); }
+
+  /// The options' own, or else that of the stored head.
+  void choose_arcface() {
+    if (options_.arcface) arcface_ = options_.arcface;
+    if (!arcface_) return;
+    check_arcface(*arcface_);
+    require(head_.problem == Problem::single_label, "an ArcFace head needs one class for each image");
+    require(!options_.labels.class_weights && options_.labels.smoothing == 0,
+            "an ArcFace head excludes --class-weights and --label-smoothing; --balance-classes evens the classes out");
+    prior_.clear();
+    model_.task_settings["arcface_scale"] = exact_text(arcface_->scale);
+    model_.task_settings["arcface_margin"] = exact_text(arcface_->margin);
+  }
+
+  /// Returns their fingerprint.
+  std::string read_weights(const Selection& examples, std::vector<float>& weights) const {
+    WeightSurvey survey(options_.labels.weight_column);
+    for (Index i = 0; i < examples.size(); ++i) {
+      const ListedImage image = examples.source_as<ImageSet>()[examples[i]];
+      survey.add(image.weight, image.name());
+      weights.push_back(*image.weight);
+    }
+    const double factor = survey.factor();
+    for (float& weight : weights) weight = static_cast<float>(weight * factor);
+    return survey.fingerprint();
+  }
 
   static Selection with_labels(const Selection& all) {
     const auto& source = all.source_as<ImageSet>();
@@ -170,6 +230,7 @@ class ImageJob final : public ClassifierJob {
   std::unique_ptr<Backbone> backbone_;
   ModelSettings model_;
   ImageClassificationOptions options_;
+  std::optional<ArcFaceOptions> arcface_;
   std::shared_ptr<const ExampleSource> trained_on_;
 };
 

@@ -15,6 +15,8 @@ struct ListedImage {
   std::string label{};
   std::filesystem::path file{};
   std::string bytes{};  ///< In place of a file.
+  std::optional<std::string> split_group{};
+  std::optional<float> weight{};
 
   std::string name() const { return place.empty() ? file.string() : place; }
 

@@ -36,6 +36,7 @@ class ImageSet final : public LabelledSource {
            const std::string& remembered_label_column)
       : options_(std::move(options)) {
     labelled = has_labels;
+    splits_by_column = !options_.split_by.empty();
     survey = LabelSurvey(options_.labels.separator);
     Tally faults;
     SkipImage skip;
@@ -74,11 +75,24 @@ class ImageSet final : public LabelledSource {
     if (!as_classes.problem) as_classes.problem = Problem::single_label;
     Strata strata(survey, as_classes);
     std::vector<SplitKey> keys;
-    for_each_identity(examples, [&](std::uint64_t identity) {
+    const auto add_key = [&](std::uint64_t group) {
       const Index row = examples[std::ssize(keys)];
-      keys.push_back({.group = identity, .stratum = strata({*entries_[row].label})});
-    });
+      keys.push_back({.group = group, .stratum = strata({*entries_[row].label})});
+    };
+    if (!splits_by_column) {
+      for_each_identity(examples, add_key);
+      return keys;
+    }
+    for (Index i = 0; i < examples.size(); ++i) {
+      const ListedImage image = (*this)[examples[i]];
+      add_key(split_group_of(image.split_group, options_.split_by, image.name()));
+    }
     return keys;
+  }
+
+  std::string describe(Index row) const override {
+    const ListedImage image = (*this)[row];
+    return image.file.empty() ? image.place : image.file.string();
   }
 
   Partition first_recipe_partition(double share, std::uint64_t seed) const override {

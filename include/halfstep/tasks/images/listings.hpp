@@ -2,6 +2,7 @@
 
 #include <halfstep/tasks/images/image_list.hpp>
 #include <halfstep/tasks/images/options.hpp>
+#include <halfstep/tasks/labels/row_weights.hpp>
 #include <halfstep/tasks/records.hpp>
 #include <halfstep/tasks/tables.hpp>
 
@@ -21,15 +22,6 @@ struct ListingSettings {
   std::string remembered_label;  ///< The column that the model was trained on. It counts where a file has it.
   SkipImage skip;
 };
-
-/// The column that an option names, or else the first of the usual ones.
-inline std::optional<std::size_t> find_column(const std::vector<std::string>& columns, const std::string& given,
-                                              const std::vector<std::string>& usual, const std::string& file) {
-  for (const std::string& name : given.empty() ? usual : std::vector{given}) {
-    if (!given.empty() || !matching_names(columns, name).empty()) return find_name(columns, name, file);
-  }
-  return std::nullopt;
-}
 
 /// Text with `{column}`, or `{column[N]}` for one character of it.
 class PathPattern {
@@ -87,7 +79,7 @@ class PathPattern {
 struct Columns {
   std::vector<std::string> names;
   std::optional<PathPattern> pattern;
-  std::optional<std::size_t> image, label, id;
+  std::optional<std::size_t> image, label, id, split_group, weight;
   bool is_embedded = false;                  ///< A table's column has the images themselves.
   std::optional<std::size_t> embedded_path;  ///< Their names, or their files where the bytes are null.
 
@@ -109,17 +101,31 @@ struct Columns {
     }
     id = find_column(names, labelled ? "" : options.id_column, {"id"}, file);
     if (!id && pattern) id = pattern->only_column();
-    if (!labelled) return;
+    if (!labelled) {
+      const auto has_other_use = [&](std::size_t i) {
+        return i == image || !matching_names({options.label_column, settings.remembered_label}, names[i]).empty();
+      };
+      if (!id) id = obvious_id(names, has_other_use);
+      return;
+    }
+    split_group = column_if_present(names, options.split_by, file);
+    weight = column_if_present(names, options.labels.weight_column, file);
     std::vector<std::string> usual = label_names;
     if (!settings.remembered_label.empty()) usual.insert(usual.begin(), settings.remembered_label);
     label = find_column(names, options.label_column, usual, file);
     std::vector<std::size_t> others;
     for (std::size_t i = 0; i < names.size(); ++i) {
-      if (i != image && i != embedded_path && i != id && !names[i].empty() && !(pattern && pattern->uses(i)))
-        others.push_back(i);
+      const bool is_used = i == image || i == embedded_path || i == id || i == split_group || i == weight;
+      if (!is_used && !names[i].empty() && !(pattern && pattern->uses(i))) others.push_back(i);
     }
     if (!label && others.size() == 1) label = others[0];
     insist(label.has_value(), "name the column of the labels with --label-column");
+  }
+
+  void fill_labels(ListedImage& example, const std::function<std::string(std::size_t column)>& value) const {
+    if (label) example.label = value(*label);
+    if (split_group) example.split_group = value(*split_group);
+    if (weight) example.weight = weight_in(value(*weight));
   }
 
   std::string label_name() const { return label ? names[*label] : ""; }
@@ -172,7 +178,7 @@ inline ImageList table_list(const Table& table, const std::filesystem::path& fil
           example.file = base / path;
         }
         if (columns.id || !path.empty()) example.id = columns.id ? value(*columns.id) : path;
-        if (columns.label) example.label = value(*columns.label);
+        columns.fill_labels(example, value);
       });
     };
   };
@@ -196,7 +202,7 @@ inline ImageList record_list(const RecordShard& records, const Columns& columns)
       require(images.size() == 1, "the record has ", images.size(), " images, not 1");
       example.bytes = images[0];
       if (columns.id) example.id = feature_text(record, columns.names[*columns.id]);
-      if (columns.label) example.label = feature_text(record, columns.names[*columns.label]);
+      columns.fill_labels(example, [&](std::size_t column) { return feature_text(record, columns.names[column]); });
     });
   };
   return {.size = records.size(), .image = image, .label_column = columns.label_name()};

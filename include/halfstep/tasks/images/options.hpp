@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/backend/runtime.hpp>
+#include <halfstep/ops/arcface_options.hpp>
 #include <halfstep/tasks/labels/label_options.hpp>
 
 namespace halfstep {
@@ -49,6 +50,19 @@ struct ImageClassificationOptions {
   Log log{};
   /// Of a model on the hub: a branch, a tag or a full commit hash.
   std::string revision = "main";
+  /// A column whose examples stay together when some are held out, and in folds.
+  std::string split_by{};
+
+  /// Change the brightness, contrast and saturation of training images by up to this share.
+  double jitter = 0;
+  /// If positive, blend each training image with another, by a share from the beta distribution with this alpha.
+  double mixup = 0;
+  /// Evaluation and prediction average over so many views of each image. With `flip`, every other one is mirrored.
+  Index test_views = 1;
+  /// Train a head that compares angles, with this margin and scale. A model that has one keeps it.
+  std::optional<ArcFaceOptions> arcface{};
+  /// Predictions also have the classifier's input. A model without a classifier then gives only that.
+  bool embeddings = false;
 };
 
 }  // namespace halfstep

@@ -15,6 +15,7 @@ class VitBackbone final : public BackboneWith<VitConfig> {
 
   std::string architecture() const override { return names_of(config_).model_type; }
   std::string last_layer() const override { return vit_classifier; }
+  Index features() const override { return 2 * config_.width; }
 
   std::optional<Index> layer_number(const std::string& path) const override {
     const std::string start = message(architecture(), ".", names_of(config_).layers, ".");

@@ -19,6 +19,9 @@ class LabelledSource : public ExampleSource {
   /// In the selection's order. `row` is the number in the source.
   virtual void for_each_label(const Selection& examples, const TakeLabels& take) const = 0;
 
+  /// Where an example is, and the start of its text if it has one.
+  virtual std::string describe(Index row) const = 0;
+
   LabelSurvey survey;  ///< Of all rows.
   std::vector<std::string> label_columns;
   std::vector<std::string> class_names;  ///< If the files say what their numbers stand for.
@@ -31,11 +34,11 @@ class ClassifierJob : public Job {
                                  Index pass_size) const override {
     if (head_.problem != Problem::single_label && head_.labels.size() > 1) return std::nullopt;
     const ModeScope mode = network.context.evaluation();
-    Scores scores(head_, false);
+    Scores scores(head_, {});
     Targets targets;
     for (Index first = 0; first < std::ssize(rows); first += pass_size) {
       const Batch batch = inputs.batch(rows.subspan(first, least(pass_size, std::ssize(rows) - first)), 0);
-      scores.add(network.run(batch).logits, first, network.precision);
+      scores.add(network.run(batch).logits, batch.classes, first, network.precision);
       targets.classes.insert(targets.classes.end(), batch.classes.begin(), batch.classes.end());
       targets.values.insert(targets.values.end(), batch.values.begin(), batch.values.end());
     }
@@ -45,6 +48,7 @@ class ClassifierJob : public Job {
   }
 
   void adopt(ScoredSet& set) override { static_cast<ClassifierSet&>(set).scale = &scale_; }
+  TargetScale output_scale() const override { return scale_; }
 
  protected:
   ClassifierJob(LabelOptions options, Head stored, bool skip_faulty, bool of_images)
@@ -66,7 +70,8 @@ class ClassifierJob : public Job {
                 : MissingLabels();
     Selection examples = without(missing, all, "Training");
     // The first recipe counted the rows that it held out too.
-    const LabelSurvey survey = current && examples.rows ? survey_of(examples) : source.survey;
+    const Selection& surveyed = all.whole ? *all.whole : examples;
+    const LabelSurvey survey = current && examples.rows ? survey_of(surveyed, missing) : source.survey;
 
     const HeadChooser chooser{.survey = survey,
                               .columns = source.label_columns,
@@ -80,6 +85,10 @@ class ClassifierJob : public Job {
     const TargetEncoder encoder = target_encoder(source, run.version);
     encoder.check(survey);
     const auto rows = static_cast<double>(survey.rows);
+    const double smoothing = label_options_.smoothing;
+    require(smoothing >= 0 && smoothing < 1, "--label-smoothing must be at least 0 and below 1, but is ", smoothing);
+    require(smoothing == 0 || head_.problem != Problem::regression, "--label-smoothing is not for --task regression");
+    loss_options_.label_smoothing = smoothing;
     if (head_.problem == Problem::regression) {
       scale_ = TargetScale(encoder.by_output(survey.means), encoder.by_output(survey.squares), rows);
       if (!last_layer_has_bias()) scale_ = scale_.about_zero();
@@ -100,6 +109,7 @@ class ClassifierJob : public Job {
     set->examples = all;
     if (all.ignores_labels) return set;
     const auto& source = all.source_as<LabelledSource>();
+    set->describe = [&source](Index row) { return source.describe(row); };
     if (run.version != RecipeVersion::first) {
       const auto missing = MissingLabels::in_evaluation(source.survey, label_options_, head_, skip_faulty_);
       set->examples = without(missing, all, "Validation");
@@ -194,9 +204,12 @@ class ClassifierJob : public Job {
   std::map<std::string, std::string> head_settings() const {
     Fingerprint names;
     for (const std::string& name : head_.labels) names.add(name);
-    return {{"task", problem_name(head_.problem)},
-            {"outputs", message(describe_head(), " with the checksum ", names.checksum())},
-            {"class_weights", label_options_.class_weights ? "yes" : "no"}};
+    std::map<std::string, std::string> settings{
+        {"task", problem_name(head_.problem)},
+        {"outputs", message(describe_head(), " with the checksum ", names.checksum())},
+        {"class_weights", label_options_.class_weights ? "yes" : "no"}};
+    if (label_options_.smoothing > 0) settings["label_smoothing"] = message(label_options_.smoothing);
+    return settings;
   }
 
   LabelOptions label_options_;
@@ -213,10 +226,13 @@ class ClassifierJob : public Job {
            (std::ssize(names) > shown ? " and more" : "");
   }
 
-  LabelSurvey survey_of(const Selection& examples) const {
+  LabelSurvey survey_of(const Selection& examples, const MissingLabels& missing) const {
     LabelSurvey survey(label_options_.separator);
-    examples.source_as<LabelledSource>().for_each_label(
-        examples, [&](Index /*row*/, const LabelCells& cells, const GetPlace& place) { survey.add(cells, place); });
+    const auto add = [&](Index /*row*/, const LabelCells& cells, const GetPlace& place) {
+      const bool has_none = cells[0].empty() && label_options_.separator.empty();
+      if (!has_none && !missing(cells)) survey.add(cells, place);
+    };
+    examples.source_as<LabelledSource>().for_each_label(examples, add);
     return survey;
   }
 

@@ -20,6 +20,10 @@ struct LabelOptions {
   std::vector<std::string> class_names{};
   /// Weigh each class by the inverse of its frequency.
   bool class_weights = false;
+  /// The share of each target that is spread evenly over the classes.
+  double smoothing = 0;
+  /// A column with a weight for each training example's loss. Only their proportions count.
+  std::string weight_column{};
 };
 
 }  // namespace halfstep

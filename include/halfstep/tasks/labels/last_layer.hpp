@@ -3,6 +3,7 @@
 #include <halfstep/autograd/parameter_list.hpp>
 #include <halfstep/autograd/parameter_values.hpp>
 #include <halfstep/models/output_layer.hpp>
+#include <halfstep/tasks/averaging.hpp>
 #include <halfstep/tasks/labels/target_scale.hpp>
 
 namespace halfstep::detail::tasks {
@@ -25,6 +26,14 @@ class LastLayer {
 
   void set_bias(const std::vector<float>& bias) const {
     if (bias_) assign_values(*bias_, bias);
+  }
+
+  /// Gives each output's weights the length 1, and no bias, so that the best class is that of the smallest angle.
+  void keep_only_directions() const {
+    std::vector<float> weight = read_values<float>(*weight_);
+    normalize_rows(weight, weight_->shape[0]);
+    assign_values(*weight_, weight);
+    set_bias(std::vector<float>(weight_->shape[0]));
   }
 
   void subtract(const OutputLayer& other) const {

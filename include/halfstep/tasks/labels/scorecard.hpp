@@ -3,7 +3,9 @@
 #include <halfstep/io/spool.hpp>
 #include <halfstep/metrics/running_auc.hpp>
 #include <halfstep/metrics/targets.hpp>
+#include <halfstep/tasks/class_counts.hpp>
 #include <halfstep/tasks/labels/scores.hpp>
+#include <halfstep/tasks/log_sums.hpp>
 
 namespace halfstep::detail::tasks {
 
@@ -25,7 +27,7 @@ class Scorecard {
     // A regression's numbers and targets as tables, and a column of each with its ranks.
     const Index for_numbers = head_.problem == Problem::regression ? 8 * outputs_ + 48 : 0;
     const Index table = needs_all() ? least(examples * outputs_ * Index{sizeof(float)}, Index{Spool::memory_limit}) : 0;
-    return examples * (for_example + for_numbers) + 16 * targets_.most_that_hold() + 64 * outputs_ + table;
+    return examples * (for_example + for_numbers) + 16 * targets_.most_that_hold() + 320 * outputs_ + table;
   }
 
   void clear() {
@@ -40,19 +42,33 @@ class Scorecard {
       const std::int32_t wanted = targets_.classes[marks_.size()];
       const auto is_right = [&](const Scores::Guess& guess) { return guess.number == wanted; };
       const auto rank = std::find_if(guesses.begin(), guesses.end(), is_right) - guesses.begin();
-      marks_.push_back({.best = guesses[0], .among_five = rank < 5});
+      marks_.push_back({.best = guesses[0], .of_wanted = scores.of_wanted(row), .among_five = rank < 5});
     }
     table_.append({reinterpret_cast<const char*>(scores.all().data()), scores.all().size_bytes()});
+  }
+
+  /// Of the example `number`, which is `row` in `scores`. For a regression, the mean squared error.
+  double loss(const Scores& scores, Index row, Index number) const {
+    if (picks_one()) return targets_.classes[number] < 0 ? 0 : softplus(-scores.of_wanted(row));
+    std::vector<float> wanted;
+    targets_.append_values(number, outputs_, wanted);
+    return mean_loss(scores.all().subspan(row * outputs_, outputs_), wanted);
+  }
+
+  decltype(Evaluation::classes) by_class(std::span<const Index> rows) const {
+    return head_.problem == Problem::regression ? decltype(Evaluation::classes){} : count(rows).by_class(head_.labels);
   }
 
   /// The main one first.
   std::vector<std::string> metric_names() const {
     if (head_.problem == Problem::regression) return {"rmse", "pearson", "spearman"};
-    if (head_.problem == Problem::multi_label) return {"auc", "accuracy"};
+    if (head_.problem == Problem::multi_label) return {"auc", "accuracy", "valid_loss", "f1", "macro_f1"};
     std::vector<std::string> names{"accuracy"};
     if (of_images_) names.emplace_back("gap");
     if (of_images_ && outputs_ > 5) names.emplace_back("top5_accuracy");
     if (needs_all()) names.emplace_back("auc");
+    names.insert(names.end(), {"valid_loss", "macro_f1"});
+    if (outputs_ == 2) names.emplace_back("f1");
     return names;
   }
 
@@ -89,6 +105,7 @@ class Scorecard {
 
   struct Mark {
     Scores::Guess best;
+    float of_wanted;  // The right class's log-odds.
     bool among_five;  // Whether the right class is.
   };
 
@@ -109,6 +126,37 @@ class Scorecard {
     }
   }
 
+  double mean_loss(Row own, Row wanted) const {
+    double sum = 0;
+    for (Index i = 0; i < outputs_; ++i) {
+      const double output = own[i];
+      sum += head_.problem == Problem::regression ? std::pow(output - wanted[i], 2)
+                                                  : softplus(output) - output * wanted[i];
+    }
+    return sum / static_cast<double>(outputs_);
+  }
+
+  ClassCounts count(std::span<const Index> rows) const {
+    ClassCounts counts;
+    if (picks_one()) {
+      for (const Index row : rows) {
+        const std::int32_t wanted = targets_.classes[row];
+        const std::int32_t predicted = marks_[row].best.number;
+        if (wanted < 0) continue;
+        counts.add(wanted, predicted == wanted, true);
+        if (predicted != wanted) counts.add(predicted, true, false);
+      }
+      return counts;
+    }
+    std::vector<float> wanted;
+    for_each(rows, [&](Index row, Row own) {
+      wanted.clear();
+      targets_.append_values(row, outputs_, wanted);
+      for (std::int32_t label = 0; label < outputs_; ++label) counts.add(label, own[label] >= 0, wanted[label] >= 0.5F);
+    });
+    return counts;
+  }
+
   static void add_if_defined(Metrics& metrics, const char* name, std::optional<double> value) {
     if (value) metrics.emplace_back(name, *value);
   }
@@ -125,6 +173,7 @@ class Scorecard {
     double with_class = 0;
     double first = 0;
     double among_five = 0;
+    double losses = 0;
     for (const Index row : rows) {
       const Mark& mark = marks_[row];
       const std::int32_t wanted = targets_.classes[row];
@@ -135,31 +184,40 @@ class Scorecard {
       ++with_class;
       first += mark.best.number == wanted ? 1 : 0;
       among_five += mark.among_five ? 1 : 0;
+      losses += softplus(-mark.of_wanted);
     }
     if (with_class == 0) return {};
     Metrics metrics{{"accuracy", first / with_class}};
     if (of_images_ && outputs_ > 5) metrics.emplace_back("top5_accuracy", among_five / with_class);
     if (of_images_)
       metrics.emplace_back("gap", global_average_precision(part.predictions, part.confidences, part.labels));
-    if (!needs_all() || with_class < static_cast<double>(rows.size())) return metrics;
+    if (needs_all() && with_class == static_cast<double>(rows.size())) add_if_defined(metrics, "auc", class_auc(rows));
+    metrics.emplace_back("valid_loss", losses / with_class);
+    const ClassCounts counts = count(rows);
+    if (outputs_ == 2) metrics.emplace_back("f1", counts.of(1).f1());
+    metrics.emplace_back("macro_f1", counts.macro_f1());
+    return metrics;
+  }
 
+  std::optional<double> class_auc(std::span<const Index> rows) const {
     std::vector<RunningAuc::Positive> positives;
     for_each(rows, [&](Index row, Row own) {
       const std::int32_t wanted = targets_.classes[row];
       // Of two classes, the area is the second one's.
       if (outputs_ > 2 || wanted == 1) positives.emplace_back(wanted, own[wanted]);
     });
-    add_if_defined(metrics, "auc", auc(rows, std::move(positives)));
-    return metrics;
+    return auc(rows, std::move(positives));
   }
 
   Metrics label_metrics(std::span<const Index> rows) const {
     std::vector<RunningAuc::Positive> positives;
     std::vector<float> wanted;
     Index right = 0;
+    double losses = 0;
     for_each(rows, [&](Index row, Row own) {
       wanted.clear();
       targets_.append_values(row, outputs_, wanted);
+      losses += mean_loss(own, wanted);
       for (std::int32_t label = 0; label < outputs_; ++label) {
         const bool holds = wanted[label] >= 0.5F;
         if (holds) positives.emplace_back(label, own[label]);
@@ -168,6 +226,10 @@ class Scorecard {
     });
     Metrics metrics{{"accuracy", static_cast<double>(right) / static_cast<double>(std::ssize(rows) * outputs_)}};
     add_if_defined(metrics, "auc", auc(rows, std::move(positives)));
+    const ClassCounts counts = count(rows);
+    metrics.insert(metrics.end(), {{"valid_loss", losses / static_cast<double>(rows.size())},
+                                   {"f1", counts.total().f1()},
+                                   {"macro_f1", counts.macro_f1(outputs_)}});
     return metrics;
   }
 

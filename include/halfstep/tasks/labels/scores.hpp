@@ -17,20 +17,33 @@ class Scores {
     float log_odds;
   };
 
-  /// Where one class is picked, only the best few are kept, unless `keeps_all`.
-  Scores(const Head& head, bool keeps_all)
-      : head_(head), outputs_(std::ssize(head.labels)), keeps_all_(keeps_all || !picks_one()) {
+  /// Where one class is picked, only the best few are kept, unless this asks for more.
+  struct Detail {
+    bool all = false;
+    bool logits = false;
+  };
+
+  Scores(const Head& head, Detail detail)
+      : head_(head),
+        outputs_(std::ssize(head.labels)),
+        keeps_all_(detail.all || !picks_one()),
+        keeps_logits_(detail.logits) {
     if (picks_one()) kept_ = outputs_ > 10 ? 5 : outputs_;
   }
 
-  /// `logits` are [examples, outputs]. `first_row` and `precision` are for the error if one is not finite.
-  void add(std::vector<float> logits, Index first_row, const std::string& precision) {
+  /// `logits` are [examples, outputs], and `wanted` their classes, if those are known. `first_row` and `precision` are
+  /// for the error if a logit is not finite.
+  void add(std::vector<float> logits, std::span<const std::int32_t> wanted, Index first_row,
+           const std::string& precision) {
     const auto bad = std::find_if(logits.begin(), logits.end(), [](float x) { return !math::is_finite(x); });
     require(bad == logits.end(), "the logits of example ", first_row + (bad - logits.begin()) / outputs_,
             " are not finite in ", precision, ": a weight is NaN, or an activation overflowed");
+    if (keeps_logits_) logits_.insert(logits_.end(), logits.begin(), logits.end());
     const Shape shape{std::ssize(logits) / outputs_, outputs_};
     HostTensor<float> table{shape, std::move(logits)};
     if (picks_one()) rank(table);
+    for (Index row = 0; row < std::ssize(wanted); ++row)
+      of_wanted_.push_back(wanted[row] < 0 ? 0 : table.values[row * outputs_ + wanted[row]]);
     if (keeps_all_) all_.insert(all_.end(), table.values.begin(), table.values.end());
   }
 
@@ -38,11 +51,14 @@ class Scores {
   void gather(const Replicas& replicas, const std::function<void()>& add_own) {
     best_.clear();
     all_.clear();
+    logits_.clear();
+    of_wanted_.clear();
     best_ = replicas.gather([&] {
       add_own();
       return std::move(best_);
     });
-    if (keeps_all_) all_ = replicas.gather([&] { return std::move(all_); });
+    for (std::vector<float>* part : {&all_, &logits_, &of_wanted_})
+      *part = replicas.gather([&] { return std::move(*part); });
   }
 
   Index size() const { return picks_one() ? std::ssize(best_) / kept_ : std::ssize(all_) / outputs_; }
@@ -50,10 +66,26 @@ class Scores {
   std::span<const Guess> guesses(Index row) const { return std::span(best_).subspan(row * kept_, kept_); }
   /// [examples, outputs]: log-odds, or a regression's numbers.
   std::span<const float> all() const { return all_; }
+  /// The log-odds of an example's own class.
+  float of_wanted(Index row) const { return of_wanted_[row]; }
 
-  Classification prediction(Index row) const {
+  /// Empty unless they are kept.
+  std::span<const float> logits(Index row) const {
+    return keeps_logits_ ? std::span(logits_).subspan(row * outputs_, outputs_) : std::span<const float>();
+  }
+
+  /// Each output's probability or number. Empty unless all are kept.
+  std::vector<double> by_output(Index row) const {
+    std::vector<double> own;
+    for (Index i = row * outputs_; keeps_all_ && i < (row + 1) * outputs_; ++i)
+      own.push_back(head_.problem == Problem::regression ? all_[i] : 1 / (1 + std::exp(-double{all_[i]})));
+    return own;
+  }
+
+  /// `in_full` gives every class its score, and needs all to be kept.
+  Classification prediction(Index row, bool in_full = false) const {
     Classification result;
-    if (picks_one()) {
+    if (picks_one() && (!in_full || kept_ == outputs_)) {
       for (const Guess& guess : guesses(row))
         result.scores.emplace_back(head_.labels[guess.number], probability(guess.log_odds));
       result.labels = {result.scores[0].first};
@@ -63,16 +95,17 @@ class Scores {
     const std::span own = std::span(all_).subspan(row * outputs_, outputs_);
     std::vector<Index> order = row_range(0, outputs_);
     for (const Index i : order) {
-      if (!amounts && own[i] >= 0) result.labels.push_back(head_.labels[i]);
+      if (head_.problem == Problem::multi_label && own[i] >= 0) result.labels.push_back(head_.labels[i]);
     }
+    if (picks_one()) result.labels = {head_.labels[guesses(row)[0].number]};
     std::stable_sort(order.begin(), order.end(), [&](Index a, Index b) { return own[a] > own[b]; });
     for (const Index i : order) result.scores.emplace_back(head_.labels[i], amounts ? own[i] : probability(own[i]));
     return result;
   }
 
   /// A line of predictions.jsonl. Its `label` is the best class, the labels that hold, or the number or numbers.
-  ReportJson line(Index row, const ReportJson& id) const {
-    const Classification own = prediction(row);
+  ReportJson line(Index row, const ReportJson& id, bool in_full = false) const {
+    const Classification own = prediction(row, in_full);
     ReportJson json{{"id", id}, {"label", own.labels}};
     if (head_.problem == Problem::regression) {
       for (Index i = 0; i < outputs_; ++i) json["label"].push_back(rounded(all_[row * outputs_ + i], 7));
@@ -81,9 +114,10 @@ class Scores {
       json["label"] = ReportJson(json["label"][0]);
     json["scores"] = ReportJson::object();
     auto& scores = json["scores"].get_ref<ReportJson::object_t&>();
+    std::set<std::string_view> seen;
     for (const auto& [name, score] : own.scores) {
-      // ImageNet has two cranes; the likelier stays. Among thousands of labels, looking each one up would take long.
-      if (!picks_one() || scores.count(name) == 0) scores.emplace_back(name, rounded(score, 7));
+      // ImageNet has two cranes; the likelier stays.
+      if (!picks_one() || seen.insert(name).second) scores.emplace_back(name, rounded(score, 7));
     }
     return json;
   }
@@ -109,9 +143,12 @@ class Scores {
   const Head& head_;
   Index outputs_;
   bool keeps_all_;
+  bool keeps_logits_;
   Index kept_ = 0;           // The best classes of each example.
   std::vector<Guess> best_;  // [examples, kept], where one class is picked.
   std::vector<float> all_;
+  std::vector<float> logits_;
+  std::vector<float> of_wanted_;
 };
 
 }  // namespace halfstep::detail::tasks

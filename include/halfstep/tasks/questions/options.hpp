@@ -42,6 +42,10 @@ struct QuestionAnsweringOptions {
   Log log{};
   /// Of a model on the hub: a branch, a tag or a full commit hash.
   std::string revision = "main";
+  /// A column or key whose questions stay together when some are held out, and in folds. By default, the passage's.
+  std::string split_by{};
+  /// Names the predictions in a run's files, for tables.
+  std::string id_column{};
 };
 
 /// What a model says to a question.

@@ -91,15 +91,18 @@ class ListFile {
 class AnswerFiles {
  public:
   /// The script's files have one answer for each id, and would lose the others.
-  AnswerFiles(const std::filesystem::path& folder, bool natural, bool ids_differ) : lines_(folder) {
-    if (!ids_differ) return;
-    official_.emplace(folder / "official.json", natural ? "{\"predictions\":[" : "{", natural ? "]}\n" : "}\n");
-    if (!natural) no_answer_.emplace(folder / "na_prob.json", "{", "}\n");
+  AnswerFiles(const PredictionTarget& target, Index questions, bool natural, bool for_script)
+      : lines_(target, questions) {
+    if (!for_script) return;
+    official_.emplace(target.folder / "official.json", natural ? "{\"predictions\":[" : "{", natural ? "]}\n" : "}\n");
+    if (!natural) no_answer_.emplace(target.folder / "na_prob.json", "{", "}\n");
   }
 
-  void add(const Question& question, Index number, const BestSpan& best, double least_score) {
+  /// `more` has further keys for the question's line.
+  void add(const Question& question, Index number, const BestSpan& best, double least_score, const ReportJson& more) {
     const ReportJson id = question.id.is_null() ? ReportJson(number) : ReportJson(question.id);
     ReportJson line = prediction_line(id, question, best, least_score);
+    line.update(more);
     if (official_ && question.document) {
       // That script finds its own threshold.
       ReportJson entry{

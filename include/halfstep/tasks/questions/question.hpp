@@ -70,6 +70,7 @@ struct Question {
   std::string fault{};                      ///< Why the labels must not be trained on.
   bool has_moved_answer = false;            ///< An answer was found beside its offset.
   bool was_faulty_in_first_recipe = false;  ///< Which took only exact offsets, written as whole numbers.
+  std::optional<std::string> split_group{};
 
   std::string name() const { return id.is_null() ? place : message(place, " (id ", id.dump(), ")"); }
 };

@@ -2,8 +2,8 @@
 
 #include <halfstep/models/text_models.hpp>
 #include <halfstep/tasks/encoder/encoder_parts.hpp>
+#include <halfstep/tasks/encoder/encoder_setup.hpp>
 #include <halfstep/tasks/questions/options.hpp>
-#include <halfstep/tasks/task_model.hpp>
 
 namespace halfstep {
 
@@ -30,20 +30,14 @@ struct Parts : EncoderParts<Config> {
   }
 
   template <class D>
-  static Outputs outputs(const Context<D>& context, const auto& model, const Batch& batch) {
+  static Outputs outputs(const Context<D>& context, const auto& model, const EncoderSpec<Config>& /*spec*/,
+                         const Batch& batch) {
     const auto [span, type] = model(TokenBatch(context, batch.ids, batch.type_ids));
-    return {.logits = on_host(span), .types = type ? on_host(*type) : std::vector<float>{}};
+    return {.logits = on_host(span), .types = type ? on_host(*type) : std::vector<float>{}, .per_token = true};
   }
 };
 
-/// A model's files, and how the task is to use them.
-struct Setup {
-  std::string name;
-  std::filesystem::path folder;
-  AnyTextConfig config;
-  QuestionAnsweringOptions options;
-  TextFormats formats;  ///< The architectures that it may open.
-};
+using Setup = EncoderSetup<QuestionAnsweringOptions>;
 
 HALFSTEP_TASKS_INLINE OpenJob job_opener(const Setup& setup);
 
@@ -81,7 +75,8 @@ class QuestionAnsweringOf : public detail::tasks::question_task::QuestionTask {
   template <class P, class Wide = P, class D>
   TaskModel<QuestionAnswering> load(const Context<D>& context) const {
     using Networks = detail::tasks::EncoderNetworks<detail::tasks::question_task::Parts, P, Wide, D, Configs...>;
-    return detail::Access::make<TaskModel<QuestionAnswering>>(job_opener(setup_), Networks::factory(context));
+    return detail::Access::make<TaskModel<QuestionAnswering>>(detail::tasks::question_task::job_opener(setup_),
+                                                              Networks::factory(context));
   }
 
  private:

@@ -6,25 +6,7 @@
 
 namespace halfstep::detail::tasks::question_task {
 
-inline Setup open_setup(const std::string& model, const QuestionAnsweringOptions& options, TextFormats formats) {
-  const std::filesystem::path folder = fetch_one_of(formats, model, {.revision = options.revision, .log = options.log});
-  return {.name = model,
-          .folder = folder,
-          .config = read_text_config(folder, formats),
-          .options = options,
-          .formats = formats};
-}
-
-HALFSTEP_TASKS_INLINE OpenJob job_opener(const Setup& setup) {
-  return [setup](const std::filesystem::path& saved) {
-    const Setup own = saved.empty() ? setup : open_setup(saved.string(), setup.options, setup.formats);
-    return std::make_shared<QuestionJob>(own.name, own.folder, own.config, own.options);
-  };
-}
-
-inline Examples<QuestionAnswering> examples_of(std::shared_ptr<const QuestionSource> source) {
-  return Access::make<Examples<QuestionAnswering>>(Selection{.source = std::move(source)});
-}
+HALFSTEP_TASKS_INLINE OpenJob job_opener(const Setup& setup) { return opener_of<QuestionJob>(setup); }
 
 HALFSTEP_TASKS_INLINE QuestionTask::QuestionTask(const std::string& model, QuestionAnsweringOptions options,
                                                  TextFormats formats) {
@@ -34,18 +16,18 @@ HALFSTEP_TASKS_INLINE QuestionTask::QuestionTask(const std::string& model, Quest
               options.max_answer_length.value_or(1) > 0,
           "--max-question-length and --max-answer-length must be positive, and --overlap not negative");
   if (!options.log) options.log = print_line;
-  setup_ = open_setup(model, options, formats);
+  setup_ = open_encoder(model, options, formats);
 }
 
 HALFSTEP_TASKS_INLINE Examples<QuestionAnswering> QuestionTask::read(const std::vector<std::string>& paths) const {
   if (paths.empty()) return {};
-  return examples_of(std::make_shared<QuestionSource>(paths, setup_.options, true));
+  return examples_in<QuestionAnswering>(std::make_shared<QuestionSource>(paths, setup_.options, true));
 }
 
 HALFSTEP_TASKS_INLINE Examples<QuestionAnswering> QuestionTask::read_unlabelled(
     const std::vector<std::string>& paths) const {
   if (paths.empty()) return {};
-  return examples_of(std::make_shared<QuestionSource>(paths, setup_.options, false));
+  return examples_in<QuestionAnswering>(std::make_shared<QuestionSource>(paths, setup_.options, false));
 }
 
 HALFSTEP_TASKS_INLINE Examples<QuestionAnswering> QuestionTask::examples(
@@ -53,13 +35,14 @@ HALFSTEP_TASKS_INLINE Examples<QuestionAnswering> QuestionTask::examples(
   require(questions.size() == passages.size(), "examples: ", questions.size(), " questions, but ", passages.size(),
           " passages");
   std::vector<Question> all;
+  all.reserve(questions.size());
   for (std::size_t i = 0; i < questions.size(); ++i) {
     all.push_back({.place = message("question ", i),
                    .id = {},
                    .text = questions[i],
                    .passage = std::make_shared<const std::string>(passages[i])});
   }
-  return examples_of(std::make_shared<QuestionSource>(std::move(all)));
+  return examples_in<QuestionAnswering>(std::make_shared<QuestionSource>(std::move(all)));
 }
 
 }  // namespace halfstep::detail::tasks::question_task

@@ -31,7 +31,7 @@ class QuestionFile {
   /// `skip`, if given, takes the fault of each row of a table that cannot be read.
   QuestionFile(const DataFile& file, const Spools& spools, QuestionAnsweringOptions options,
                const std::function<void(std::string_view fault)>& skip = {})
-      : file_(file) {
+      : file_(file), options_(options) {
     if (!is_parquet(file)) {
       file_ = as_utf8(file, std::exchange(options.encoding, ""), spools.data);
       const std::string start = file_.read(0, 4096);
@@ -46,11 +46,13 @@ class QuestionFile {
     const auto take_record = [&](const JsonView& record) {
       read_record(record, labelled, [&](Question question) {
         ++count;
+        if (const JsonView group = record[options_.split_by]; group && !options_.split_by.empty())
+          question.split_group = group.json().is_string() ? group.string() : group.json().dump();
         take(std::move(question));
       });
     };
     if (table_) {
-      const QuestionColumns columns(*table_, file_.name(), labelled);
+      const QuestionColumns columns(*table_, file_.name(), options_, labelled);
       table_->for_each([&](Index number, const Table::Row& row) {
         const std::string place = table_->place(number);
         take_record({columns.record(row, place), place});
@@ -63,6 +65,7 @@ class QuestionFile {
 
  private:
   DataFile file_;
+  QuestionAnsweringOptions options_;
   std::optional<Table> table_;
 };
 

@@ -1,21 +1,18 @@
 #pragma once
 
-#include <halfstep/tasks/encoder/text_encoder.hpp>
+#include <halfstep/tasks/encoder/encoder_job.hpp>
 #include <halfstep/tasks/questions/question_set.hpp>
 #include <halfstep/tasks/questions/training_windows.hpp>
 #include <halfstep/tasks/task_settings.hpp>
 
 namespace halfstep::detail::tasks::question_task {
 
-class QuestionJob final : public Job {
+class QuestionJob final : public EncoderJob {
  public:
-  QuestionJob(const std::string& name, const std::filesystem::path& folder, const AnyTextConfig& config,
-              const QuestionAnsweringOptions& options)
-      : options_(options), encoder_(name, options.revision, config, Tokenizer::load(folder)) {
-    model_folder = folder;
-    log = options.log;
-    fp32_layers = options.fp32_layers;
-    encoder_.config.wide_layers = options.fp32_layers;
+  explicit QuestionJob(const EncoderSetup<QuestionAnsweringOptions>& setup)
+      : EncoderJob(setup, HeadKind::span), options_(setup.options) {
+    const AnyTextConfig& config = setup.config;
+    const QuestionAnsweringOptions& options = options_;
     // What a classifier was trained with says nothing of windows.
     if (!config.span_head) encoder_.config.max_length = 0;
     encoder_.require_pairs();
@@ -41,11 +38,9 @@ class QuestionJob final : public Job {
   Training prepare_training(const Selection& examples, const Preparation& run) override {
     const bool natural = examples.source_as<QuestionSource>().natural();
     trains_on_natural_ = natural;
-    encoder_.take_training_tokenizer(model_folder, run.version);
-    Training training{.examples = examples, .recipe = encoder_.prepare_training(options_.added_tokens, run.options)};
+    Training training{.examples = examples, .recipe = prepare_encoder(options_.added_tokens, run)};
     training.recipe.last_layers = {encoder_.config.info.span_layer};
     if (natural) training.recipe.last_layers.emplace_back(answer_type_layer);
-    other_file_bytes = encoder_.other_file_bytes();
 
     TrainingWindows windows(examples, {.tokenizer = encoder_.tokenizer,
                                        .config = encoder_.config,
@@ -98,13 +93,6 @@ class QuestionJob final : public Job {
   void adopt(ScoredSet& set) override { static_cast<QuestionSet&>(set).rules = &rules_; }
 
   std::any network_spec() const override { return encoder_.spec(); }
-  void check_frozen(const ParameterList& parameters) const override { encoder_.check_frozen(parameters); }
-  std::optional<Index> layer_number(const std::string& path) const override { return encoder_.layer_number(path); }
-
-  void load(Network& network) override {
-    load_text_model(runtime_of(network.context), network.parameters(), encoder_.config, HeadKind::span, model_folder);
-    log(encoder_.describe(network.parameters()));
-  }
 
   void save(Network& network, const std::filesystem::path& folder) override {
     AnyTextConfig& config = encoder_.config;
@@ -126,7 +114,6 @@ class QuestionJob final : public Job {
   }
 
   QuestionAnsweringOptions options_;
-  TextEncoder encoder_;
   WindowSettings windows_{};
   AnswerRules rules_;
   std::optional<bool> trains_on_natural_;

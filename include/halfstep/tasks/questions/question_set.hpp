@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/tasks/job.hpp>
+#include <halfstep/tasks/log_sums.hpp>
 #include <halfstep/tasks/questions/evaluation.hpp>
 #include <halfstep/tasks/questions/predictions.hpp>
 #include <halfstep/tasks/questions/question_source.hpp>
@@ -25,7 +26,7 @@ class QuestionSet final : public ScoredSet {
       : rules(&job_rules), natural_(selected.source_as<QuestionSource>().natural()) {
     examples = selected;
     Tally faulty;
-    RepeatedIds ids;
+    RepeatedIds all_ids;
     Fingerprint all_windows;
     std::vector<Question> waiting;
     std::size_t waiting_bytes = 0;
@@ -33,7 +34,7 @@ class QuestionSet final : public ScoredSet {
       const std::vector<std::vector<Window>> windows = cutter(waiting);
       for (std::size_t i = 0; i < waiting.size(); ++i) {
         const std::string id = id_text(waiting[i], stored_.size());
-        if (examples.ignores_labels) ids.add(id);
+        if (examples.ignores_labels) all_ids.add(id);
         texts_.add(id, *waiting[i].passage);
         for (const Window& window : windows[i]) add_window(all_windows, window);
         stored_.add(waiting[i], windows[i]);
@@ -52,7 +53,7 @@ class QuestionSet final : public ScoredSet {
     fingerprint = all_windows.text();
     cutter.cut_questions.report(log, "Questions cut to --max-question-length");
     faulty.report(log, "Validation questions with faulty labels, which are scored as they are");
-    report_repeated(ids.find(), log);
+    report_repeated(all_ids.find(), log);
   }
 
   /// Whether some have an answer, and some have none.
@@ -69,11 +70,23 @@ class QuestionSet final : public ScoredSet {
     return in_pass + in_turn + (examples.ignores_labels ? 0 : for_question * stored_.size());
   }
 
-  void score(Network& network, Index pass_size) override {
+  void run_through(const Scorer& model, Index pass_size) override {
+    run(model, pass_size, [](Index /*number*/, const BestSpan& /*best*/) {});
+  }
+
+  void score(const Scorer& model, Index pass_size) override {
     judgements_.clear();
     judgements_.reserve(stored_.size());
-    run(network, pass_size,
-        [&](Index number, const BestSpan& best) { judgements_.push_back(judge(stored_.question(number), best)); });
+    worst_.clear();
+    run(model, pass_size, [&](Index number, const BestSpan& best) {
+      const Question question = stored_.question(number);
+      judgements_.push_back(judge(question, best));
+      note_if_bad(question, best, judgements_.back());
+    });
+  }
+
+  HtmlReport::Table worst_examples() const override {
+    return worst_.table({"question", "answer", "best span", "score"});
   }
 
   std::vector<std::string> metric_names() const override {
@@ -92,7 +105,7 @@ class QuestionSet final : public ScoredSet {
     }
   }
 
-  std::any predict(Network& network, Index pass_size) override {
+  std::any predict(const Scorer& network, Index pass_size) override {
     std::vector<Answer> answers;
     run(network, pass_size, [&](Index number, const BestSpan& best) {
       answers.push_back(answer_of(stored_.question(number), best, rules->least_score()));
@@ -100,19 +113,31 @@ class QuestionSet final : public ScoredSet {
     return answers;
   }
 
-  void write_predictions(Network& network, Index pass_size, const std::filesystem::path& folder) override {
-    const Replicas& replicas = network.context.replicas();
-    std::optional<AnswerFiles> files;
-    on_all(replicas, [&] {
-      if (replicas.rank() == 0) files.emplace(folder, natural_, !ids_repeat_);
-    });
-    run(network, pass_size, [&](Index number, const BestSpan& best) {
-      if (files) files->add(stored_.question(number), number, best, rules->least_score());
-    });
-    on_all(replicas, [&] {
-      if (files) files->commit();
-    });
+  void write_predictions(const Scorer& model, Index pass_size, const PredictionTarget& target) override {
+    const auto fill = [&](AnswerFiles* files) {
+      run(model, pass_size, [&](Index number, const BestSpan& best) {
+        if (!files) return;
+        const Question question = stored_.question(number);
+        ReportJson more = ReportJson::object();
+        if (!examples.ignores_labels && !natural_) more["true_answers"] = question.answers;
+        add_group_and_fold(number, more);
+        files->add(question, examples[number], best, rules->least_score(), more);
+      });
+    };
+    write_on_first<AnswerFiles>(model.context.replicas(), fill, target, stored_.size(), natural_,
+                                examples.ignores_labels && !ids_repeat_);
   }
+
+  std::vector<ExampleId> ids(Index first, Index count) const override {
+    std::vector<ExampleId> all;
+    for (Index number = first; number < first + count; ++number) {
+      const Question question = stored_.question(number);
+      all.push_back(question.id.is_null() ? ExampleId() : id_text(question, number));
+    }
+    return all;
+  }
+
+  AnswerForm answer_form() const override { return {.key = "answer"}; }
 
   std::string signature() const override {
     return message(fingerprint, ", ids and passages with ", texts_.checksum(), ", answers of up to ", rules->max_length,
@@ -132,7 +157,18 @@ class QuestionSet final : public ScoredSet {
     Window window;
     std::shared_ptr<const std::string> passage;
     Index question;
+    Index part;  // Which of its question's windows it is.
   };
+
+  /// The worst are those with a span that the model is sure of, and that shares no word with any answer.
+  void note_if_bad(const Question& question, const BestSpan& best, const Judgement& judgement) {
+    const double badness = softplus(best.score());
+    if (natural_ || judgement.if_answered.f1 > 0 || !worst_.would_keep(badness)) return;
+    worst_.keep(badness,
+                [cells = WorstExamples::Cells{
+                     message(question.name(), ": ", excerpt(question.text)), excerpt(joined(question.answers, " | ")),
+                     excerpt(best.text(*question.passage)), printed("%.3g", best.score())}] { return cells; });
+  }
 
   void report_repeated(const std::vector<bool>& repeats, const Log& log) {
     Tally repeated;
@@ -144,7 +180,8 @@ class QuestionSet final : public ScoredSet {
   }
 
   /// Runs the model over all questions, and shows each one's best span to `take` on every rank, in their order.
-  void run(Network& network, Index pass_size, const std::function<void(Index number, const BestSpan&)>& take) const {
+  void run(const Scorer& network, Index pass_size,
+           const std::function<void(Index number, const BestSpan&)>& take) const {
     const ModeScope mode = network.context.evaluation();
     const Replicas& replicas = network.context.replicas();
     ScoringProgress progress(network.context, stored_.size());
@@ -158,14 +195,15 @@ class QuestionSet final : public ScoredSet {
     }
   }
 
-  std::vector<BestSpan> best_spans(Network& network, Replicas::Share share, Index pass_size,
+  std::vector<BestSpan> best_spans(const Scorer& network, Replicas::Share share, Index pass_size,
                                    ScoringProgress& progress) const {
     std::vector<BestSpan> best(share.count);
     std::vector<Waiting> pass;
     for (Index number = share.first; number < share.first + share.count; ++number) {
       const std::shared_ptr<const std::string> passage = stored_.question(number).passage;
+      Index part = 0;
       for (Window& window : stored_.windows(number)) {
-        pass.push_back({.window = std::move(window), .passage = passage, .question = number});
+        pass.push_back({.window = std::move(window), .passage = passage, .question = number, .part = part++});
         if (std::ssize(pass) == pass_size) run_pass(network, std::exchange(pass, {}), share.first, best);
       }
       progress.reach(number);
@@ -175,28 +213,28 @@ class QuestionSet final : public ScoredSet {
   }
 
   /// `best` starts at the question `first`.
-  void run_pass(Network& network, const std::vector<Waiting>& pass, Index first, std::vector<BestSpan>& best) const {
+  void run_pass(const Scorer& network, const std::vector<Waiting>& pass, Index first,
+                std::vector<BestSpan>& best) const {
     Batch batch;
     for (const Waiting& waiting : pass) {
       batch.ids.push_back(waiting.window.ids);
       batch.type_ids.push_back(waiting.window.type_ids);
+      batch.keys.push_back({.example = examples[waiting.question], .part = waiting.part});
     }
     const Outputs outputs = network.run(batch);
     // A model for Natural Questions has types that mean nothing for SQuAD.
     const std::size_t type_count = natural_ ? outputs.types.size() / pass.size() : 0;
     std::span<const float> rest = outputs.logits;
     for (std::size_t i = 0; i < pass.size(); ++i) {
-      const auto& [window, passage, question] = pass[i];
+      const Window& window = pass[i].window;
+      const Index question = pass[i].question;
       const std::span logits = rest.first(2 * window.ids.size());
       const std::span types = std::span(outputs.types).subspan(i * type_count, type_count);
       rest = rest.subspan(logits.size());
-      const double sum =
-          std::accumulate(logits.begin(), logits.end(), std::accumulate(types.begin(), types.end(), 0.0));
-      if (!math::is_finite(sum)) {
-        fail(stored_.question(question).name(), ": the logits are not finite in ", network.precision,
-             ": a weight is NaN, or an activation overflowed");
-      }
-      best[question - first].consider(window, *passage, logits.data(), types, rules->max_length);
+      const auto whose = [&] { return stored_.question(question).name() + ": the logits"; };
+      require_finite(logits, network, whose);
+      require_finite(types, network, whose);
+      best[question - first].consider(window, *pass[i].passage, logits.data(), types, rules->max_length);
     }
   }
 
@@ -206,6 +244,7 @@ class QuestionSet final : public ScoredSet {
   Index answerable_ = 0;
   bool ids_repeat_ = false;
   std::vector<Judgement> judgements_;
+  WorstExamples worst_;
 };
 
 }  // namespace halfstep::detail::tasks::question_task

@@ -18,8 +18,10 @@ class QuestionSource final : public ExampleSource {
  public:
   using TakeRecord = std::function<void(const std::string& place, const TfExample& record)>;
 
-  QuestionSource(const std::vector<std::string>& paths, const QuestionAnsweringOptions& options, bool has_labels) {
+  QuestionSource(const std::vector<std::string>& paths, const QuestionAnsweringOptions& options, bool has_labels)
+      : split_by_(options.split_by) {
     labelled = has_labels;
+    splits_by_column = !split_by_.empty();
     inputs = expand_paths(paths);
     const Spools spools;
     Tally faults;
@@ -74,6 +76,12 @@ class QuestionSource final : public ExampleSource {
   std::vector<SplitKey> split_keys(const Selection& examples) const override {
     require_text();
     std::vector<SplitKey> keys;
+    if (splits_by_column) {
+      for_each(examples, [&](const Question& question) {
+        keys.push_back({.group = split_group_of(question.split_group, split_by_, question.name()), .stratum = 0});
+      });
+      return keys;
+    }
     for (Index i = 0; i < examples.size(); ++i) keys.push_back({.group = passages_[examples[i]], .stratum = 0});
     return keys;
   }
@@ -128,6 +136,7 @@ class QuestionSource final : public ExampleSource {
         });
   }
 
+  std::string split_by_;
   std::vector<std::variant<QuestionFile, RecordShard>> files_;
   std::vector<Question> given_;
   std::string record_file_;  // One that is tokenized, if any is.

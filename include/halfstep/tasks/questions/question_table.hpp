@@ -2,7 +2,9 @@
 
 #include <halfstep/io/python_literal.hpp>
 #include <halfstep/io/table.hpp>
+#include <halfstep/tasks/questions/options.hpp>
 #include <halfstep/tasks/questions/squad.hpp>
+#include <halfstep/tasks/tables.hpp>
 
 // From a table's rows to the records that a JSON file would have.
 namespace halfstep::detail::tasks::question_task {
@@ -13,7 +15,9 @@ inline const std::vector<std::string> question_column_names{"id",      "context"
 
 class QuestionColumns {
  public:
-  QuestionColumns(const Table& table, const std::string& file, bool labelled) : table_(table), file_(file) {
+  QuestionColumns(const Table& table, const std::string& file, const QuestionAnsweringOptions& options, bool labelled)
+      : table_(table), file_(file) {
+    if (!options.split_by.empty()) use(options.split_by.c_str(), Kind::text);
     const auto insist = [&](bool found, const char* what) {
       require(found, file, ": expected ", what, "; its columns are ", quoted_list(table.column_names()),
               ". For a CSV file without a header, give --columns");
@@ -26,7 +30,8 @@ class QuestionColumns {
       return;
     }
     insist(use("context", Kind::text) && use("question", Kind::text), R"(the columns "context" and "question")");
-    use("id", Kind::id);
+    if (const auto id = id_column_of(table.column_names(), options.id_column, labelled, file))
+      columns_.push_back({.name = "id", .place = static_cast<Index>(*id), .kind = Kind::id});
     if (!labelled) return;
     use("is_impossible", Kind::flag);
     const auto use_first = [&](const auto& names, Kind kind) {

@@ -16,18 +16,20 @@ class StoredQuestions {
 
   void add(const Question& question, const std::vector<Window>& windows) {
     const std::string id = question.id.is_null() ? "" : question.id.dump();
-    const Index bytes = questions_.add(question.place, id, *question.passage, question.answers, question.document);
+    const Index bytes =
+        questions_.add(question.place, id, question.text, *question.passage, question.answers, question.document);
     largest_bytes_ = most(largest_bytes_, bytes + windows_.add(windows));
     for (const Window& window : windows) lengths_.add(std::ssize(window.ids));
   }
 
-  /// Without its text, and without what only training needs.
+  /// Without what only training needs.
   Question question(Index number) const {
     Question result;
     std::string id;
     std::string passage;
-    questions_.read(number, 1,
-                    [&](Unpacker& record) { record(result.place, id, passage, result.answers, result.document); });
+    questions_.read(number, 1, [&](Unpacker& record) {
+      record(result.place, id, result.text, passage, result.answers, result.document);
+    });
     if (!id.empty()) result.id = Json::parse(id);
     result.passage = std::make_shared<const std::string>(std::move(passage));
     return result;

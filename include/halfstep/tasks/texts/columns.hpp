@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/tasks/labels/label_text.hpp>
+#include <halfstep/tasks/tables.hpp>
 #include <halfstep/tasks/texts/options.hpp>
 
 #include <algorithm>
@@ -27,8 +28,6 @@ struct WantedColumns {
   bool labelled;
 };
 
-inline const std::vector<std::string> text_names{"text",  "sentence", "comment_text", "comment",   "review",  "content",
-                                                 "tweet", "message",  "body",         "utterance", "document"};
 inline const std::vector<std::string> label_names{"label",  "labels", "label_ids", "category", "class",
                                                   "target", "intent", "sentiment", "toxic"};
 
@@ -52,6 +51,8 @@ inline std::vector<std::string> expected_names(const WantedColumns& wanted) {
   add(options.text_column, text_names);
   add(options.pair_column, {});
   add(options.group_column, {});
+  add(options.split_by, {});
+  add(options.labels.weight_column, {});
   add(options.id_column, {"id"});
   add(wanted.remembered.text, {});
   add(wanted.remembered.pair, {});
@@ -71,14 +72,19 @@ class ColumnChoice {
     text = take(given(options.text_column));
     pair = take(given(options.pair_column));
     id = take(options.id_column.empty() || wanted.labelled ? known({"id"}) : given(options.id_column));
+    if (wanted.labelled && !options.id_column.empty()) id = take(first_present(options.id_column));
     std::vector<std::optional<std::size_t>> found;
     if (wanted.labelled) {
       for (const std::string& name : options.label_columns) found.push_back(take(given(name)));
     }
     if (!tokenized) take_remembered(wanted.remembered);
     if (wanted.labelled && found.empty()) found = remembered_labels(wanted.remembered.labels);
-    // Only validation files need it.
-    if (wanted.labelled) group = take(first_present(options.group_column));
+    // Only validation files need the first, and only training files the others.
+    if (wanted.labelled) {
+      group = take(first_present(options.group_column));
+      split_group = take(first_present(options.split_by));
+      weight = take(first_present(options.labels.weight_column));
+    }
 
     if (!text) text = known(text_names);
     const auto label = known(label_names);
@@ -93,7 +99,12 @@ class ColumnChoice {
     if (text_is_guessed) text = only_other("texts", "--text-column", true);
     for (const auto& place : found)
       labels.push_back(place ? *place : only_other("labels", "--label-column", !tokenized));
-    if (wanted.labelled) id.reset();
+    if (!id && options.id_column.empty()) {
+      id = obvious_id(names, [&](std::size_t place) {
+        return is_taken(place) || !matching_names(wanted.remembered.labels, names[place]).empty() ||
+               !matching_names(options.label_columns, names[place]).empty();
+      });
+    }
     if (!tokenized && !pair && options.text_column.empty() && !is_remembered_text_) refuse_second_texts();
   }
 
@@ -114,7 +125,7 @@ class ColumnChoice {
   }
 
   std::vector<std::string> names;
-  std::optional<std::size_t> text, pair, group, id;
+  std::optional<std::size_t> text, pair, group, id, split_group, weight;
   std::vector<std::size_t> labels;
   bool text_is_guessed = false;
 

@@ -42,6 +42,8 @@ struct TextClassificationOptions {
   Log log{};
   /// Of a model on the hub: a branch, a tag or a full commit hash.
   std::string revision = "main";
+  /// A column whose examples stay together when some are held out, and in folds.
+  std::string split_by{};
 };
 
 }  // namespace halfstep

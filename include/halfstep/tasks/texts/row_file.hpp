@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halfstep/tasks/encoder/token_records.hpp>
+#include <halfstep/tasks/labels/row_weights.hpp>
 #include <halfstep/tasks/tables.hpp>
 #include <halfstep/tasks/texts/columns.hpp>
 
@@ -17,6 +18,8 @@ struct Row {
   std::optional<std::string> id{};
   std::vector<std::string> labels{};  ///< One for each label column.
   std::optional<Encoding> tokens{};   ///< In place of the texts.
+  std::optional<std::string> split_group{};
+  std::optional<float> weight{};
 };
 
 using SkipRow = std::function<void(std::string_view fault)>;
@@ -87,15 +90,18 @@ class RowFile {
     if (choice->labels.size() == 1) class_names = table_->class_names(choice->labels[0]);
   }
 
+  /// A labelled row may do without the id that its file has.
   Row assemble(std::string place, const std::function<std::string(std::size_t column)>& value,
-               const TfExample* tokenized) const {
+               const TfExample* tokenized, bool has_id) const {
     Row row{.place = std::move(place)};
     try {
       if (tokenized) row.tokens = real_tokens(*tokenized, *config_).encoding;
       if (choice->text) row.text = value(*choice->text);
       if (choice->pair) row.second_text = value(*choice->pair);
       if (choice->group) row.group = trimmed(value(*choice->group));
-      if (choice->id) row.id = value(*choice->id);
+      if (choice->id && (has_id || choice->labels.empty())) row.id = value(*choice->id);
+      if (choice->split_group) row.split_group = trimmed(value(*choice->split_group));
+      if (choice->weight) row.weight = weight_in(value(*choice->weight));
       for (const std::size_t column : choice->labels) {
         const std::string& label = row.labels.emplace_back(trimmed(value(column)));
         require(!label.empty() || labels_may_be_empty_, "the column '", choice->names[column], "' is empty");
@@ -110,18 +116,16 @@ class RowFile {
   }
 
   Row from_table(std::size_t number, const Table::Row& values) const {
-    const auto value = [&](std::size_t column) {
-      require(values[column].has_value(), "there is no \"", choice->names[column], '"');
-      require(!table_->holds_bytes(column) || find_invalid_utf8(*values[column]) == std::string::npos, '"',
-              choice->names[column], "\" holds bytes that are not UTF-8");
-      return *values[column];
-    };
-    return assemble(table_->place(number), value, nullptr);
+    const auto value = [&](std::size_t column) { return text_in(*table_, values, column); };
+    const bool has_id =
+        choice->id && values[*choice->id] && find_invalid_utf8(*values[*choice->id]) == std::string::npos;
+    return assemble(table_->place(number), value, nullptr, has_id);
   }
 
   Row from_record(std::size_t number, const TfExample& example) const {
     const auto value = [&](std::size_t column) { return feature_text(example, choice->names[column]); };
-    return assemble(records_->place(number), value, config_ ? &example : nullptr);
+    const bool has_id = choice->id && has_feature_text(example, choice->names[*choice->id]);
+    return assemble(records_->place(number), value, config_ ? &example : nullptr, has_id);
   }
 
   bool labels_may_be_empty_;

@@ -2,8 +2,8 @@
 
 #include <halfstep/models/text_models.hpp>
 #include <halfstep/tasks/encoder/encoder_parts.hpp>
+#include <halfstep/tasks/encoder/encoder_setup.hpp>
 #include <halfstep/tasks/labels/classifier_loss.hpp>
-#include <halfstep/tasks/task_model.hpp>
 #include <halfstep/tasks/texts/options.hpp>
 
 namespace halfstep {
@@ -29,19 +29,14 @@ struct Parts : EncoderParts<Config> {
   }
 
   template <class D>
-  static Outputs outputs(const Context<D>& context, const auto& model, const Batch& batch) {
-    return {.logits = on_host(model(TokenBatch(context, batch.ids, batch.type_ids)))};
+  static Outputs outputs(const Context<D>& context, const auto& model, const EncoderSpec<Config>& spec,
+                         const Batch& batch) {
+    return {.logits = on_host(model(TokenBatch(context, batch.ids, batch.type_ids))),
+            .averaging = averaging_for(spec.config.problem)};
   }
 };
 
-/// A model's files, and how the task is to use them.
-struct Setup {
-  std::string name;
-  std::filesystem::path folder;  ///< Empty for a new model.
-  AnyTextConfig config;
-  TextClassificationOptions options;
-  TextFormats formats;  ///< The architectures that it may open.
-};
+using Setup = EncoderSetup<TextClassificationOptions>;
 
 HALFSTEP_TASKS_INLINE OpenJob job_opener(const Setup& setup);
 
@@ -83,7 +78,8 @@ class TextClassificationOf : public detail::tasks::text_task::TextTask {
   template <class P, class Wide = P, class D>
   TaskModel<TextClassification> load(const Context<D>& context) const {
     using Networks = detail::tasks::EncoderNetworks<detail::tasks::text_task::Parts, P, Wide, D, Configs...>;
-    return detail::Access::make<TaskModel<TextClassification>>(job_opener(setup_), Networks::factory(context));
+    return detail::Access::make<TaskModel<TextClassification>>(detail::tasks::text_task::job_opener(setup_),
+                                                               Networks::factory(context));
   }
 
  private:

@@ -16,10 +16,9 @@ inline Setup open_setup(const std::string& model, TextClassificationOptions opti
             .options = std::move(options),
             .formats = formats};
   }
-  const std::filesystem::path folder = fetch_one_of(formats, model, {.revision = options.revision, .log = options.log});
-  const AnyTextConfig config = read_text_config(folder, formats);
-  if (options.label_columns.size() <= 1) settle_separator(options.labels, config.task_settings);
-  return {.name = model, .folder = folder, .config = config, .options = std::move(options), .formats = formats};
+  Setup setup = open_encoder(model, options, formats);
+  if (options.label_columns.size() <= 1) settle_separator(setup.options.labels, setup.config.task_settings);
+  return setup;
 }
 
 HALFSTEP_TASKS_INLINE OpenJob job_opener(const Setup& setup) {
@@ -31,10 +30,6 @@ HALFSTEP_TASKS_INLINE OpenJob job_opener(const Setup& setup) {
   };
 }
 
-inline Examples<TextClassification> examples_of(std::shared_ptr<const TextSource> source) {
-  return Access::make<Examples<TextClassification>>(Selection{.source = std::move(source)});
-}
-
 HALFSTEP_TASKS_INLINE TextTask::TextTask(const std::string& model, TextClassificationOptions options,
                                          TextFormats formats) {
   if (!options.log) options.log = print_line;
@@ -43,13 +38,13 @@ HALFSTEP_TASKS_INLINE TextTask::TextTask(const std::string& model, TextClassific
 
 HALFSTEP_TASKS_INLINE Examples<TextClassification> TextTask::read(const std::vector<std::string>& paths) const {
   if (paths.empty()) return {};
-  return examples_of(std::make_shared<TextSource>(paths, setup_.options, setup_.config, true));
+  return examples_in<TextClassification>(std::make_shared<TextSource>(paths, setup_.options, setup_.config, true));
 }
 
 HALFSTEP_TASKS_INLINE Examples<TextClassification> TextTask::read_unlabelled(
     const std::vector<std::string>& paths) const {
   if (paths.empty()) return {};
-  return examples_of(std::make_shared<TextSource>(paths, setup_.options, setup_.config, false));
+  return examples_in<TextClassification>(std::make_shared<TextSource>(paths, setup_.options, setup_.config, false));
 }
 
 HALFSTEP_TASKS_INLINE Examples<TextClassification> TextTask::examples(
@@ -67,7 +62,8 @@ HALFSTEP_TASKS_INLINE Examples<TextClassification> TextTask::examples(
     row.labels = {trimmed(labels[i])};
     require(!row.labels[0].empty() || !setup_.options.labels.separator.empty(), row.place, ": the label is empty");
   }
-  return examples_of(std::make_shared<TextSource>(std::move(rows), setup_.options, !second_texts.empty()));
+  return examples_in<TextClassification>(
+      std::make_shared<TextSource>(std::move(rows), setup_.options, !second_texts.empty()));
 }
 
 }  // namespace halfstep::detail::tasks::text_task

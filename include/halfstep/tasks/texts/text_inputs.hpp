@@ -15,6 +15,7 @@ struct RowEncoder {
   /// For training only.
   std::optional<TargetEncoder> targets{};
   TargetScale to_standard_units{};
+  std::optional<double> weight_factor{};  ///< If the rows have weights.
 
   std::vector<Encoding> tokens_of(const std::vector<Row>& rows, int threads) const {
     const EncodeOptions options{.max_length = max_length, .threads = threads};
@@ -71,6 +72,7 @@ class EncodedTexts final : public Inputs {
     for (const Row& row : rows) {
       const auto place = [&] { return row.place; };
       encoder.targets->append(row.labels, place, targets_);
+      if (encoder.weight_factor) weights_.push_back(static_cast<float>(*row.weight * *encoder.weight_factor));
     }
     const std::vector<float> scaled = encoder.to_standard_units(std::move(targets_.values));
     earlier.insert(earlier.end(), scaled.begin(), scaled.end());
@@ -88,6 +90,7 @@ class EncodedTexts final : public Inputs {
       batch.ids.push_back(ids_[row]);
       batch.type_ids.push_back(type_ids_[row]);
       targets_.append_to(batch, row, outputs_);
+      if (!weights_.empty()) batch.weights.push_back(weights_[row]);
     }
     return batch;
   }
@@ -96,6 +99,7 @@ class EncodedTexts final : public Inputs {
   std::vector<std::vector<std::int32_t>> ids_;
   std::vector<std::vector<std::int32_t>> type_ids_;
   Targets targets_;
+  std::vector<float> weights_;
   Index outputs_ = 0;
   Index cut_ = 0;
 };
@@ -150,14 +154,14 @@ class SpooledTexts final : public OrderedInputs {
   Batch batch(Index first, Index count) const override {
     Batch result;
     records_.read(first, count, [&](Unpacker& record) {
-      Id id;
+      ExampleId id;
       record(id, result.ids.emplace_back(), result.type_ids.emplace_back());
     });
     return result;
   }
 
-  std::vector<Id> ids(Index first, Index count) const override {
-    std::vector<Id> result;
+  std::vector<ExampleId> ids(Index first, Index count) const override {
+    std::vector<ExampleId> result;
     std::vector<std::int32_t> tokens;
     records_.read(first, count, [&](Unpacker& record) { record(result.emplace_back(), tokens, tokens); });
     return result;

@@ -14,6 +14,7 @@ class TextJob final : public ClassifierJob {
         options_(options),
         encoder_(name, options.revision, config,
                  folder.empty() ? Tokenizer::from_texts({}, new_vocabulary) : Tokenizer::load(folder)) {
+    model_name = name;
     model_folder = folder;
     log = options.log;
     group_column = options.group_column;
@@ -63,6 +64,12 @@ class TextJob final : public ClassifierJob {
     training.settings = head_settings();
     training.settings["max_length"] = message(rows.max_length);
     training.settings["added_tokens"] = printable(joined(options_.added_tokens, " "));
+    if (!options_.labels.weight_column.empty()) {
+      WeightSurvey weights(options_.labels.weight_column);
+      source.for_each(examples, [&](Index /*number*/, const Row& row) { weights.add(row.weight, row.place); });
+      rows.weight_factor = weights.factor();
+      training.settings["row_weights"] = weights.fingerprint();
+    }
     if (source.fits_in_memory()) {
       auto texts = std::make_unique<EncodedTexts>();
       for_each_part(examples, [&](const std::vector<Row>& part) { texts->add(part, rows, options_.threads); });

@@ -85,9 +85,16 @@ class TextSource final : public LabelledSource {
     std::vector<SplitKey> keys;
     keys.reserve(examples.size());
     for_each(examples, [&](Index /*number*/, const Row& row) {
-      keys.push_back({.group = identity_of(row), .stratum = strata(row.labels)});
+      const std::uint64_t group =
+          splits_by_column ? split_group_of(row.split_group, split_by_, row.place) : identity_of(row);
+      keys.push_back({.group = group, .stratum = strata(row.labels)});
     });
     return keys;
+  }
+
+  std::string describe(Index number) const override {
+    const Row row = (*this)[number];
+    return message(row.place, ": ", excerpt(row.text), has_pairs ? " | " + excerpt(row.second_text) : "");
   }
 
   Partition first_recipe_partition(double share, std::uint64_t seed) const override {
@@ -109,10 +116,15 @@ class TextSource final : public LabelledSource {
   Fingerprint fingerprint;
 
  private:
-  TextSource(const TextClassificationOptions& options, bool has_labels) : label_options_(options.labels) {
+  TextSource(const TextClassificationOptions& options, bool has_labels)
+      : label_options_(options.labels), split_by_(options.split_by) {
+    splits_by_column = !split_by_.empty();
     labelled = has_labels;
     survey = LabelSurvey(options.labels.separator);
   }
+
+  /// Beside its text. This decides which rows a new vocabulary is made from, so stored runs depend on it.
+  static constexpr std::size_t bytes_in_row = 368;
 
   static ColumnNames remembered_columns(const AnyTextConfig& config) {
     const TaskSettings& settings = config.task_settings;
@@ -137,7 +149,7 @@ class TextSource final : public LabelledSource {
     longest_record = most(longest_record, tokens);
     const std::size_t characters = row.text.size() + row.second_text.size();
     ++size_;
-    bytes_ += sizeof row + 64 + characters + 8 * tokens;
+    bytes_ += bytes_in_row + characters + 8 * tokens;
     if (bytes_ <= most_bytes_in_memory) ++leading_rows;
     if (!labelled) return;
     sizes_.push_back(static_cast<std::uint8_t>(least(row.tokens ? tokens : static_cast<Index>(characters / 4), 255)));
@@ -147,6 +159,7 @@ class TextSource final : public LabelledSource {
   }
 
   LabelOptions label_options_;
+  std::string split_by_;
   std::optional<Rows> files_;
   std::vector<Row> given_;
   Index size_ = 0;
