@@ -7,6 +7,8 @@ import json
 import math
 import random
 import sys
+import time
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -50,6 +52,27 @@ def make_schedule(optimizer: Any, steps: int) -> Any:
     return torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda done: (done + 1) / warmup if done < warmup else (steps - done) / (steps - warmup)
     )
+
+
+def train_timed(
+    model: Any, size: int, loss_of: Callable[[list[int]], Any], args: argparse.Namespace, rate: float, epochs: int
+) -> float:
+    """Trains on `size` rows with our recipe, or for `args.steps`, and returns the rows a second."""
+    shuffler = random.Random(1)
+    orders = (shuffler.sample(range(size), size) for _ in range(epochs))
+    batches = [order[first : first + BATCH] for order in orders for first in range(0, size, BATCH)][: args.steps]
+    optimizer = make_optimizer(model.train(), rate)
+    schedule = make_schedule(optimizer, len(batches))
+    start = time.perf_counter()
+    for batch in batches:
+        with torch.autocast("cpu", torch.bfloat16, enabled=args.bf16):
+            loss = loss_of(batch)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        schedule.step()
+        optimizer.zero_grad()
+    return sum(map(len, batches)) / (time.perf_counter() - start)
 
 
 def evaluate(model: Any, sequences: list[list[int]], labels: list[int]) -> dict[str, float]:
