@@ -1,4 +1,4 @@
-// The README's model and loop, for times.py to compile.
+// The model and loop of docs/guide_model.md, for times.py to compile.
 #include <halfstep/halfstep.hpp>
 
 namespace hs = halfstep;

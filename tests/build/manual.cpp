@@ -14,7 +14,7 @@ namespace hs = halfstep;
 using P = hs::Precision<hs::bfloat16>;
 using Texts = std::vector<std::string>;
 
-#include "README_2_model.inc"
+#include "guide_model_1.inc"
 #include "models_1.inc"
 
 extern const hs::Context<hs::Cpu> context;
@@ -27,10 +27,6 @@ extern hs::AdamW optimizer;
 extern hs::LossScaler<P> scaler;
 extern hs::Trainer<hs::Cpu> trainer;
 extern const std::function<hs::Loss<hs::Cpu>(const hs::TextDataset::Batch&)> loss;
-
-void readme(const std::vector<std::pair<hs::HostTensor<float>, std::vector<int>>>& batches) {
-#include "README_2.inc"
-}
 
 void tasks_in_the_readme() {
 #include "README_1.inc"

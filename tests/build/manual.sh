@@ -7,13 +7,11 @@ trap 'rm -r "$work"' EXIT
 pages=(README.md docs/*.md)
 status=0
 
-# A template cannot stand in a function, so a block that starts with one is cut after it.
 awk -v work="$work" '
   FNR == 1 { page = FILENAME; gsub(/.*\/|\.md/, "", page); number = 0 }
   /^```$/ { out = "" }
-  out && /^template/ && page == "README" { out = name "_model.inc" }
-  out && !/^#include <halfstep/ { print > out; if (/^};/) out = name ".inc" }
-  /^```cpp$/ { name = work "/" page "_" ++number; out = name ".inc" }' "${pages[@]}"
+  out && !/^#include <halfstep/ { print > out }
+  /^```cpp$/ { out = work "/" page "_" ++number ".inc" }' "${pages[@]}"
 
 find examples tests -name '*.cpp' -o -name '*.hpp' -o -name '*.cu' | grep -v build/manual.cpp | xargs sed 's/^ *//' > "$work/compiled"
 for block in "$work"/*.inc; do
