@@ -34,15 +34,15 @@ HALFSTEP_CORE_INLINE std::string Audit::text() const {
   for (const auto& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
   }
-  std::string lines = detail::message("Audit of ", precision, " against fp32, at a loss scale of ", scale,
-                                      ". Headroom is in doublings.");
+  std::string lines = detail::message("Audit of ", precision, " against fp32, at a loss scale of ", scale, ".");
+  for (const std::string& line : advice) lines += "\nAdvice: " + line;
+  lines += "\nHeadroom is how many times the largest value could double before it overflows.";
   for (const auto& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) {
       const std::string gap(widths[i] - row[i].size(), ' ');
       lines += (i == 0 ? "\n" : "  ") + (i < 2 ? row[i] + gap : gap + row[i]);
     }
   }
-  for (const std::string& line : advice) lines += "\nAdvice: " + line;
   return lines;
 }
 

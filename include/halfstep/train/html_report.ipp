@@ -93,7 +93,7 @@ section :is(td, th):nth-child(n) { text-align: left; vertical-align: top; white-
             (confusions.size() > 1 ? table(confusions) : "<p>Every prediction is right.</p>\n");
   if (audit) {
     html += message("<h2>Precision audit</h2><p>", escaped(audit->precision), " against fp32, at a loss scale of ",
-                    audit->scale, ". Headroom is in doublings.</p>\n");
+                    audit->scale, ". Headroom is how many times the largest value could double.</p>\n");
     for (const std::string& line : audit->advice) html += "<p class='notice'>Advice: " + escaped(line) + "</p>\n";
     html += table(table_of(*audit));
   }
