@@ -49,7 +49,7 @@ def of_tagger(stem: Path, result: dict[str, Any]) -> Metrics:
         list(rows["true_tags"]), list(rows["tags"]), output_dict=True, zero_division=0
     )
     total = report["micro avg"]
-    found = {"f1": total["f1-score"], "precision": total["precision"], "recall": total["recall"]}
+    found = {"f1": total["f1-score"], "entity_precision": total["precision"], "entity_recall": total["recall"]}
     return found | {"macro_f1": report["macro avg"]["f1-score"]} | by_class(report, list(result["classes"]))
 
 
@@ -87,7 +87,7 @@ def main() -> None:
     if args.questions:
         theirs = of_reader(stem.parent, args.questions)
     else:
-        theirs = (of_tagger if "recall" in result else of_classifier)(stem, result)
+        theirs = (of_tagger if "entity_recall" in result else of_classifier)(stem, result)
     differences = {name: abs(look_up(result, name) - value) for name, value in theirs.items()}
     print(json.dumps({"metrics": len(differences), "largest_difference": max(differences.values())}))
     if wrong := [name for name, difference in differences.items() if not difference < 1e-8]:

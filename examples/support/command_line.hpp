@@ -227,7 +227,8 @@ inline bool parse(CLI::App& app, SharedFlags& flags, int argc, char** argv) {
   if (flags.train.empty() && flags.valid.empty() && flags.predict.empty()) {
     throw hs::Error("there is nothing to do: give --train, --valid or --predict (see --help)");
   }
-  if (!flags.training.save && flags.predict.empty() && flags.training.folds == 0 && !flags.training.output.empty())
+  const bool has_held_out = flags.training.folds > 0 || flags.valid_fraction > 0 || !flags.valid.empty();
+  if (!flags.training.save && flags.predict.empty() && !has_held_out && !flags.training.output.empty())
     throw hs::Error("with --no-save, --output is only for predictions; give --predict, or leave one of them out");
   if (app.count("--split-by") > 0 && flags.training.folds == 0 && flags.valid_fraction == 0)
     throw hs::Error("--split-by needs --folds or --valid-fraction");

@@ -53,6 +53,7 @@ holds "$(field train_loss) == 0"
 short=(--model tests/data/tiny-bert --train triplets.csv --max-steps 3 --batch 16 --optimizer sgd --precision fp32)
 succeeds "$program" "${short[@]}" --no-save
 loss=$(field train_loss)
+if grep "no gradient" log; then fail "the pooler is meant to train"; fi
 succeeds "$program" "${short[@]}" --no-save --micro-batch 3 --audit
 near "$(field train_loss)" "$loss"
 succeeds "$program" "${short[@]}" --folds 2 --predict new.csv --output folds

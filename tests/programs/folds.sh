@@ -52,6 +52,35 @@ succeeds "$program" "${run[@]}" --output broken --resume
 holds "$(grep -c 'Training on' log) == 2"
 for file in out_of_fold.csv submission.csv fold-3/model.safetensors; do cmp {folds,broken}/$file; done
 
+# Folds that replace others leave them whole until all are trained, and then leave none of them.
+short=("${tiny[@]}" --max-steps 2 --folds 2 --output broken)
+echo mine > broken/fold-1/notes.txt
+before=$(contents broken/fold-1)
+succeeds "$program" "${tiny[@]}" --max-steps 2 --folds 2 --output short
+mkdir broken/new-run
+cp -r short/fold-1 broken/new-run
+refuses "weight" "${short[@]}" --resume --weight-decay 0.5
+[[ $(contents broken/fold-1) == "$before" ]] || fail "the old folds were changed"
+succeeds "$program" "${short[@]}" --resume
+holds "$(grep -c 'Training on' log) == 1"
+for file in out_of_fold.csv fold-{1,2}/model.safetensors; do cmp {short,broken}/$file; done
+[[ ! -e broken/fold-3 && ! -e broken/new-run && ! -e broken/submission.csv ]] || fail "$(ls broken)"
+succeeds "$program" "${short[@]}" --overwrite --seed 2
+logged "keeps its files until"
+refuses "is an input of this run" --model broken/fold-2 --train train.csv --folds 2 --output broken --overwrite
+succeeds "$program" "${tiny[@]}" --max-steps 1 --output broken --overwrite
+[[ ! -e broken/fold-2 && $(ls broken/fold-1) == notes.txt ]] || fail "$(ls -R broken)"
+cp sample.csv short/submission.csv
+refuses 'already holds "submission.csv"' "${run[@]}" --output short --resume
+
+# The mean's logits lie where the models' do.
+succeeds "$program" "${run[@]}" --output folds --resume --overwrite --logits
+for fold in 1 2 3; do
+  succeeds "$program" --model folds/fold-$fold --precision fp32 --predict test.csv --logits --output new-$fold --overwrite
+done
+totals() { paste <(column "$1/predictions.csv" no) <(column "$1/predictions.csv" yes) | awk 'NR == 1 { printf "%.9f", log(exp($1) + exp($2)) }'; }
+near "$(totals folds)" "($(totals new-1) + $(totals new-2) + $(totals new-3)) / 3"
+
 succeeds "$program" "${tiny[@]}" --max-steps 1 --folds 3 --split-by user --no-save --output grouped
 holds "$(paste <(column grouped/out_of_fold.csv fold) <(column train.csv user) | sort -u | wc -l) == 9"
 [[ ! -e grouped/fold-1 ]] || fail "a model was saved"
@@ -69,6 +98,11 @@ holds "$(field rmse) < 0.7"
 
 succeeds "$program" "${tiny[@]}" --max-steps 2 --valid-fraction 0.2 --output held
 holds "$(column held/valid_predictions.csv true_label | wc -l) == 18"
+before=$(contents held)
+for output in held scored; do succeeds "$program" --model held --valid train.csv --output $output; done
+[[ $(contents held) == "$before" ]] || fail "a model lost the predictions for its own validation data"
+succeeds "$program" "${tiny[@]}" --max-steps 1 --valid train.csv --no-save --output unsaved
+for output in scored unsaved; do cmp <(column $output/valid_predictions.csv true_label) <(column train.csv label); done
 succeeds "$program" "${tiny[@]}" --max-steps 2 --output held --overwrite
 [[ ! -e held/valid_predictions.csv ]] || fail "the old model's predictions stayed"
 
@@ -95,3 +129,10 @@ succeeds "$2" --model tests/data/tiny-bert --train questions.json --max-length 4
 holds "$(field valid_examples) == 60 && $(field f1) > 0.6"
 cmp <(column answers/out_of_fold.csv id) <(column answers/predictions.csv id)
 has answers/out_of_fold.jsonl '"true_answers":["r s t"],"fold":'
+
+# An article's title lies around its passages.
+article() { printf '{"title": "%s", "paragraphs": [%s, %s]}' "$1" "$(passage "$1 a")" "$(passage "$1 b")"; }
+passage() { printf '{"context": "%s", "qas": [{"id": "%s", "question": "q", "answers": [{"text": "%s", "answer_start": 0}]}]}' "$1" "$1" "${1::1}"; }
+echo "{\"data\": [$(article x), $(article y), $(article z)]}" > articles.json
+succeeds "$2" --model tests/data/tiny-bert --train articles.json --max-steps 1 --folds 3 --split-by title --output articles
+holds "$(column articles/out_of_fold.csv fold | uniq | wc -l) == 3"

@@ -39,6 +39,14 @@ lacks 'but the model gives "0", "1"' 'id,cat,dog;7,0,0'
 lacks "give --id-column" 'id,target;x,0;y,0' train.csv
 lacks "has 2 rows, but there are 24" 'id,target;1,0;2,0' train.csv
 
+# The sample's name for the ids counts, whichever column looks more like one.
+printf 'user_id,review_id,text\n1,2,a\n2,1,b\n' > reviews.csv
+printf 'index,text\n1,a\n0,b\n' > indexed.csv
+lacks "give --id-column 'review_id'" 'review_id,target;1,0;2,0' reviews.csv
+lacks "give --id-column 'index'" 'index,target;0,0;1,0' indexed.csv
+succeeds "$program" --model binary --predict indexed.csv --submission sample.csv --id-column index --output indexed
+[[ $(column indexed/submission.csv target) == "$(column indexed/predictions.csv label | tac)" ]] || fail "rows are mixed up"
+
 # A class named like a column gets another. The logits are those of the probabilities.
 succeeds "$program" --model many --predict test.csv --output scores
 holds "$(column scores/predictions.csv score_label | head -n 1) > 0.5 && $(head -n 1 scores/predictions.jsonl | grep -o ':0\.\|e-' | wc -l) == 5"

@@ -18,6 +18,7 @@ for name in bert xlnet modernbert mpnet llama; do
   succeeds "$program" --model $name --valid valid.conll --precision fp16
   near "$(field valid_loss)" "$loss"
 done
+has out '"precision":"fp16"'
 has bert/report.html "Each class"
 has bert/valid_predictions.jsonl '"true_tags":['
 
@@ -55,6 +56,8 @@ refuses "has no head for tagging tokens" --model tests/data/tiny-bert --valid va
 refuses "already holds" "${short[@]}" --train train.conll --output bert
 refuses "--overlap must be from 0 to 29" "${short[@]}" --train train.conll --overlap 30
 refuses "cannot open missing.conll" "${short[@]}" --train missing.conll
+printf 'word,tag\na,O\nt,B-two\n' > words.csv
+refuses "needs a column sentence_id" "${short[@]}" --train words.csv
 sed 's/ .*-.*/ O/' train.conll > none.conll
 refuses "have no entities" "${short[@]}" --train none.conll
 { cat train.conll && echo word; } > cut.conll

@@ -64,6 +64,10 @@ TEST_CASE("tagged sentences are read in the forms in which they are published") 
       {"numbered.tsv",
        "#\tsource\t[2009]\n1\t#\tO\tO\n2\tZoë\tB-PER\tB-LOC\n3\ttext\tO\tO\n\n1\t1\tO\tO\n2\t{\tO\tO\n"},
       {"header.tsv", "word\ttag\n#\tO\nZoë\tB-PER\ntext\tO\n\n1\tO\n{\tO\n"},
+      {"named.conll", "tokens\tner_tags\n#\tO\nZoë\tB-PER\ntext\tO\n\n1\tO\n{\tO\n"},
+      {"words.tsv", "sentence_id\twords\tlabels\n7\t#\tO\n7\tZoë\tB-PER\n7\ttext\tO\n8\t1\tO\n8\t{\tO\n"},
+      {"ner_dataset.csv",
+       "Sentence #,Word,POS,Tag\nSentence: 1,#,N,O\n,Zoë,N,B-PER\n,text,N,O\nSentence: 2,1,C,O\n,{,L,O\n"},
       {"lists.jsonl",
        "{\"tokens\": [\"#\", \"Zoë\", \"text\"], \"ner_tags\": [0, 1, 0]}\n{\"tokens\": [\"1\", \"{\"], \"ner_tags\": "
        "[\"O\", \"O\"]}\n"},

@@ -34,6 +34,14 @@ class JsonRecords {
     }
   }
 
+  /// While a record is being taken: a member of the nearest object around it that has this key ahead of its records.
+  const Json* find_around(const std::string& key) const {
+    for (auto object = around_.rbegin(); object != around_.rend(); ++object) {
+      if (object->contains(key)) return &object->at(key);
+    }
+    return nullptr;
+  }
+
  private:
   /// An object's text up to its end, or up to the value of a holder.
   struct Part {
@@ -105,14 +113,16 @@ class JsonRecords {
       pass(part.text);
       return take_({record, source(), keys()});
     }
-    // What lies around the records is only checked, with a 0 in their place.
+    // What lies around the records is parsed with a 0 in their place.
     for (std::string opening;; opening = "{\"\":0") {
-      parse_python_json(message(opening, part.text, part.holder != nullptr ? "0}" : ""), here(),
-                        offset_ - opening.size());
+      Json members = parse_python_json(message(opening, part.text, part.holder != nullptr ? "0}" : ""), here(),
+                                       offset_ - opening.size());
       pass(part.text);
       if (part.holder == nullptr) return;
       path_.emplace_back(part.holder);
+      around_.push_back(std::move(members));
       read_value();
+      around_.pop_back();
       path_.pop_back();
       part = next_part(1);
     }
@@ -161,6 +171,7 @@ class JsonRecords {
   std::size_t line_ = 1;
   std::size_t first_line_ = 1;                                       // Of the outermost value.
   std::vector<std::variant<std::size_t, const std::string*>> path_;  // Places in lists, and holders.
+  std::vector<Json> around_;                                         // For each of those holders.
 };
 
 }  // namespace halfstep::detail

@@ -15,19 +15,21 @@ inline std::vector<float> mean_of(const std::vector<Outputs>& members, std::vect
   return mean;
 }
 
-/// The logarithm of the mean softmax.
+/// The logarithm of the mean softmax, moved to where the members' logits lie, so that it compares with theirs.
 inline std::vector<float> mean_by_softmax(const std::vector<Outputs>& members, Index width) {
   std::vector<float> mean(members[0].logits.size());
   const double log_count = std::log(static_cast<double>(members.size()));
   std::vector<double> totals(members.size());
   std::vector<double> terms(members.size());
   for (Index i = 0; i < std::ssize(mean); ++i) {
+    double shift = 0;
     for (std::size_t member = 0; member < members.size(); ++member) {
       const std::vector<float>& logits = members[member].logits;
       if (i % width == 0) totals[member] = log_sum_exp(std::span(logits).subspan(i, width));
       terms[member] = logits[i] - totals[member];
+      shift += totals[member] / static_cast<double>(members.size());
     }
-    mean[i] = static_cast<float>(log_sum_exp(terms) - log_count);
+    mean[i] = static_cast<float>(log_sum_exp(terms) - log_count + shift);
   }
   return mean;
 }

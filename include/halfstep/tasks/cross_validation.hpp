@@ -36,6 +36,8 @@ class CrossValidation {
     require(data_.valid.size() == 0, "--folds validates on the training examples, so it excludes --valid");
     require(data_.unlabelled.size() == 0 || has_folder(), "run_task: predictions need an output folder");
     require(!options_.resume || (options_.save && !options_.output.empty()), "--resume needs the run's --output");
+    require(options_.sample_submission.empty() || is_file(options_.sample_submission),
+            "each fold reads the sample submission, so it must be a file");
     require(model_.progress.steps == 0, "this model has been fine-tuned already, so it cannot be cross-validated");
   }
 
@@ -43,15 +45,15 @@ class CrossValidation {
     const std::shared_ptr<Job> job = model_.open({});
     log_ = job->log;
     if (!has_folder()) return;
-    OutputFolder::Intent intent{
-        .inputs = data_.inputs(options_), .further_files = data_.further_files(*job, options_), .has_folds = true};
+    OutputFolder::Intent intent{.predicts = true,
+                                .inputs = data_.inputs(options_),
+                                .further_files = data_.further_files(*job, options_),
+                                .has_folds = true};
     for (const std::string& name : with_both_endings(out_of_fold_stem)) intent.further_files.push_back(name);
     intent.further_files.emplace_back("report.html");
+    if (!job->model_folder.empty()) intent.inputs.push_back(job->model_folder);
     output_.emplace(options_, std::move(intent), replicas_, log_);
-    for (Index fold = 0; fold < options_.folds; ++fold) {
-      require(!same_folder(job->model_folder, output_->path() / fold_subfolder(fold)),
-              "--model is one of this run's folds, which would replace it; give another --output");
-    }
+    output_->begin_folds();
   }
 
   RunData data_of(Index fold) const {
@@ -69,6 +71,7 @@ class CrossValidation {
     log_(message("Fold ", fold + 1, " of ", options_.folds));
     FineTuneOptions own = options_;
     own.folds = 0;
+    own.overwrite = false;  // Only all folds together replace others.
     own.runs_folder.clear();
     own.output = saves_models() ? output_->path() / fold_subfolder(fold) : "";
     // With a context of its own, a fold draws the same random numbers whether or not the others ran in this process.

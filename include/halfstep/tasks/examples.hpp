@@ -42,6 +42,8 @@ class ExampleSource {
 
   /// The files and folders that were read, which no run may replace.
   std::vector<std::filesystem::path> inputs;
+  /// Those of its tables that were not taken for the ids, although a sample submission might mean one of them.
+  std::vector<std::string> other_columns;
   bool labelled = false;
   Index skipped = 0;
   /// Whether a column of the user's decides what is held out together, so that copies may be parted.

@@ -21,6 +21,11 @@ inline std::unique_ptr<Network> make_network(const Job& job, const NetworkFactor
   std::unique_ptr<Network> network = factory.make(factory.context, job.network_spec(), dry);
   const ParameterList parameters = network->parameters();
   freeze_parameters(parameters, options.freeze);
+  for (const NamedParameter& parameter : parameters) {
+    for (const std::string& unused : job.unused_parameters) {
+      if (parameter.path.starts_with(unused)) freeze_parameters(parameters, {parameter.path});
+    }
+  }
   const ParameterCount count = count_parameters(parameters);
   require(count.frozen < count.all, "--freeze leaves nothing to train");
   job.check_frozen(parameters);

@@ -92,6 +92,8 @@ class Job {
   Index other_file_bytes = Index{1} << 16;
   std::vector<Index> fp32_layers;
   std::string group_column;
+  /// How the paths start of the parameters that the task's loss does not reach.
+  std::vector<std::string> unused_parameters;
   bool writes_embeddings = false;
   Log log;
 };

@@ -16,6 +16,7 @@ class OutputFolder {
   /// What the run means to do.
   struct Intent {
     bool saves_model = false;
+    bool predicts = false;
     std::vector<std::filesystem::path> inputs{};
     /// What it writes beside the files that every run does.
     FileNames further_files{};
@@ -35,7 +36,7 @@ class OutputFolder {
       if (intent_.saves_model) {
         choose_start();
       } else if (intent_.has_folds) {
-        check_folds();
+        choose_start_of_folds();
       } else {
         require_may_replace(at_stake());
       }
@@ -76,6 +77,16 @@ class OutputFolder {
     });
   }
 
+  /// Just before the first fold.
+  void begin_folds() const {
+    if (!replaces_) return;
+    log_(path_.string() + " keeps its files until the run in " + path().string() + " has finished.");
+    decided_by_first([&] {
+      if (!options_.resume) std::filesystem::remove_all(path());
+      return Json();
+    });
+  }
+
   /// `write(folder)` runs on all ranks. Nothing of an earlier model stays, its predictions included. But one that is
   /// not final replaces no other run's.
   void save_model(const std::function<void(const std::filesystem::path&)>& write, const RunRecord& record,
@@ -94,6 +105,7 @@ class OutputFolder {
       for (const std::string& name : prediction_files(staged->folder())) staged->drop(name);
       if (takes_over) take_over(*staged);
       staged->commit();
+      if (takes_over) remove_empty_folds(path_);
       return Json();
     });
     if (takes_over) replaces_ = false;
@@ -107,6 +119,7 @@ class OutputFolder {
 
   /// Whether a finished run has made these predictions already. Throws if it has made others that must stay.
   bool has_predictions(const std::string& signature) const {
+    if (replaces_) return false;
     return decided_by_first([&] {
       const std::filesystem::path record = path_ / prediction_record_name;
       if (is_file(record) && read_json(record).value("examples", Json()) == signature) return true;
@@ -119,29 +132,31 @@ class OutputFolder {
     return decided_by_first([&] { return is_file(path() / name); });
   }
 
-  /// Files that belong to the model that has been saved. `write(folder)` runs on all ranks.
-  void add_to_model(const std::function<void(const std::filesystem::path&)>& write) const {
-    save_files(write, [](StagedFolder& /*staged*/, const FileNames& /*written*/) {});
+  /// Adds files, and removes none. `write(folder)` runs on all ranks.
+  void add_files(const std::function<void(const std::filesystem::path&)>& write) const {
+    save_files(path(), write, [](StagedFolder& /*staged*/, const FileNames& /*written*/) {});
   }
 
-  /// `write(folder)` runs on all ranks.
-  void save_predictions(const std::function<void(const std::filesystem::path&)>& write,
-                        const std::string& signature) const {
-    save_files(write, [&](StagedFolder& staged, const FileNames& written) {
-      for (const std::string& name : prediction_files(path())) staged.drop(name);
+  /// `write(folder)` runs on all ranks. Folds that replace others take their place together with their predictions.
+  void save_predictions(const std::function<void(const std::filesystem::path&)>& write, const std::string& signature) {
+    const bool takes_over = replaces_ && intent_.has_folds;
+    save_files(takes_over ? path_ : path(), write, [&](StagedFolder& staged, const FileNames& written) {
+      for (const std::string& name : prediction_files(staged.folder())) staged.drop(name);
+      if (takes_over) take_over(staged);
       Json record = RunRecord::origin(options_);
       record["examples"] = signature;
       record["files"] = written;
       write_file(staged.path() / prediction_record_name, record.dump(2) + "\n");
     });
+    if (takes_over) replaces_ = false;
   }
 
  private:
-  void save_files(const std::function<void(const std::filesystem::path&)>& write,
+  void save_files(const std::filesystem::path& folder, const std::function<void(const std::filesystem::path&)>& write,
                   const std::function<void(StagedFolder& staged, const FileNames& written)>& finish) const {
     std::optional<StagedFolder> staged;
     decided_by_first([&] {
-      staged.emplace(path());
+      staged.emplace(folder);
       return Json();
     });
     write(staged ? staged->path() : std::filesystem::path());
@@ -149,9 +164,10 @@ class OutputFolder {
       const FileNames written = names_in(staged->path());
       finish(*staged, written);
       staged->commit();
+      if (intent_.has_folds) remove_empty_folds(path_);
       return Json(written);
     });
-    log_(message("Wrote ", joined(names, ", "), " in ", path().string()));
+    log_(message("Wrote ", joined(names, ", "), " in ", folder.string()));
   }
 
   /// What `decide` returns on the first rank. If it throws, all ranks do.
@@ -164,11 +180,16 @@ class OutputFolder {
     return Json::from_cbor(bytes);
   }
 
+  bool saves_folds() const { return intent_.has_folds && options_.save; }
+
   /// All that is there of what this run writes or removes.
   FileNames at_stake() const {
-    FileNames names = intent_.saves_model ? run_files(path_) : prediction_files(path_);
+    FileNames names = intent_.saves_model ? run_files(path_) : intent_.predicts ? prediction_files(path_) : FileNames{};
     append_present(path_, intent_.further_files, names);
-    if (!intent_.saves_model) return names;
+    if (!intent_.saves_model && !saves_folds()) return names;
+    if (saves_folds() || holds_cross_validation(path_)) {
+      for (const std::string& name : fold_folders(path_)) names.push_back(name);
+    }
     if (is_folder(path_ / new_run_subfolder)) names.emplace_back(new_run_subfolder);
     return names;
   }
@@ -181,17 +202,21 @@ class OutputFolder {
   }
 
   /// Each fold minds its own subfolder, but a late one must not be refused after the others have trained.
-  void check_folds() const {
+  void choose_start_of_folds() {
     require(!has_weights(path_) && !find_checkpoints(path_), path_.string(),
             " holds a run without folds; give another --output");
-    if (options_.resume) return;
+    if (saves_folds()) protect_subfolder();
     FileNames names = at_stake();
-    for (Index fold = 0; fold < options_.folds; ++fold) {
-      const std::filesystem::path own = path_ / fold_subfolder(fold);
-      if (has_weights(own) || find_checkpoints(own)) names.push_back(fold_subfolder(fold));
+    if (options_.resume) {
+      replaces_ = !fold_folders(path_ / new_run_subfolder).empty();
+      for (const FileNames& ours : {prediction_files(path_), fold_folders(path_), FileNames{new_run_subfolder}}) {
+        for (const std::string& name : ours) std::erase(names, name);
+      }
+      return require_may_replace(names);
     }
     require(names.empty() || options_.overwrite, path_.string(), " already holds ", quoted_list(names),
             "; give --resume to go on, --overwrite to start again, or another --output");
+    replaces_ = saves_folds() && !names.empty();
   }
 
   void protect_inputs() const {
@@ -211,8 +236,15 @@ class OutputFolder {
   void protect_foreign_files() const {
     require(has_weights(path_) || !is_file(path_ / config_file_name), (path_ / config_file_name).string(),
             " is no model's, and would be replaced; give another --output");
+    protect_subfolder();
+  }
+
+  void protect_subfolder() const {
     const std::filesystem::path subfolder = path_ / new_run_subfolder;
-    const FileNames ours = run_files(subfolder);
+    FileNames ours = run_files(subfolder);
+    for (const std::string& name : names_in(subfolder)) {
+      if (is_fold_name(name)) ours.push_back(name);
+    }
     for (const std::string& name : names_in(subfolder)) {
       const bool own = std::count(ours.begin(), ours.end(), name) > 0 || name == checkpoints_subfolder ||
                        name.ends_with(AtomicFile::temporary_suffix);
@@ -264,11 +296,17 @@ class OutputFolder {
     return {};
   }
 
-  /// The new run's log and checkpoints take the place of the old one's. They stay where they are until the commit.
+  /// The new run's log, checkpoints or folds take the place of the old one's. They stay where they are until the
+  /// commit.
   void take_over(StagedFolder& staged) const {
     using std::filesystem::copy_options;
-    for (const std::string& name : at_stake()) staged.drop(name);
-    FileNames names = log_files(path());
+    for (const std::string& name : at_stake()) {
+      // A fold's folder may hold files of the user's too.
+      for (const std::string& own : is_fold_name(name) ? run_files(path_ / name) : FileNames{})
+        staged.drop(name + "/" + own);
+      if (!is_fold_name(name)) staged.drop(name);
+    }
+    FileNames names = intent_.has_folds ? fold_folders(path()) : log_files(path());
     if (is_folder(checkpoints())) names.emplace_back(checkpoints_subfolder);
     for (const std::string& name : names) {
       const std::filesystem::path to = staged.path() / name;

@@ -132,7 +132,8 @@ struct PreparedRun {
     if (options.sample_submission.empty()) return;
     require(unlabelled != nullptr, "--submission needs --predict");
     sample = std::make_unique<SampleSubmission>(options, unlabelled->answer_form(),
-                                                unlabelled->ids(0, unlabelled->examples.size()));
+                                                unlabelled->ids(0, unlabelled->examples.size()),
+                                                unlabelled->examples.source->other_columns);
     job->log(sample->description());
   }
 

@@ -26,6 +26,11 @@ inline constexpr const char* out_of_fold_stem = "out_of_fold";
 /// `fold` counts from 0.
 inline std::string fold_subfolder(Index fold) { return message("fold-", fold + 1); }
 
+inline bool is_fold_name(const std::string& name) {
+  constexpr std::string_view start = "fold-";
+  return name.starts_with(start) && name.find_first_not_of("0123456789", start.size()) == std::string::npos;
+}
+
 inline FileNames with_both_endings(const std::string& stem) { return {stem + ".csv", stem + ".jsonl"}; }
 
 inline void append_present(const std::filesystem::path& folder, const FileNames& more, FileNames& names) {
@@ -116,6 +121,27 @@ inline FileNames run_files(const std::filesystem::path& folder) {
        {model_files(folder), prediction_files(folder), log_files(folder), checkpoint_files(folder)})
     names.insert(names.end(), part.begin(), part.end());
   return names;
+}
+
+/// The subfolders in which a fold has left something.
+inline FileNames fold_folders(const std::filesystem::path& folder) {
+  FileNames names = files_where(folder, is_fold_name);
+  std::erase_if(names, [&](const std::string& name) { return run_files(folder / name).empty(); });
+  return names;
+}
+
+/// What is left of folds whose files have been replaced by none.
+inline void remove_empty_folds(const std::filesystem::path& folder) {
+  for (const std::string& name : files_where(folder, is_fold_name)) {
+    ::rmdir((folder / name / checkpoints_subfolder).c_str());
+    ::rmdir((folder / name).c_str());
+  }
+}
+
+/// Whether a cross-validation has finished there. Otherwise its subfolders may be runs that the user has named so.
+inline bool holds_cross_validation(const std::filesystem::path& folder) {
+  const FileNames names = prediction_files(folder);
+  return std::count(names.begin(), names.end(), with_both_endings(out_of_fold_stem)[0]) > 0;
 }
 
 /// A run that was killed while it saved has left links in place of files, and perhaps empty folders of checkpoints.

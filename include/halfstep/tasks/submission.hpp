@@ -28,8 +28,9 @@ struct AnswerForm {
 /// A sample, matched with the examples to predict.
 class SampleSubmission {
  public:
-  /// Throws unless the predictions will be able to fill it.
-  SampleSubmission(const FineTuneOptions& options, AnswerForm form, const std::vector<ExampleId>& ids)
+  /// Throws unless the predictions will be able to fill it. `other_columns` are those of the examples' source.
+  SampleSubmission(const FineTuneOptions& options, AnswerForm form, const std::vector<ExampleId>& ids,
+                   const std::vector<std::string>& other_columns)
       : name_(options.sample_submission.string()), table_(Table::read(name_)), form_(std::move(form)) {
     require(form_.key != nullptr, "--submission: this run's predictions have no answers to submit");
     const std::vector<std::string>& names = table_.column_names();
@@ -37,6 +38,9 @@ class SampleSubmission {
             quoted_list(names), " and it has ", table_.size(), " rows");
     const auto named = std::find_if(names.begin(), names.end(), is_id_name);
     id_column_ = named == names.end() || names.size() == 2 ? 0 : named - names.begin();
+    const std::string& id_name = names[id_column_];
+    require(matching_names(other_columns, id_name).empty(), name_, " has its ids in \"", id_name,
+            "\", which was not taken for the ids of the examples to predict; give --id-column '", id_name, "'");
     for (Index column = 0; column < std::ssize(names); ++column) {
       if (column != id_column_) answer_columns_.push_back(column);
     }

@@ -58,6 +58,14 @@ inline std::optional<std::size_t> obvious_id(const std::vector<std::string>& nam
   return found.size() == 1 || (!found.empty() && found[0] == 0) ? std::optional(found[0]) : std::nullopt;
 }
 
+/// Adds all columns but `id` to `others`, unless the user has `given` the ids' column.
+inline void note_other_columns(const std::vector<std::string>& columns, std::optional<std::size_t> id,
+                               const std::string& given, std::vector<std::string>& others) {
+  for (std::size_t column = 0; given.empty() && column < columns.size(); ++column) {
+    if (column != id) others.push_back(columns[column]);
+  }
+}
+
 /// The column that an option names, or else the first of the usual ones.
 inline std::optional<std::size_t> find_column(const std::vector<std::string>& columns, const std::string& given,
                                               const std::vector<std::string>& usual, const std::string& file) {

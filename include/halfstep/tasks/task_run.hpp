@@ -80,9 +80,16 @@ class TaskRun {
  private:
   bool trains() const { return data_.train.size() > 0; }
   bool predicts() const { return data_.unlabelled.size() > 0 && !is_fold_; }
-  bool keeps_held_out() const { return saves_model() && data_.valid.size() > 0 && !is_fold_; }
   bool has_folder() const { return !options_.output.empty() || !options_.runs_folder.empty(); }
   bool saves_model() const { return trains() && options_.save && has_folder(); }
+
+  /// A stored model keeps the predictions for its own validation data.
+  bool keeps_held_out() const {
+    if (data_.valid.size() == 0 || is_fold_) return false;
+    if (saves_model()) return true;
+    if (options_.output.empty()) return predicts();
+    return !replicas_.any(replicas_.rank() == 0 && has_weights(options_.output));
+  }
 
   void check_options() const {
     require(trains() || data_.valid.size() > 0 || data_.unlabelled.size() > 0, "run_task: there are no examples");
@@ -99,9 +106,12 @@ class TaskRun {
   }
 
   void claim_output(const Job& job) {
-    OutputFolder::Intent intent{.saves_model = saves_model(), .inputs = data_.inputs(options_)};
+    OutputFolder::Intent intent{.saves_model = saves_model(), .predicts = predicts(), .inputs = data_.inputs(options_)};
     if (predicts()) intent.further_files = data_.further_files(job, options_);
-    if (keeps_held_out()) {
+    const bool writes_held_out = keeps_held_out();
+    // Those of a model that is to be saved wait for that.
+    owes_held_out_ = writes_held_out && !saves_model();
+    if (writes_held_out) {
       for (const std::string& name : with_both_endings(held_out_stem)) intent.further_files.push_back(name);
     }
 
@@ -111,7 +121,8 @@ class TaskRun {
             "with --lora, --output must not be the model's folder: the adapter needs that model as it is");
     if (!in_place && !job.model_folder.empty()) intent.inputs.push_back(job.model_folder);
     if (trains()) model_.inputs = intent.inputs;
-    if (intent.saves_model || predicts()) output_.emplace(options_, std::move(intent), replicas_, job.log);
+    if (saves_model() || predicts() || writes_held_out)
+      output_.emplace(options_, std::move(intent), replicas_, job.log);
   }
 
   void use_stored_model() {
@@ -134,7 +145,7 @@ class TaskRun {
   }
 
   void predict_held_out() {
-    output_->add_to_model([&](const std::filesystem::path& staged) {
+    output_->add_files([&](const std::filesystem::path& staged) {
       const PredictionTarget target{
           .folder = staged, .stem = held_out_stem, .all_scores = options_.all_scores, .logits = options_.logits};
       prepared_->valid->write_predictions(*model_.network, model_.pass_size, target);

@@ -43,6 +43,7 @@ class EmbeddingJob final : public EncoderJob {
     training.recipe.adam_rate *= 0.4;
     training.recipe.epochs = 1;
     training.recipe.splits_itself = true;
+    unused_parameters = {"pooler."};
     if (!files_.prompts.empty()) files_.prompts["similarity_fn_name"] = "cosine";
 
     auto rows = std::make_unique<TokenizedRows>(examples, settings_.texts_in_row, text_settings());

@@ -72,6 +72,7 @@ class ImageJob final : public ClassifierJob {
     other_file_bytes += (run.options.lora > 0 ? 2 : 1) * 100 * std::ssize(head_.labels);
     training.recipe = backbone_->prepare_training(run.options, size, model_folder.empty(), log);
     training.recipe.last_layers = {last_layer()};
+    if (arcface_) unused_parameters = {last_layer() + ".bias"};
     training.recipe.readers = readers(run.factory);
 
     auto inputs = std::make_unique<ImageInputs>(examples, model_.preprocessing);

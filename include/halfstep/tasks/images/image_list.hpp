@@ -36,6 +36,7 @@ struct ImageList {
   std::function<ListedImage(std::size_t number)> image{};
   std::string label_column{};
   std::vector<std::string> class_names{};  ///< If it says what its labels' numbers stand for.
+  std::vector<std::string> other_columns{};
 };
 
 }  // namespace halfstep::detail::tasks::image_task

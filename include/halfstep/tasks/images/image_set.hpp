@@ -163,6 +163,8 @@ class ImageSet final : public LabelledSource {
         lists_.push_back(is_image(file) ? folder_list(file.parent_path(), {file.filename().string()}, labelled)
                                         : listing(file, spools, settings));
         agree_on_class_names(class_names, lists_.back().class_names, file.string());
+        const std::vector<std::string>& others = lists_.back().other_columns;
+        other_columns.insert(other_columns.end(), others.begin(), others.end());
         const std::string& column = lists_.back().label_column;
         if (column.empty() || (!label_columns.empty() && label_columns[0] == column)) continue;
         options_.log(message(file.string(), ": the labels are in \"", column, '"'));

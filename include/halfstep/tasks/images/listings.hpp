@@ -227,7 +227,9 @@ inline ImageList listing(const std::filesystem::path& path, const Spools& spools
   const Columns columns(table.column_names(), path.string(), settings, &table);
   require(!columns.label || !table.holds_lists(*columns.label) || options.labels.separator == ",", path.string(),
           ": \"", columns.label_name(), "\" holds lists; give --label-separator , if they are each image's labels");
-  return table_list(table, path, columns);
+  ImageList list = table_list(table, path, columns);
+  note_other_columns(columns.names, columns.id ? columns.id : columns.image, options.id_column, list.other_columns);
+  return list;
 }
 
 }  // namespace halfstep::detail::tasks::image_task

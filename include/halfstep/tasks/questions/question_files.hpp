@@ -41,13 +41,20 @@ class QuestionFile {
     table_ = open_table(file_, spools, options, question_column_names, skip);
   }
 
+  void add_other_columns(std::vector<std::string>& others) const {
+    if (!table_) return;
+    const std::vector<std::string>& names = table_->column_names();
+    note_other_columns(names, obvious_id(names), options_.id_column, others);
+  }
+
   void for_each(bool labelled, const TakeQuestion& take) const {
     std::size_t count = 0;
+    std::optional<JsonRecords> records;
     const auto take_record = [&](const JsonView& record) {
+      const std::optional<std::string> group = split_group_of(record, records);
       read_record(record, labelled, [&](Question question) {
         ++count;
-        if (const JsonView group = record[options_.split_by]; group && !options_.split_by.empty())
-          question.split_group = group.json().is_string() ? group.string() : group.json().dump();
+        question.split_group = group;
         take(std::move(question));
       });
     };
@@ -58,12 +65,21 @@ class QuestionFile {
         take_record({columns.record(row, place), place});
       });
     } else {
-      JsonRecords(file_, {"data", "paragraphs"}, max_passage_bytes, take_record).read();
+      records.emplace(file_, std::vector<std::string>{"data", "paragraphs"}, max_passage_bytes, take_record).read();
     }
     require(count > 0, file_.name(), " has no questions");
   }
 
  private:
+  /// In SQuAD's form, the title belongs to the article around the passages.
+  std::optional<std::string> split_group_of(const JsonView& record, const std::optional<JsonRecords>& records) const {
+    if (options_.split_by.empty()) return std::nullopt;
+    const JsonView own = record[options_.split_by];
+    const Json* group = own ? &own.json() : records ? records->find_around(options_.split_by) : nullptr;
+    if (group == nullptr) return std::nullopt;
+    return group->is_string() ? group->get<std::string>() : group->dump();
+  }
+
   DataFile file_;
   QuestionAnsweringOptions options_;
   std::optional<Table> table_;

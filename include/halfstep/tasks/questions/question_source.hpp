@@ -35,7 +35,9 @@ class QuestionSource final : public ExampleSource {
         record_file_ = file.name();
         continue;
       }
-      files_.emplace_back(QuestionFile(file, spools, options, skip));
+      const QuestionFile questions(file, spools, options, skip);
+      questions.add_other_columns(other_columns);
+      files_.emplace_back(questions);
     }
     skipped = faults.count();
     faults.report(options.log, "Rows left out");

@@ -8,10 +8,13 @@
 
 namespace halfstep::detail::tasks::tag_task {
 
-inline const std::vector<std::string> token_names{"tokens", "words"};
-inline const std::vector<std::string> tag_names{"ner_tags", "tags", "labels", "ner", "ner_labels"};
+inline const std::vector<std::string> token_names{"tokens", "words", "token", "word"};
+inline const std::vector<std::string> tag_names{"ner_tags",   "tags",    "labels", "ner",
+                                                "ner_labels", "ner_tag", "tag",    "label"};
+/// In a table with a word in each row.
+inline const std::vector<std::string> sentence_names{"sentence_id", "sentence_idx", "sentence #"};
 
-/// A sentence in each row: lists of words and of tags, or running text to predict.
+/// In each row a sentence, as lists of words and of tags or as running text to predict; or else one word and its tag.
 class SentenceTable {
  public:
   SentenceTable(const DataFile& file, const Spools& spools, const TokenTaggingOptions& options, bool labelled,
@@ -29,9 +32,18 @@ class SentenceTable {
     id_ = id_column_of(names, options.id_column, labelled, file.name());
     split_group_ = column_if_present(names, options.split_by, file.name());
     if (tags_ && class_names_.empty()) class_names_ = table_.class_names(static_cast<Index>(*tags_));
+    if (!tokens_ || !has_word_in_each_row()) return;
+    sentence_ = find_column(names, "", sentence_names, file.name());
+    require(sentence_.has_value(), file.name(),
+            " has one word in each row, so it needs a column sentence_id that says which belong together");
+  }
+
+  void note_other_columns(const TokenTaggingOptions& options, std::vector<std::string>& others) const {
+    tasks::note_other_columns(table_.column_names(), sentence_ ? sentence_ : id_, options.id_column, others);
   }
 
   void for_each(const SkipSentence& skip, const TakeSentence& take) const {
+    if (sentence_) return join_rows(skip, take);
     table_.for_each([&](Index number, const Table::Row& row) {
       Sentence sentence{.place = table_.place(number)};
       try {
@@ -49,9 +61,51 @@ class SentenceTable {
     std::vector<std::string> names{"id", options.token_column, options.tag_column, options.text_column,
                                    options.id_column};
     std::erase(names, "");
-    for (const auto* usual : {&token_names, &tag_names, &text_names})
+    for (const auto* usual : {&token_names, &tag_names, &text_names, &sentence_names})
       names.insert(names.end(), usual->begin(), usual->end());
     return names;
+  }
+
+  bool has_word_in_each_row() const {
+    constexpr Index sample = 1000;
+    for (Index number = 0; number < least(sample, table_.size()); ++number) {
+      const std::string cell = trimmed(table_.row(number)[tags_.value_or(*tokens_)].value_or(""));
+      if (cell.find(' ') != std::string::npos || (cell.size() > 2 && cell.front() == '[' && cell.back() == ']'))
+        return false;
+    }
+    return table_.size() > 1;
+  }
+
+  /// Some files name a sentence only in its first row.
+  void join_rows(const SkipSentence& skip, const TakeSentence& take) const {
+    std::optional<Sentence> sentence;
+    bool is_faulty = false;
+    const auto finish = [&] {
+      if (sentence && !is_faulty) take(*sentence);
+    };
+    table_.for_each([&](Index number, const Table::Row& row) {
+      const std::string name = trimmed(row[*sentence_].value_or(""));
+      if (!sentence || (!name.empty() && name != sentence->id)) {
+        finish();
+        sentence = Sentence{.place = table_.place(number), .id = name};
+        is_faulty = false;
+      }
+      try {
+        if (!is_faulty) add_word(row, *sentence);
+      } catch (const Error& error) {
+        if (!skip) fail(table_.place(number), ": ", error.what());
+        skip(message(table_.place(number), ": ", error.what()));
+        is_faulty = true;
+      }
+    });
+    finish();
+  }
+
+  void add_word(const Table::Row& row, Sentence& sentence) const {
+    if (split_group_ && row[*split_group_] && sentence.words.empty())
+      sentence.split_group = trimmed(text_in(table_, row, *split_group_));
+    sentence.add_word(trim(text_in(table_, row, *tokens_)));
+    if (tags_) tag_in(sentence.tags.emplace_back(named(trimmed(text_in(table_, row, *tags_)))));
   }
 
   /// A list as JSON or as Python writes it, or else words with blanks between them.
@@ -102,6 +156,7 @@ class SentenceTable {
   Table table_;
   std::vector<std::string> class_names_;
   std::optional<std::size_t> tokens_, tags_, text_, id_, split_group_;
+  std::optional<std::size_t> sentence_;  // Only if each row is a word.
 };
 
 }  // namespace halfstep::detail::tasks::tag_task

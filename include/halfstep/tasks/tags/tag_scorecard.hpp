@@ -44,8 +44,8 @@ class TagScorecard {
   Metrics metrics(std::span<const Index> rows, bool with_loss) const {
     const ClassCounts counts = count(rows);
     Metrics all{{"f1", counts.total().f1()},
-                {"precision", counts.total().precision()},
-                {"recall", counts.total().recall()},
+                {"entity_precision", counts.total().precision()},
+                {"entity_recall", counts.total().recall()},
                 {"macro_f1", counts.macro_f1()}};
     double loss = 0;
     double words = 0;

@@ -57,7 +57,7 @@ class TagSet final : public ScoredSet {
   }
 
   std::vector<std::string> metric_names() const override {
-    return {"f1", "precision", "recall", "macro_f1", "valid_loss"};
+    return {"f1", "entity_precision", "entity_recall", "macro_f1", "valid_loss"};
   }
   Metrics metrics(std::span<const Index> rows) const override { return card_.metrics(rows, unknown_types.empty()); }
   decltype(Evaluation::classes) by_class() const override { return card_.by_type(row_range(0, examples.size())); }

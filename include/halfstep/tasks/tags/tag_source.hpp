@@ -37,6 +37,21 @@ class TagSource final : public SpooledSource<Sentence> {
   std::map<std::string, Index> types;
 
  private:
+  /// Below a header. The last line may be cut short.
+  static bool has_one_tag_on_each_line(std::string_view start) {
+    std::istringstream lines{std::string(start.substr(0, start.rfind('\n')))};
+    std::string line;
+    std::getline(lines, line);
+    bool has_any = false;
+    while (std::getline(lines, line)) {
+      const std::string_view own = trim(line);
+      const std::string_view last = own.substr(own.rfind('\t') + 1);
+      if (!own.empty() && (last.find(' ') != std::string_view::npos || !parse_tag(last))) return false;
+      has_any = has_any || !own.empty();
+    }
+    return has_any;
+  }
+
   /// Its name says so, or its first line does.
   static bool is_table(const DataFile& text, const TokenTaggingOptions& options) {
     const std::string name = ascii_lowercase(std::filesystem::path(text.name()).filename().string());
@@ -53,7 +68,8 @@ class TagSource final : public SpooledSource<Sentence> {
       return !column.empty() &&
              ("\t" + first_line + "\t").find("\t" + ascii_lowercase(column) + "\t") != std::string::npos;
     };
-    return has_column("tokens") || has_column(options.text_column) ||
+    if (std::any_of(sentence_names.begin(), sentence_names.end(), has_column)) return true;
+    return (has_column("tokens") && !has_one_tag_on_each_line(content)) || has_column(options.text_column) ||
            (name.find(".tsv") != std::string::npos && has_column("text"));
   }
 
@@ -64,8 +80,11 @@ class TagSource final : public SpooledSource<Sentence> {
     const bool parquet = is_parquet(file);
     if (!parquet) file = as_utf8(file, std::exchange(options.encoding, ""), spools.data);
     const TakeSentence take = [&](const Sentence& sentence) { note(sentence); };
-    if (parquet || is_table(file, options))
-      return SentenceTable(file, spools, options, labelled, skip).for_each(skip, take);
+    if (parquet || is_table(file, options)) {
+      const SentenceTable table(file, spools, options, labelled, skip);
+      table.note_other_columns(options, other_columns);
+      return table.for_each(skip, take);
+    }
     const ConllFile conll(file, options, labelled);
     options.log(conll.description());
     conll.for_each(skip, take);

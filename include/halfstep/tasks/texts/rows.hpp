@@ -32,6 +32,7 @@ class Rows {
         note_columns(path, *file.choice);
       }
       agree_on_class_names(class_names, file.class_names, path.string());
+      if (file.choice) note_other_columns(file.choice->names, file.choice->id, wanted.options.id_column, other_columns);
       has_groups &= !file.choice || file.choice->group;
     }
     for (std::size_t file = 0; file < files_.size(); ++file) add_rows(file, skip, take);
@@ -53,6 +54,7 @@ class Rows {
 
   std::optional<ColumnNames> columns;  ///< As the first file with rows has them.
   std::vector<std::string> class_names;
+  std::vector<std::string> other_columns;
   bool has_groups = true;
   Index skipped = 0;
 

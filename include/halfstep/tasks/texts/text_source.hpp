@@ -30,6 +30,7 @@ class TextSource final : public LabelledSource {
     skipped = files_->skipped;
     has_groups = files_->has_groups;
     class_names = files_->class_names;
+    other_columns = files_->other_columns;
     columns = *files_->columns;
     has_pairs = !columns.pair.empty();
     label_columns = columns.labels;
