@@ -10,6 +10,12 @@ using Texts = std::vector<std::string>;
 
 const Log quiet = [](std::string_view /*line*/) {};
 
+#ifdef __has_feature
+constexpr bool has_address_sanitizer = __has_feature(address_sanitizer);
+#else
+constexpr bool has_address_sanitizer = false;
+#endif
+
 Task open_tiny() { return Task::open(data_path("tiny-distilbert").string(), {.log = quiet}); }
 
 Texts random_texts(Index count, unsigned seed) {
@@ -60,13 +66,18 @@ TEST_CASE("a batch of 1,024 under a tight memory limit gives the unsplit gradien
   const auto [whole, whole_change] = step();
   REQUIRE(whole.plan.micro_batch == 1024);
 
-  const std::vector models{task.load<Fp32>(Context<Cpu>({.log = quiet}))};
-  const MemoryPlan plan = plan_task(models, {.train = triplets}, options).plans[0].second;
-  options.memory_limit_bytes = plan.total() - plan.activations * 3 / 5;
+  if (has_address_sanitizer) {
+    // The limit is for the whole process, which then grows by all that it frees.
+    options.micro_batch = 300;
+  } else {
+    const std::vector models{task.load<Fp32>(Context<Cpu>({.log = quiet}))};
+    const MemoryPlan plan = plan_task(models, {.train = triplets}, options).plans[0].second;
+    options.memory_limit_bytes = plan.total() - plan.activations * 3 / 5;
+  }
   options.recompute = true;
   const auto [split, split_change] = step();
   CHECK(split.plan.micro_batch < 1024);
-  CHECK(split.plan.total() <= options.memory_limit_bytes);
+  if (!has_address_sanitizer) CHECK(split.plan.total() <= options.memory_limit_bytes);
   CHECK(relative_error(Values{split.epoch_loss}, {whole.epoch_loss}) <= bound<Fp32>(0));
   // The sums over some 90,000 tokens are taken in another order.
   CHECK(relative_error(split_change, whole_change) <= bound<Fp32>(0, std::sqrt(90'000)));

@@ -48,7 +48,8 @@ TEST_CASE("several models' outputs are averaged as probabilities, even where tho
   };
   const auto ln = [](float x) { return std::log(x); };
   CHECK(mean(Averaging::numbers, {1, 2}, {3, 6}) == std::vector<float>{2, 4});
-  CHECK(relative_error(mean(Averaging::softmax, {7, 7}, {0, ln(9)}), {std::log(0.3), std::log(0.7)}) <=
+  const double shift = (7 + std::log(2) + std::log(10)) / 2;
+  CHECK(relative_error(mean(Averaging::softmax, {7, 7}, {0, ln(9)}), {shift + std::log(0.3), shift + std::log(0.7)}) <=
         bound<Fp32>(4, 0));
   CHECK(relative_error(mean(Averaging::sigmoid, {0, 0}, {ln(9), -ln(9)}), {std::log(7.0 / 3), std::log(3.0 / 7)}) <=
         bound<Fp32>(4, 0));

@@ -98,7 +98,7 @@ TEST_CASE("a faulty file of tags is refused with its line and the cause") {
   CHECK_ERROR(read_as("a.txt", "Zoë lives in Lyon.\n", {}, false), "running text");
   CHECK_ERROR(read_as("a", "{\"tokens\": [\"a\"], \"ner_tags\": [1]}\n"), "--class-names");
   CHECK_ERROR(read_as("a", "{\"tokens\": [\"a\", \"b\"], \"tags\": [\"O\"]}\n"), "2 words, but 1 tags");
-  CHECK_ERROR(read_as("a.csv", "Word,Tag\na,O\n"), "--token-column", "\"Word\", \"Tag\"");
+  CHECK_ERROR(read_as("a.csv", "Form,Kind\na,O\n"), "--token-column", "\"Form\", \"Kind\"");
 }
 
 TEST_CASE("windows fit, and tag each word once, at its first token") {
