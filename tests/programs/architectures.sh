@@ -26,7 +26,8 @@ for name in modernbert mpnet llama-tied; do
   succeeds "$program" "${model[@]}" "${texts[@]}" --max-steps 3 --precision pure-bf16
   loss=$(field train_loss)
   succeeds "$program" "${model[@]}" "${texts[@]}" --max-steps 3 --precision pure-bf16 --recompute
-  holds "$(field train_loss) == $loss && $(field peak_mib) <= $(field planned_mib)"
+  holds "$(field train_loss) == $loss"
+  kept_to_plan
 
   # An adapter by itself is the model that it was merged into.
   succeeds "$program" "${model[@]}" "${texts[@]}" --epochs 80 --lr 5e-3 --lora 4 --precision fp32

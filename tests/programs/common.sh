@@ -53,3 +53,8 @@ refuses() {
   logged "$cause"
   if grep -q 'Training on' "$scratch/log"; then fail "training began"; fi
 }
+
+# Of the last run of $program. The address sanitizer's own memory is in no plan.
+kept_to_plan() {
+  grep -q __asan_init "$program" || holds "$(field peak_mib) <= $(field planned_mib)"
+}

@@ -15,7 +15,8 @@ lengths() { od -An -v -j128 -tf4 -w$((($(wc -c < "$1") - 128) / 3)) "$1" | awk '
 
 for name in bert modernbert mpnet llama; do
   succeeds "$program" --model tests/data/tiny-$name "${data[@]}" --epochs 60 --lr 5e-3 --precision fp16 --output $name
-  holds "$(field recall_at_1) > 0.9 && $(field peak_mib) <= $(field planned_mib)"
+  holds "$(field recall_at_1) > 0.9"
+  kept_to_plan
   loss=$(field valid_loss)
   succeeds "$program" --model $name --valid pairs.csv --precision fp16
   near "$(field valid_loss)" "$loss"

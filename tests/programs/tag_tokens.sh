@@ -12,7 +12,8 @@ data=(--train train.conll --valid valid.conll --batch 8 --max-length 32)
 
 for name in bert xlnet modernbert mpnet llama; do
   succeeds "$program" --model tests/data/tiny-$name "${data[@]}" --epochs 12 --lr 1e-2 --precision fp16 --output $name
-  holds "$(field f1) > 0.95 && $(field train_windows) > 48 && $(field peak_mib) <= $(field planned_mib)"
+  holds "$(field f1) > 0.95 && $(field train_windows) > 48"
+  kept_to_plan
   loss=$(field valid_loss)
   has $name/config.json ForTokenClassification
   succeeds "$program" --model $name --valid valid.conll --precision fp16
