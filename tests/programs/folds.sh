@@ -63,7 +63,7 @@ refuses "weight" "${short[@]}" --resume --weight-decay 0.5
 [[ $(contents broken/fold-1) == "$before" ]] || fail "the old folds were changed"
 succeeds "$program" "${short[@]}" --resume
 holds "$(grep -c 'Training on' log) == 1"
-for file in out_of_fold.csv fold-{1,2}/model.safetensors; do cmp {short,broken}/$file; done
+for file in out_of_fold.csv fold-{1,2}/model.safetensors; do cmp {short,broken}/"$file"; done
 [[ ! -e broken/fold-3 && ! -e broken/new-run && ! -e broken/submission.csv ]] || fail "$(ls broken)"
 succeeds "$program" "${short[@]}" --overwrite --seed 2
 logged "keeps its files until"
