@@ -142,7 +142,7 @@ template <class P>
 void add_streaming() {
   using T = typename P::compute;
   using State = benchmark::State;
-  constexpr int t = sizeof(T), copy = std::is_same_v<T, float> ? 0 : t;
+  static constexpr int t = sizeof(T), copy = std::is_same_v<T, float> ? 0 : t;
   const auto add = [](const std::string& name, void (*body)(State&, Bench&)) {
     bench::add(name + "/" + hs::precision_name<P>(), [body](State& state) {
       Bench b;
@@ -208,8 +208,8 @@ void add_streaming() {
   });
   // A step reads the gradient twice, and reads and writes the weight and each moment.
   add("unscale", [](State& s, Bench&) { step<P, hs::Sgd>(s, {0, 0, 4}, false, hs::SgdOptions{}); });
-  add("sgd", [=](State& s, Bench&) { step<P, hs::Sgd>(s, {8, copy, 8}, true, hs::SgdOptions{.momentum = 0.9}); });
-  add("adamw", [=](State& s, Bench&) { step<P, hs::AdamW>(s, {8, copy, 12}, true, hs::AdamWOptions{}); });
+  add("sgd", [](State& s, Bench&) { step<P, hs::Sgd>(s, {8, copy, 8}, true, hs::SgdOptions{.momentum = 0.9}); });
+  add("adamw", [](State& s, Bench&) { step<P, hs::AdamW>(s, {8, copy, 12}, true, hs::AdamWOptions{}); });
 }
 
 template <class P>

@@ -303,7 +303,7 @@ class OutputFolder {
     for (const std::string& name : at_stake()) {
       // A fold's folder may hold files of the user's too.
       for (const std::string& own : is_fold_name(name) ? run_files(path_ / name) : FileNames{})
-        staged.drop(name + "/" + own);
+        staged.drop(message(name, "/", own));
       if (!is_fold_name(name)) staged.drop(name);
     }
     FileNames names = intent_.has_folds ? fold_folders(path()) : log_files(path());
