@@ -47,7 +47,9 @@ for part in "$@"; do
       ;;
     torch_embedder) python torch_embeddings $minilm --train pairs.csv --valid queries.csv "${peer_flags[@]}" ;;
     squad2)
-      ours answer_questions reader --train squad2-train.json --valid squad2-valid.json --predict squad2-valid.json --epochs 1
+      # It starts from a reader of SQuAD 1.1. On so few questions, a new one learns only never to answer.
+      ours answer_questions reader --model distilbert/distilbert-base-cased-distilled-squad --max-steps 40 \
+        --train squad2-train.json --valid squad2-valid.json --predict squad2-valid.json
       python same_metrics reader.json --questions squad2-valid.json
       ;;
     speed)
