@@ -67,7 +67,8 @@ def of_reader(folder: Path, questions: Path) -> Metrics:
     )
     official = squad_evaluate(examples, answers, silences)
     names = {"exact_match": "exact", "f1": "f1", "answerable_exact_match": "HasAns_exact", "answerable_f1": "HasAns_f1"}
-    names |= {"unanswerable_exact_match": "NoAns_exact", "best_f1": "best_f1"}
+    # Its best_f1 is left out: the search may cut between questions whose scores tie, which no threshold can.
+    names |= {"unanswerable_exact_match": "NoAns_exact"}
     return {ours: official[theirs] / 100 for ours, theirs in names.items()}
 
 
