@@ -167,6 +167,9 @@ Managed* export_tensor(const Tensor<T, D>& tensor) {
 
 /// A view of another library's contiguous tensor of T. It calls the deleter once nothing uses the values any more.
 /// If it throws, the tensor is still the caller's.
+///
+/// T is `half`, `bfloat16`, `float`, `double` or an integer. A DLPack 1 tensor of another major version than 1 is an
+/// error. With a header of DLPack 0.x, halfstep declares the versioned struct itself.
 template <class T, class D>
 Tensor<detail::Canonical<T>, D> from_dlpack(const Context<D>& context, DLManagedTensor* managed) {
   return detail::import_tensor<detail::Canonical<T>, D>(detail::runtime_of(context), managed);

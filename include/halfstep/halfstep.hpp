@@ -57,3 +57,18 @@ HALFSTEP_BEGIN_LIBRARY
 #include <halfstep/cpu/kernels.hpp>
 #endif
 HALFSTEP_END_LIBRARY
+
+/// @namespace halfstep
+/// All of the library. Only what is in `halfstep::detail` is not public.
+
+/// @struct halfstep::Cpu
+/// The CPU as a device, with the instruction set that the file is compiled for.
+
+/// @struct halfstep::ContextOptions
+/// For `Context`.
+
+/// @struct halfstep::ReplicaOptions
+/// For `mpi_replicas`.
+
+/// @typedef halfstep::Log
+/// Takes the library's messages, a line at a time.

@@ -23,8 +23,11 @@ struct Initialization;
 
 }  // namespace detail
 
-/// Owns a device's memory, threads or stream, seed and mode. Copies are the same context, for one thread at a time.
-/// The members that do not depend on the device are in backend/any_context.hpp.
+/// Owns a device's memory, threads or stream, seed and mode. Copies are the same context, and one thread at a time may
+/// use it and its tensors.
+///
+/// While a model is not being trained, and after `synchronize()`, other threads may predict with it, each with a
+/// context of its own.
 template <class D = Cpu>
 class Context : public detail::AnyContext {
   static_assert(
@@ -57,6 +60,12 @@ class Context : public detail::AnyContext {
 
   /// Your row-major values on this device, without a copy; on a GPU, at a multiple of 16 bytes. They must stay as they
   /// are until the backward pass has used them. `owner` is held for as long as they may be read.
+  ///
+  /// On the CPU they need only their element's alignment. On a GPU they are that GPU's memory or managed memory, and
+  /// must also outlast the queued kernels. Releasing `owner` waits for the GPU and ends a step's graph, so in a hot
+  /// loop keep the memory alive yourself. Views do not count in `memory()` or in the memory plan.
+  ///
+  /// This, `convert` and `from_dlpack` also take CUDA's `__half` and `__nv_bfloat16`.
   template <class T>
   Tensor<detail::Canonical<T>, D> view(const T* data, const Shape& shape,
                                        std::shared_ptr<const void> owner = {}) const {
@@ -67,6 +76,9 @@ class Context : public detail::AnyContext {
 
   /// A new tensor that a kernel of yours fills: `write(T* out)`, or on a GPU `write(T* out, cudaStream_t)`.
   /// It is not called for an empty tensor, in a dry run or while planning.
+  ///
+  /// Launch only inside `write`, and take any workspace from another `produce` ahead of it. A launch that fails is an
+  /// error. The result is a plain tensor, so for rows that are tokens, restore their lengths with `as_sequences`.
   template <class T, class Write>
   Tensor<detail::Canonical<T>, D> produce(const Shape& shape, Write&& write) const {
     const detail::Buffer<detail::Canonical<T>> out(*state_, shape.elements());

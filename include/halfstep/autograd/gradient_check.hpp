@@ -9,6 +9,7 @@
 
 namespace halfstep {
 
+/// For `check_gradients`.
 struct GradientCheckOptions {
   /// Central differences err by about step² from truncation and 1e-16 / step from rounding.
   double step = 1e-5;
@@ -17,6 +18,7 @@ struct GradientCheckOptions {
   Index elements = 64;
 };
 
+/// What `check_gradients` found.
 struct GradientCheck {
   bool passed = true;
   /// The largest difference, relative to the largest gradient, and where it is.

@@ -52,6 +52,7 @@ inline double fan_in(const Shape& shape) { return static_cast<double>(shape.elem
 
 }  // namespace detail
 
+/// The usual initializers.
 namespace init {
 
 inline Initializer constant(double value) {

@@ -60,6 +60,10 @@ Tape begin_backward(const AnyLoss& loss, Accumulation& accumulation);
 }  // namespace detail
 
 /// A sum of losses, and the weight that makes it a mean. The step divides, once, by the weight of all micro-batches.
+///
+/// Losses can be added, subtracted and printed, and multiplied or divided by a number. Where the terms of a sum change
+/// their proportions between micro-batches or ranks, each part counts by its first term's weight, and a warning says
+/// so.
 template <class D = Cpu>
 class Loss : public detail::AnyLoss {
  public:

@@ -9,7 +9,8 @@
 
 namespace halfstep {
 
-/// Weights that an optimizer can train. Constructing one only describes it; a context gives it values.
+/// Weights that an optimizer can train. Constructing one only describes it; a context gives it values. It cannot be
+/// copied.
 template <class P, class D = Cpu>
 class Parameter {
   using A = typename P::accumulator;
@@ -26,6 +27,10 @@ class Parameter {
 
   /// A frozen parameter gets no gradient, and no optimizer touches it. If it is still as it was loaded or initialised,
   /// it needs no master copy either.
+  ///
+  /// Its fp32 values are then fetched from their file or seed again when it is saved, read or unfrozen, so that file
+  /// stays open while the model lives. One that is frozen after it has been trained keeps its master copy, and the
+  /// optimizer keeps its moments.
   bool frozen() const { return state_->frozen; }
   void set_frozen(bool frozen) { detail::set_frozen(*state_, frozen); }
 

@@ -20,6 +20,11 @@ struct ParameterArrays {
 
 /// Weights in your memory, whose gradient your own code computes. Optimizers take it as they take a Parameter, and
 /// update it in place. The arrays must outlive it, its optimizers, and the work that those have queued.
+///
+/// The arrays need only their elements' alignment. A step takes what they hold, and does not zero them, so accumulating
+/// and averaging are up to you. It updates only the views that have been given to `backward` since the last step. It
+/// never sees your loss, so `StepResult::loss()` is 0, and a loss that is not finite counts as an overflow. Ops do not
+/// take a view, and its context cannot have replicas.
 template <class P, class D = Cpu>
 class ParameterView {
   using T = typename P::compute;

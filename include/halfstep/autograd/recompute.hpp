@@ -43,6 +43,9 @@ auto recompute_on(Runtime& runtime, Block block) {
 
 /// block(x, more...), but keeping only the arguments: the backward pass runs the block again, and gives the same bits.
 /// The block and the arguments are copied. What they refer to, such as the model, must last until then.
+///
+/// Blocks may nest. It is an error if the second run records other ops, parameters or inputs, or finds that a parameter
+/// has changed.
 template <class Block, class P, class D, class... More>
 auto recompute(Block block, const Activation<P, D>& x, const More&... more) {
   return detail::recompute_on(detail::runtime_of(x.context()),

@@ -9,6 +9,11 @@
 
 #include <algorithm>
 
+// Operands widen as they are packed, so every precision shares one register tile. The bias and the activation follow
+// while the result is in cache.
+//
+// Where the flags offer a dot product for bfloat16 (AVX-512 BF16, NEON BF16), operands are packed in pairs instead. It
+// sums in float, and takes subnormal numbers as zero.
 namespace halfstep::detail::cpu {
 inline namespace HALFSTEP_ISA {
 

@@ -5,6 +5,8 @@
 
 // First all workers round a batch of the left operand's rows. Then each rounds a strip of the right operand into its L2
 // cache, and passes those rows by it. A sum's blocks are added in their order, so its bits do not depend on these cuts.
+//
+// No rounded weight is kept between products, since that would take 2 to 4 bytes a weight.
 namespace halfstep::detail::cpu {
 inline namespace HALFSTEP_ISA {
 

@@ -56,6 +56,13 @@ void read_adapter(Runtime& runtime, const ParameterList& parameters, const std::
 
 /// Writes a model's adapters and its layers that differ from the base model, such as a head, as a folder that PEFT and
 /// load_adapter open. `base_model` is the name or folder of the model that they belong on.
+///
+/// All adapters must have the same options. The folder names its `task_type`, so PEFT's auto classes open it. If the
+/// head has adapters itself, it names none, since PEFT cannot load that under a task; open it with
+/// `PeftModel.from_pretrained`.
+///
+/// A base model cannot have an adapter of its own. So after `load_pretrained` of a folder with an adapter, this and
+/// `load_adapter` are refused; `merge_lora` and `save_pretrained` work.
 template <class Model>
 void save_adapter(Model& model, const std::string& base_model, const std::filesystem::path& folder) {
   detail::write_adapter(detail::parameters_of<detail::Use::values>(model), detail::linear_layers(model),

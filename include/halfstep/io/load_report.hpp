@@ -5,6 +5,7 @@
 
 namespace halfstep {
 
+/// Where a model and the file that it was loaded from differ. The log has the same.
 struct LoadReport {
   /// Parameters that the file did not supply, which got new values.
   std::vector<std::string> fresh{};

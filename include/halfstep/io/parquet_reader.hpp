@@ -36,6 +36,9 @@ inline ParquetReader (*find_parquet_reader)() = nullptr;
 }  // namespace detail
 
 /// For a program that loads Apache Arrow only when it needs it. `find` is called for each Parquet file, and may throw.
+///
+/// Compile a file that includes halfstep/parquet.hpp into a shared library, and let `find` load that and return its
+/// `arrow_parquet_reader()`. examples/support/parquet.hpp does so.
 inline void find_parquet_reader_with(ParquetReader (*find)()) { detail::find_parquet_reader = find; }
 
 }  // namespace halfstep

@@ -20,6 +20,9 @@ namespace halfstep::detail {
 ///
 /// On a file system without links, all the old files go before the first new one comes, so that a mixture never loads.
 /// If that is interrupted, `finish_saving` completes it.
+///
+/// Processes that save into one folder take turns. A file keeps the permissions of the one that it replaces, and a new
+/// name is open to no one whom one of the old files kept out.
 class StagedFolder {
  public:
   /// The subfolder that holds the work. It is left behind only by a process that is killed.

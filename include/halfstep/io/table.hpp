@@ -20,6 +20,24 @@ struct Spools;
 
 /// Named columns of text, from CSV, TSV, JSON Lines or Parquet. No value is interpreted: `null`, `NA` and `007`
 /// stay as they are written. All rows are checked at once, but a large file stays on disk. Threads may share a table.
+///
+/// In CSV and TSV:
+/// - The delimiter is found from the first rows, or from Excel's `sep=` line. Inside a quoted field, CRLF and CR become
+///   LF.
+/// - Quotes inside a field are doubled, or escaped with a backslash as Spark writes them, or in TSV may be plain text.
+///   The first of these that fits the whole file is used.
+/// - Up to 32 rows of title, a repeated header, empty rows and a delimiter at the end of every row are left out.
+///   Without `expected_columns`, a title is a row with only its first field.
+/// - R's row numbers are a column with an empty name.
+/// - After a header such as `text, label`, spaces after a delimiter are dropped in every row.
+/// - A zero byte is refused.
+///
+/// In JSON, comment lines between the objects are skipped. A number, boolean or list becomes its JSON text, and `null`,
+/// `NaN` and `Infinity` an empty text. An inner object becomes columns named `outer.inner`.
+///
+/// In Parquet, nulls, NaNs, lists and structs are read in the same way, and bytes stay as they are. An `Image` of
+/// `datasets` is the columns `NAME.bytes` and `NAME.path`. A file is unpacked at most 128 rows at a time, so it takes
+/// the memory of a few pages. Their checksums are checked where there are any. Messages count rows from 1.
 class Table {
  public:
   /// A value for each column; nothing where a JSON row lacks the key.

@@ -8,6 +8,7 @@
 
 namespace halfstep {
 
+/// For `Table::read`.
 struct TableOptions {
   /// Names that the header may have. They tell it from a title above it.
   std::vector<std::string> expected_columns{};

@@ -40,8 +40,10 @@ class TfRecords {
   std::shared_ptr<const detail::RecordShards> state_;
 };
 
+/// Of a whole TFRecord file.
 enum class Compression { none, gzip, zlib };
 
+/// For `TfRecordWriter`.
 struct TfRecordWriterOptions {
   Compression compression = Compression::none;
 };

@@ -25,6 +25,10 @@ void save_weights(Model& model, const std::filesystem::path& file) {
 
 /// Loads every parameter by its path, from a safetensors file or a model folder, in whatever float types it holds.
 /// An adapter beside a folder's weights is merged into them.
+///
+/// Tied parameters may be stored under either name. Tensors of other types, such as an I64 `position_ids`, do no harm
+/// unless the model needs them. All headers are checked before any value is read, and a header may have 100 MB. Values
+/// are read in pieces at any alignment, and never mapped.
 template <class D, class Model>
 LoadReport load_weights(const Context<D>& context, Model& model, const std::filesystem::path& file_or_folder) {
   return detail::load_parameters(detail::runtime_of(context), detail::parameters_of<detail::Use::values, D>(model),

@@ -6,7 +6,8 @@
 
 namespace halfstep {
 
-/// What a head's outputs mean.
+/// What a head's outputs mean; `problem_type` in config.json. A file with one label and no such key is `multi_label`.
+/// Train the three with `cross_entropy`, `binary_cross_entropy` and `mean_squared_error`.
 enum class Problem {
   single_label,  ///< Logits of classes, of which exactly one holds.
   multi_label,   ///< A logit for each label, which holds or not whatever the others do.

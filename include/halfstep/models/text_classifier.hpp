@@ -14,6 +14,7 @@
 
 namespace halfstep {
 
+/// For `TextClassifier`.
 struct TextClassifierOptions {
   /// Longer texts are cut. 0 takes the length that the model was trained with, or else all the tokens that it can.
   Index max_length = 0;
@@ -23,8 +24,9 @@ struct TextClassifierOptions {
   ContextOptions context{};
 };
 
-/// From strings to scores with a fine-tuned model. Any number of threads may call one at the same time.
-/// It opens the architectures of `Configs`, or without any, all of the library's own.
+/// From strings to scores with a fine-tuned model. Any number of threads may call one at the same time. It opens the
+/// architectures of `Configs`, or without any, all of the library's own. It holds the weights once, in the compute
+/// type. A model of pairs refuses single texts.
 template <class P, class D = Cpu, TextArchitecture... Configs>
 class TextClassifier {
  public:

@@ -26,6 +26,7 @@ inline std::filesystem::path fetch_text_model(const std::string& name_or_folder,
   return detail::fetch_one_of(detail::WithOwnArchitectures<detail::FormatList>::formats(), name_or_folder, options);
 }
 
+/// Short for `read_config<BertConfig>`.
 inline BertConfig read_bert_config(const std::filesystem::path& folder) { return read_config<BertConfig>(folder); }
 
 }  // namespace halfstep

@@ -5,6 +5,7 @@
 
 namespace halfstep {
 
+/// For `MultiHeadAttention`.
 struct MultiHeadAttentionOptions {
   /// On the attention weights.
   double dropout = 0;

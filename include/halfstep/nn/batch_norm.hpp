@@ -7,6 +7,7 @@
 
 namespace halfstep {
 
+/// For `BatchNorm`.
 struct BatchNormOptions {
   double epsilon = 1e-5;
   /// The weight of each new batch in the running statistics, as in PyTorch. TensorFlow's 0.99 is 0.01 here.
@@ -17,6 +18,14 @@ struct BatchNormOptions {
 
 /// Normalises each channel of the last axis over all other axes. Training uses the batch's statistics, and a step that
 /// is not skipped moves the running ones, which evaluation uses.
+///
+/// Each forward pass has its own statistics, so micro-batches change the result. A step moves the running ones once for
+/// each backward pass since the last step, and an optimizer must hold the layer. A forward pass by itself leaves them
+/// alone.
+///
+/// Training uses and keeps the running statistics if both `weight` and `bias` are frozen, or if the statistics are, as
+/// by `freeze(model, {"*.running_*"})`. Training on one value for each channel is an error; see
+/// `TrainerOptions::drop_last`.
 template <class P, class D = Cpu>
 class BatchNorm {
  public:

@@ -8,6 +8,7 @@
 // Convolutions of [images, height, width, channels] with square windows. Weights have PyTorch's shapes.
 namespace halfstep {
 
+/// For `Conv2d` and `DepthwiseConv2d`.
 struct ConvOptions {
   Index stride = 1;
   Padding padding{};
@@ -16,7 +17,8 @@ struct ConvOptions {
   Initializer initializer = init::fan_in_uniform();
 };
 
-/// With a size of 1, this is a pointwise convolution, and a single matrix product.
+/// A convolution of [images, height, width, channels] with a square window. The weight has PyTorch's shape. With a size
+/// of 1, it is a single matrix product.
 template <class P, class D = Cpu>
 class Conv2d {
  public:
@@ -39,7 +41,7 @@ class Conv2d {
   detail::WindowShape window_;
 };
 
-/// Each channel has a window of its own.
+/// A convolution in which each channel has a square window of its own.
 template <class P, class D = Cpu>
 class DepthwiseConv2d {
  public:

@@ -4,7 +4,7 @@
 
 namespace halfstep {
 
-/// Has no weights, so one type serves every policy and device.
+/// `dropout` as a layer. It has no weights, so one type serves every policy and device.
 class Dropout {
  public:
   explicit Dropout(double rate) : rate_(rate) {

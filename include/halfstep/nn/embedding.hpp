@@ -4,6 +4,7 @@
 
 namespace halfstep {
 
+/// For `Embedding`.
 struct EmbeddingOptions {
   Initializer initializer = init::normal(1);
 };

@@ -5,6 +5,7 @@
 
 namespace halfstep {
 
+/// For `GatedFeedForward`.
 struct GatedFeedForwardOptions {
   /// `silu` makes SwiGLU, and `gelu` GeGLU.
   Nonlinearity activation = Nonlinearity::silu;

@@ -4,6 +4,7 @@
 
 namespace halfstep {
 
+/// For `GroupNorm`.
 struct GroupNormOptions {
   double epsilon = 1e-5;
 };

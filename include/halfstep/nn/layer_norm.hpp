@@ -5,6 +5,7 @@
 
 namespace halfstep {
 
+/// For `LayerNorm`.
 struct LayerNormOptions {
   double epsilon = 1e-5;
   /// Without one, the layer's `bias` has no elements and is not visited.

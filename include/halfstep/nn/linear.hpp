@@ -6,6 +6,7 @@
 
 namespace halfstep {
 
+/// For `Linear`.
 struct LinearOptions {
   bool bias = true;
   /// Applied in the same pass as the product.

@@ -10,6 +10,7 @@
 
 namespace halfstep {
 
+/// For `add_lora`.
 struct LoraOptions {
   /// Patterns as for `freeze`; each Linear that they select gets an adapter.
   std::vector<std::string> match{};

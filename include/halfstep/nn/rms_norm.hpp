@@ -5,6 +5,7 @@
 
 namespace halfstep {
 
+/// For `RmsNorm`.
 struct RmsNormOptions {
   double epsilon = 1e-6;
 };

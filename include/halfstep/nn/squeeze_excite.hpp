@@ -6,6 +6,7 @@
 
 namespace halfstep {
 
+/// For `SqueezeExcite`.
 struct SqueezeExciteOptions {
   /// Between the two layers.
   Nonlinearity activation = Nonlinearity::silu;

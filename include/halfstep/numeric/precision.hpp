@@ -38,6 +38,16 @@ struct NumberTraits<double> {
 };
 
 /// How a policy multiplies matrices. Only the products' operands are rounded; what is stored keeps its type.
+///
+/// For integers, each row or column is cut into blocks along the summed axis, and each block has its own scale:
+/// - int16 has blocks of 512. The scale is the largest power of two that keeps a block's Euclidean length within 46,000
+///   and its elements within 32,767. No dot product can then overflow int32, an outlier gets all 15 bits, and most bf16
+///   values are not rounded at all.
+/// - int8 has blocks of 256, scaled by their largest element: the gradient to 127, and the other operand to 64. Without
+///   VNNI, x86 would saturate on two full bytes, so one operand has 7 bits everywhere.
+///
+/// An infinity or a NaN makes its block's scale NaN, so the step is skipped as in any other policy. The integers and
+/// their sums are the same on every instruction set and for any number of threads.
 enum class Products {
   native,  ///< In the compute type.
   tf32,    ///< For float on a GPU: with 11 digits.
@@ -99,7 +109,14 @@ using Stored = Policy<typename P::compute, typename P::master>;
 
 }  // namespace detail
 
-/// The policy that decides every element type of a model.
+/// The policy that decides every element type of a model. A program holds the kernels of the policies that it names,
+/// and no others. CUDA's `__half` and `__nv_bfloat16` may stand for `half` and `bfloat16`.
+///
+/// A policy has these types, and the constants `rounding`, `products` and `tf32_products`:
+/// - `compute`: activations, their gradients, and the copy of a weight that kernels read.
+/// - `master`: the weights that the optimizer updates, and that are saved.
+/// - `accumulator`: all arithmetic, such as sums, statistics, losses and parameter gradients. It is at least float.
+/// - `moment`: optimizer state.
 template <class Compute, class Master = detail::Wide<Compute>,
           Products Kind = std::is_same_v<Compute, tf32> ? Products::tf32 : Products::native>
 using Precision = detail::Policy<detail::Canonical<Compute>, detail::Canonical<Master>, Kind>;

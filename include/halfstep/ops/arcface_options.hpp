@@ -2,6 +2,7 @@
 
 namespace halfstep {
 
+/// For `arcface_loss`, and for an image task's ArcFace head.
 struct ArcFaceOptions {
   /// Multiplies the cosines.
   double scale = 30;

@@ -56,6 +56,7 @@ Activation<P, D> binary(const char* name, kernel::Operation operation, const Act
 
 }  // namespace detail
 
+/// The arithmetic operators broadcast as in NumPy, and either operand may be a plain number.
 template <class P, class D>
 Activation<P, D> operator+(const Activation<P, D>& a, const detail::Matching<P, D>& b) {
   return detail::binary("add", detail::kernel::Operation::add, a, b);
@@ -110,8 +111,7 @@ Activation<P, D> operator-(const Activation<P, D>& x) {
   return x * -1.0;
 }
 
-// `x += y` is `x = x + y`. No values change in place, so copies of x and the backward pass keep the old ones.
-
+/// `x += y` is `x = x + y`. No values change in place, so copies of x and the backward pass keep the old ones.
 template <class P, class D, class Other>
 Activation<P, D>& operator+=(Activation<P, D>& x, const Other& y) {
   x = x + y;

@@ -142,6 +142,9 @@ Activation<P, D> attend(Activation<P, D> q, Activation<P, D> k, const Activation
 
 /// Scaled dot-product attention within each sequence, on [tokens, heads * head size].
 /// The queries' sequences may have other lengths than the keys'. Without keys, a query gives zeros.
+///
+/// It stores no matrix of scores, and skips the keys that a mask hides. With a mask, rotary positions or a bias, a
+/// sequence may have fewer queries than keys, but not more.
 template <class P, class D>
 Activation<P, D> attention(const Activation<P, D>& q, const detail::Matching<P, D>& k, const detail::Matching<P, D>& v,
                            const AttentionOptions& options) {

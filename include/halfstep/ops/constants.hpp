@@ -4,9 +4,10 @@
 #include <halfstep/ops/broadcast.hpp>
 #include <halfstep/ops/rounding.hpp>
 
-// Activations without a gradient. A value that the compute type would turn into an infinity is an error.
+// Activations without a gradient.
 namespace halfstep {
 
+/// A constant with this value everywhere. A value that the compute type would turn into an infinity is an error.
 template <class P, class D>
 Activation<P, D> full(const Context<D>& context, const Shape& shape, double value) {
   using T = typename P::compute;
@@ -19,10 +20,12 @@ Activation<P, D> full(const Context<D>& context, const Shape& shape, double valu
   op.launch(kernel);
   return op.result(out, shape, nullptr, [](auto& /*back*/) {});
 }
+/// A constant of zeros.
 template <class P, class D>
 Activation<P, D> zeros(const Context<D>& context, const Shape& shape) {
   return full<P>(context, shape, 0);
 }
+/// A constant of ones.
 template <class P, class D>
 Activation<P, D> ones(const Context<D>& context, const Shape& shape) {
   return full<P>(context, shape, 1);
@@ -35,17 +38,20 @@ Activation<P, D> full_like(const Activation<P, D>& x, double value) {
   detail::Access::state(result).layout = detail::layout_of(x);
   return result;
 }
+/// Zeros with the shape and the sequences of x.
 template <class P, class D>
 Activation<P, D> zeros_like(const Activation<P, D>& x) {
   return full_like(x, 0);
 }
+/// Ones with the shape and the sequences of x.
 template <class P, class D>
 Activation<P, D> ones_like(const Activation<P, D>& x) {
   return full_like(x, 1);
 }
 
 /// From `start` up to but without `end`. Whole numbers are never rounded: bf16 holds them all up to 256, and fp16 up to
-/// 2,048, and a range that needs more is an error.
+/// 2,048, and a range that needs more is an error. Make such a range in `Precision<float>`, and `cast` what you compute
+/// from it.
 template <class P, class D>
 Activation<P, D> arange(const Context<D>& context, double start, double end, double step = 1) {
   const std::vector<double> values = detail::number_grid<typename P::compute>.steps(start, end, step);

@@ -140,6 +140,10 @@ Loss<D> cross_entropy_in_pieces(const Activation<P, D>& hidden, const Parameter<
 
 /// cross_entropy(linear(hidden, weight), labels, options), for so many classes that all logits should never be held.
 /// The weight is [classes, width], and may be an Embedding's. Ignored rows cost no time.
+///
+/// It works through 512 rows at a time, or more if there are few classes. It takes the gradients of `hidden` and
+/// `weight` during the forward pass, and keeps them in float until the backward pass. To get only the loss, call it in
+/// `evaluation()` or `no_grad()`.
 template <class P, class D, detail::Integers Range = std::initializer_list<Index>>
 Loss<D> linear_cross_entropy(const detail::Matching<P, D>& hidden, const Parameter<P, D>& weight, const Range& labels,
                              const CrossEntropyOptions& options = {}) {

@@ -14,6 +14,7 @@
 // Losses start from logits, and are computed in the accumulator's type whatever the policy.
 namespace halfstep {
 
+/// For `cross_entropy` and `linear_cross_entropy`. They mean what they do in PyTorch.
 struct CrossEntropyOptions {
   /// One for each class. The mean then divides by the labels' weights, as PyTorch does.
   std::vector<double> class_weights{};
@@ -22,16 +23,19 @@ struct CrossEntropyOptions {
   Index ignore_label = -100;
 };
 
+/// For `binary_cross_entropy`.
 struct BinaryCrossEntropyOptions {
   /// How much a positive target counts, as PyTorch's `pos_weight`: one number, or one for each column of the last axis.
   std::vector<double> positive_weights{};
 };
 
+/// For `huber_loss`.
 struct HuberOptions {
   /// The error at which the loss turns from quadratic to linear.
   double delta = 1;
 };
 
+/// For `kl_divergence`.
 struct KlDivergenceOptions {
   /// Whether the targets are logits or log-probabilities, which 16 bits hold better than small probabilities.
   bool log_targets = false;
@@ -256,7 +260,7 @@ Loss<D> position_cross_entropy(const Activation<P, D>& logits, const Range& posi
 // These take a target for each element: numbers on the host, which are not rounded to the compute type, or an
 // activation of any policy.
 
-/// From logits, with targets in [0, 1].
+/// From logits, with a target in [0, 1] for each, given as for `mean_squared_error`.
 template <class P, class D, detail::Targets Range = std::initializer_list<double>>
 Loss<D> binary_cross_entropy(const Activation<P, D>& logits, const Range& targets,
                              const BinaryCrossEntropyOptions& options = {}) {
@@ -265,17 +269,20 @@ Loss<D> binary_cross_entropy(const Activation<P, D>& logits, const Range& target
       {.distance = detail::kernel::Distance::binary_cross_entropy, .positive_weights = options.positive_weights});
 }
 
+/// The mean of (x - target)². The targets are a range of numbers on the host, or an activation of x's shape in any
+/// policy. An activation gets a gradient unless you `detach()` it, and its values are not checked.
 template <class P, class D, detail::Targets Range = std::initializer_list<double>>
 Loss<D> mean_squared_error(const Activation<P, D>& x, const Range& targets) {
   return detail::element_loss("mean_squared_error", x, targets, {.distance = detail::kernel::Distance::squared_error});
 }
 
-/// The mean absolute error.
+/// The mean absolute error, with targets as for `mean_squared_error`.
 template <class P, class D, detail::Targets Range = std::initializer_list<double>>
 Loss<D> l1_loss(const Activation<P, D>& x, const Range& targets) {
   return detail::element_loss("l1_loss", x, targets, {.distance = detail::kernel::Distance::absolute_error});
 }
 
+/// Quadratic for errors up to `delta`, and linear beyond. The targets are as for `mean_squared_error`.
 template <class P, class D, detail::Targets Range = std::initializer_list<double>>
 Loss<D> huber_loss(const Activation<P, D>& x, const Range& targets, const HuberOptions& options = {}) {
   detail::require(options.delta > 0, "huber_loss: delta must be positive, but is ", options.delta);

@@ -8,7 +8,7 @@
 namespace halfstep {
 
 /// A model's input from 8-bit images of [images, height, width, 3]: (value / 255 - mean) / deviation, for each channel.
-/// The images reach the device as bytes.
+/// The images reach the device as bytes. The result has the bits of `ImagePreprocessing::normalize`.
 template <class P, class D>
 Activation<P, D> normalize_pixels(const Context<D>& context, const HostTensor<std::uint8_t>& rgb,
                                   const std::array<double, 3>& mean, const std::array<double, 3>& deviation) {

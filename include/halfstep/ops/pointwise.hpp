@@ -11,6 +11,7 @@
 // Choosing, comparing and the rarer functions. Their operands broadcast, and either may be a plain number.
 namespace halfstep {
 
+/// The bounds of `clamp`.
 struct ClampOptions {
   double min = -std::numeric_limits<double>::infinity();
   double max = std::numeric_limits<double>::infinity();
@@ -105,11 +106,13 @@ Result comparison(const char* name, kernel::Formula formula, Term<Result> x, Ter
 
 }  // namespace detail
 
-/// A NaN wins, and equal operands share the gradient.
+/// The larger of two elements, with broadcasting; either may be a number. A NaN wins, and equal operands share the
+/// gradient.
 template <class X, class Y>
 detail::ResultOf<X, Y> maximum(const X& x, const Y& y) {
   return detail::pointwise<detail::ResultOf<X, Y>>("maximum", detail::kernel::Formula::maximum, x, y);
 }
+/// The smaller of two elements, in the same way as `maximum`.
 template <class X, class Y>
 detail::ResultOf<X, Y> minimum(const X& x, const Y& y) {
   return detail::pointwise<detail::ResultOf<X, Y>>("minimum", detail::kernel::Formula::minimum, x, y);
@@ -140,7 +143,9 @@ Activation<P, D> clamp(const Activation<P, D>& x, const ClampOptions& options) {
   return clamp(x, options.min, options.max);
 }
 
-/// x where the condition is not 0, and y elsewhere. What is not chosen may be anything, and gets a gradient of 0.
+/// x where the condition is not 0, and y elsewhere. What is not chosen may be anything, and gets a gradient of 0. x and
+/// y may be numbers. One that would overflow the compute type, as -1e9 does fp16, is an error; give an infinity if that
+/// is meant.
 template <class P, class D>
 Activation<P, D> where(const Activation<P, D>& condition, const detail::Term<detail::Matching<P, D>>& x,
                        const detail::Term<detail::Matching<P, D>>& y) {
@@ -149,8 +154,7 @@ Activation<P, D> where(const Activation<P, D>& condition, const detail::Term<det
   return detail::apply_formula("where", detail::kernel::Formula::select, std::array{x, y}, &condition);
 }
 
-// A comparison gives 1 where it holds and 0 elsewhere, without a gradient.
-
+/// A comparison gives 1 where it holds and 0 elsewhere, without a gradient. A plain number is not rounded to 16 bits.
 template <class X, class Y>
 detail::ResultOf<X, Y> operator<(const X& x, const Y& y) {
   return detail::comparison<detail::ResultOf<X, Y>>("less", detail::kernel::Formula::less, x, y);
@@ -176,6 +180,7 @@ detail::ResultOf<X, Y> operator!=(const X& x, const Y& y) {
   return detail::comparison<detail::ResultOf<X, Y>>("not_equal", detail::kernel::Formula::not_equal, x, y);
 }
 
+/// The power, with broadcasting; either operand may be a number.
 template <class X, class Y>
 detail::ResultOf<X, Y> pow(const X& base, const Y& exponent) {
   using detail::kernel::Formula;
@@ -190,11 +195,13 @@ Activation<P, D> rsqrt(const Activation<P, D>& x) {
   return detail::pointwise<Activation<P, D>>("rsqrt", detail::kernel::Formula::rsqrt, x, 0);
 }
 
+/// The sine of each element, in radians.
 template <class P, class D>
 Activation<P, D> sin(const Activation<P, D>& x) {
   return detail::pointwise<Activation<P, D>>("sin", detail::kernel::Formula::sin, x, 0);
 }
 
+/// The cosine of each element, in radians.
 template <class P, class D>
 Activation<P, D> cos(const Activation<P, D>& x) {
   return detail::pointwise<Activation<P, D>>("cos", detail::kernel::Formula::cos, x, 0);

@@ -7,6 +7,7 @@
 // Pooling of [images, height, width, channels].
 namespace halfstep {
 
+/// For `max_pool` and `average_pool`.
 struct PoolOptions {
   /// By default the window's size.
   Index stride = 0;
@@ -102,7 +103,7 @@ Activation<P, D> average_pool(const Activation<P, D>& x, Index size, const PoolO
                       x, size, options);
 }
 
-/// [images, channels].
+/// The mean of each channel of each image: [images, channels].
 template <class P, class D>
 Activation<P, D> global_average_pool(const Activation<P, D>& x) {
   using T = typename P::compute;
@@ -120,6 +121,7 @@ Activation<P, D> global_average_pool(const Activation<P, D>& x) {
   });
 }
 
+/// The maximum of each channel of each image: [images, channels].
 template <class P, class D>
 Activation<P, D> global_max_pool(const Activation<P, D>& x) {
   const auto pixels = detail::pixels_of(x.shape(), "global_max_pool");

@@ -4,6 +4,7 @@
 
 namespace halfstep {
 
+/// For the reductions along an axis.
 struct ReduceOptions {
   /// Leaves the axis in place with size 1, so that the result broadcasts against the input.
   bool keep_axis = false;
@@ -63,10 +64,12 @@ Activation<P, D> extreme(const char* name, const Activation<P, D>& x, int axis, 
 
 }  // namespace detail
 
+/// The sum along an axis.
 template <class P, class D>
 Activation<P, D> sum(const Activation<P, D>& x, detail::Axis axis, const ReduceOptions& options = {}) {
   return detail::total("sum", x, axis.number, options, false);
 }
+/// The mean along an axis.
 template <class P, class D>
 Activation<P, D> mean(const Activation<P, D>& x, detail::Axis axis, const ReduceOptions& options = {}) {
   return detail::total("mean", x, axis.number, options, true);
@@ -82,11 +85,13 @@ Activation<P, D> mean(const Activation<P, D>& x) {
   return mean(reshape(x, {-1}), 0);
 }
 
-/// Among equals, the first gets the gradient.
+/// The maximum along an axis. Among equals, the first gets the gradient. An axis must be an integer, so `max(x, 0.0)`
+/// does not compile; that is `maximum(x, 0.0)`.
 template <class P, class D>
 Activation<P, D> max(const Activation<P, D>& x, detail::Axis axis, const ReduceOptions& options = {}) {
   return detail::extreme("max", x, axis.number, options, 1);
 }
+/// The minimum along an axis, in the same way as `max`.
 template <class P, class D>
 Activation<P, D> min(const Activation<P, D>& x, detail::Axis axis, const ReduceOptions& options = {}) {
   return detail::extreme("min", x, axis.number, options, -1);

@@ -64,6 +64,7 @@ Activation<P, D> reshape(const Activation<P, D>& x, const std::vector<Index>& si
   return detail::view("reshape", x, shape, same_rows ? detail::layout_of(x) : nullptr);
 }
 
+/// Repeats x to fill a shape, by NumPy's rules.
 template <class P, class D>
 Activation<P, D> broadcast_to(const Activation<P, D>& x, const Shape& full) {
   detail::Op<P, D> op("broadcast_to", x);
@@ -127,6 +128,7 @@ Activation<P, D> slice(const Activation<P, D>& x, detail::Axis along, Index star
   });
 }
 
+/// Joins the parts along an axis that they already have.
 template <class P, class D>
 Activation<P, D> concatenate(const std::vector<Activation<P, D>>& parts, detail::Axis along) {
   detail::require(!parts.empty(), "concatenate: there is nothing to join");

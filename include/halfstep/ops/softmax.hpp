@@ -31,11 +31,13 @@ Activation<P, D> softmax(const char* name, const Activation<P, D>& x, int axis, 
 
 }  // namespace detail
 
+/// Turns logits into probabilities along an axis.
 template <class P, class D>
 Activation<P, D> softmax(const Activation<P, D>& x, detail::Axis axis = -1) {
   return detail::softmax("softmax", x, axis.number, false, nullptr);
 }
 
+/// Turns logits into log-probabilities along an axis.
 template <class P, class D>
 Activation<P, D> log_softmax(const Activation<P, D>& x, detail::Axis axis = -1) {
   return detail::softmax("log_softmax", x, axis.number, true, nullptr);

@@ -7,11 +7,13 @@
 // their squares and exponentials would leave fp16's range.
 namespace halfstep {
 
+/// For `normalize`.
 struct NormalizeOptions {
   /// The least length to divide by.
   double epsilon = 1e-12;
 };
 
+/// For `variance` and `standard_deviation`.
 struct VarianceOptions {
   bool keep_axis = false;
   /// The sum of squares is divided by the count less this: 1 for a sample, as in PyTorch, and 0 for a population.
@@ -64,7 +66,7 @@ Activation<P, D> spread(const char* name, kernel::Measure measure, const Activat
 
 }  // namespace detail
 
-/// Divides by the Euclidean length along an axis.
+/// Divides by the Euclidean length along an axis. The squares need not fit the compute type.
 template <class P, class D>
 Activation<P, D> normalize(const Activation<P, D>& x, detail::Axis axis = -1, const NormalizeOptions& options = {}) {
   detail::require(options.epsilon >= 0, "normalize: epsilon must not be negative, but is ", options.epsilon);
@@ -72,6 +74,7 @@ Activation<P, D> normalize(const Activation<P, D>& x, detail::Axis axis = -1, co
                           detail::axis_of(x.shape(), axis.number, "normalize"), options.epsilon);
 }
 
+/// log(sum(exp(x))) along an axis. The exponentials need not fit the compute type.
 template <class P, class D>
 Activation<P, D> logsumexp(const Activation<P, D>& x, detail::Axis along, const ReduceOptions& options = {}) {
   const int axis = detail::axis_of(x.shape(), along.number, "logsumexp");
@@ -79,6 +82,7 @@ Activation<P, D> logsumexp(const Activation<P, D>& x, detail::Axis along, const 
   return options.keep_axis ? result : detail::without_axis("logsumexp", result, axis);
 }
 
+/// The variance along an axis. The result must fit the compute type.
 template <class P, class D>
 Activation<P, D> variance(const Activation<P, D>& x, detail::Axis axis, const VarianceOptions& options = {}) {
   return detail::spread("variance", detail::kernel::Measure::variance, x, axis.number, options);

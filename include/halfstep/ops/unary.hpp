@@ -50,6 +50,7 @@ Activation<Q, D> cast(const Activation<P, D>& x) {
   });
 }
 
+/// max(x, 0).
 template <class P, class D>
 Activation<P, D> relu(const Activation<P, D>& x) {
   return detail::unary("relu", detail::kernel::Function::relu, x);
@@ -61,41 +62,49 @@ Activation<P, D> gelu(const Activation<P, D>& x) {
   return detail::unary("gelu", detail::kernel::Function::gelu, x);
 }
 
+/// GELU, approximated with tanh.
 template <class P, class D>
 Activation<P, D> gelu_tanh(const Activation<P, D>& x) {
   return detail::unary("gelu_tanh", detail::kernel::Function::gelu_tanh, x);
 }
 
+/// x * sigmoid(x), also known as swish.
 template <class P, class D>
 Activation<P, D> silu(const Activation<P, D>& x) {
   return detail::unary("silu", detail::kernel::Function::silu, x);
 }
 
+/// The hyperbolic tangent of each element.
 template <class P, class D>
 Activation<P, D> tanh(const Activation<P, D>& x) {
   return detail::unary("tanh", detail::kernel::Function::tanh, x);
 }
 
+/// 1 / (1 + exp(-x)).
 template <class P, class D>
 Activation<P, D> sigmoid(const Activation<P, D>& x) {
   return detail::unary("sigmoid", detail::kernel::Function::sigmoid, x);
 }
 
+/// The exponential of each element.
 template <class P, class D>
 Activation<P, D> exp(const Activation<P, D>& x) {
   return detail::unary("exp", detail::kernel::Function::exp, x);
 }
 
+/// The natural logarithm of each element.
 template <class P, class D>
 Activation<P, D> log(const Activation<P, D>& x) {
   return detail::unary("log", detail::kernel::Function::log, x);
 }
 
+/// The square root of each element.
 template <class P, class D>
 Activation<P, D> sqrt(const Activation<P, D>& x) {
   return detail::unary("sqrt", detail::kernel::Function::sqrt, x);
 }
 
+/// The absolute value of each element.
 template <class P, class D>
 Activation<P, D> abs(const Activation<P, D>& x) {
   return detail::unary("abs", detail::kernel::Function::abs, x);

@@ -4,6 +4,7 @@
 
 namespace halfstep {
 
+/// For `AdamW`.
 struct AdamWOptions {
   double lr = 1e-3;
   double beta1 = 0.9;

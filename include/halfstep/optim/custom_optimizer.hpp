@@ -27,6 +27,9 @@ inline constexpr kernel::UpdateRule no_rule{kernel::UpdateRule::Kind::sgd, {0, 0
 
 /// An optimizer's arithmetic. A copy gets `prepare(step)`, and then `(weight&, gradient, moments&...)` for each of some
 /// elements, with up to two moments, which start at 0. For CUDA, mark both HALFSTEP_HOST_DEVICE.
+///
+/// All arguments have the type `P::accumulator`. Each piece of a tensor gets a fresh copy of the rule, so nothing that
+/// it stores lasts, and checkpoints keep only the moments.
 template <class Rule>
 concept OptimizerRule = std::is_trivially_copyable_v<Rule> &&
                         (detail::moments_taken<Rule, float> >= 0 || detail::moments_taken<Rule, double> >= 0) &&
@@ -34,6 +37,7 @@ concept OptimizerRule = std::is_trivially_copyable_v<Rule> &&
   rule.prepare(step);
 };
 
+/// For `CustomOptimizer`.
 struct CustomOptimizerOptions {
   double lr = 1e-3;
   double weight_decay = 0;
@@ -47,6 +51,8 @@ struct CustomOptimizerOptions {
 
 /// An optimizer with your rule, which gets true, clipped gradients and never a skipped step.
 /// For CUDA, construct it in a file that includes <halfstep/cuda.cuh>.
+///
+/// Embedding tables are updated whole. On the CPU the rule is scalar code, compiled with your file's flags.
 class CustomOptimizer : public Optimizer {
  public:
   /// `name` is for messages and checkpoints.

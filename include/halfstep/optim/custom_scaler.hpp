@@ -14,6 +14,7 @@ namespace halfstep {
 template <class Rule>
 concept ScalerRule = std::is_trivially_copyable_v<Rule> && std::is_invocable_r_v<double, Rule&, double, bool>;
 
+/// For `CustomScaler`.
 struct CustomScalerOptions {
   /// To start from. By default `find_scale` finds it, and without that it is 65536.
   std::optional<double> scale{};
@@ -66,6 +67,9 @@ class RuleOnDevice final : public UserScaleRule {
 
 /// A loss scaler with your rule, whose results it keeps within the limits.
 /// For CUDA, construct it in a file that includes <halfstep/cuda.cuh>.
+///
+/// The rule sees each step once, however many optimizers there are, and none whose loss is not finite. Eight overflows
+/// in a row that do not lower the scale are an error.
 class CustomScaler : public Scaler {
  public:
   template <class D, ScalerRule Rule>

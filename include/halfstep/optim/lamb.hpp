@@ -4,6 +4,7 @@
 
 namespace halfstep {
 
+/// For `Lamb`.
 struct LambOptions {
   double lr = 1e-3;
   double beta1 = 0.9;

@@ -4,6 +4,7 @@
 
 namespace halfstep {
 
+/// Keeps the loss scale fixed.
 class StaticScaler : public Scaler {
  public:
   explicit StaticScaler(double scale) : Scaler(scale, {1, 1, scale, scale, 1}) {}
@@ -15,6 +16,7 @@ class NoScaler : public StaticScaler {
   NoScaler() : StaticScaler(1) {}
 };
 
+/// For `DynamicScaler`. An overflow multiplies the scale by `backoff`, and a run of good steps by `growth`.
 struct DynamicScalerOptions {
   /// To start from. By default `find_scale` finds it, and without that it is 65536.
   std::optional<double> scale{};

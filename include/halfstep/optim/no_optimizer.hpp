@@ -5,6 +5,10 @@
 namespace halfstep {
 
 /// Moves no weight: for using a scaler with an update of your own. Its step checks the gradients and moves the scale.
+///
+/// `scaler.unscale` turns each view's `gradient` into the true one. Then step, and update unless the result is
+/// `skipped()`. A `compute_gradient` is never written, so divide it by the result's `scale()`. After your update,
+/// refresh any `compute_weights` with `context.convert`.
 class NoOptimizer : public Optimizer {
  public:
   template <detail::NotAnOptimizer Model>

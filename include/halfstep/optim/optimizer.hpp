@@ -23,9 +23,14 @@ class Optimizer {
 
   /// From now on, each step that is not skipped also moves an exponential average (EMA) of the weights and running
   /// statistics, on the device. A Trainer evaluates that, and leaves it in the model.
+  ///
+  /// The average starts at the present weights, and checkpoints and the memory plan include it. Embedding tables are
+  /// then updated whole. With sharded replicas, each rank keeps its own part, so all ranks must call this and the next
+  /// two.
   void keep_average(const AverageOptions& options = {}) { state_->keep_average(options); }
 
-  /// Gives the model the averaged weights, to evaluate or save, and its own back when the result is dropped.
+  /// Gives the model the averaged weights, to evaluate or save, and its own back when the result is dropped. Until
+  /// then, a step or a checkpoint is an error.
   [[nodiscard]] AverageScope use_average() { return state_->use_average(); }
 
   /// Gives it them for good. A further step begins a new average from there.

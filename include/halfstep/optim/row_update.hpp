@@ -5,6 +5,8 @@
 #include <memory>
 #include <utility>
 
+// A row that has missed updates replays momentum until that is below the accumulator's rounding, which takes 159
+// updates for float and the usual betas. It replays weight decay as one product.
 namespace halfstep::detail {
 
 /// An optimizer's part in a table that it updates row by row. When it ends, all rows catch up, so that the table no

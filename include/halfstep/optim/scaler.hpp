@@ -29,6 +29,9 @@ class Scaler {
   Scaler& operator=(Scaler&&) = default;
 
   /// Adds the loss's gradients to those since the last step. That step then acts as if all had been one batch.
+  ///
+  /// It frees what the forward pass saved, so to use a value in two losses, add them first. To get the one batch's
+  /// dropout masks too, call `context.begin_micro_batch` before each forward pass.
   void backward(const detail::AnyLoss& loss) { state_->backward(loss); }
 
   /// A backward pass of your own: `pass(const double* scale)`, or on a GPU `pass(scale, cudaStream_t)`, leaves the
@@ -54,7 +57,8 @@ class Scaler {
   /// backward(last), then step(optimizer). With replicas, the gradients then travel while that pass still runs.
   StepResult step(const detail::AnyLoss& last, Optimizer& optimizer);
 
-  /// The optimizers all update or all skip, and the scale moves once. Each clips by its own norm.
+  /// The optimizers all update or all skip, and the scale moves once. Each clips by its own norm. Stepping one after
+  /// the other works too, but the first cannot know of an overflow in the second.
   template <std::derived_from<Optimizer>... More>
   std::vector<StepResult> step(Optimizer& first, Optimizer& second, More&... more) {
     detail::OptimizerState* const all[] = {&detail::state_of(first), &detail::state_of(second),
@@ -84,6 +88,8 @@ class Scaler {
   /// Finds the scale to start from, so that no batch is skipped for it, by a few calls of `backward_passes()`, which
   /// runs the first batch through `backward`. Only a DynamicScaler or CustomScaler with no `scale` given does so, and
   /// only before its first step. The Trainer calls this.
+  ///
+  /// About five calls give the largest power of two that does not overflow, and an eighth of that is used.
   void find_scale(Optimizer& optimizer, const std::function<void()>& backward_passes);
 
   /// For Checkpoints. A scale that is fixed, here or there, is not taken over.

@@ -4,10 +4,12 @@
 
 namespace halfstep {
 
+/// How the learning rate falls after the warm-up.
 enum class Decay { none, linear, cosine };
 
-/// Multiplies the learning rate: a linear warm-up, then a decay that reaches 0 after `total_steps`.
-/// It counts updates, so a skipped step does not advance it. A step after the decay's end is an error.
+/// Multiplies the learning rate: a linear warm-up, then a decay that reaches 0 after `total_steps`. It counts updates,
+/// so a skipped step does not advance it. A step after the decay's end is an error. The first update has the rate `lr /
+/// warmup_steps`. For any other schedule, call `Optimizer::set_lr_factor`.
 struct Schedule {
   Index warmup_steps = 0;
   Index total_steps = 0;

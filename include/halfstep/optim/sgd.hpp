@@ -4,6 +4,7 @@
 
 namespace halfstep {
 
+/// For `Sgd`.
 struct SgdOptions {
   double lr = 1e-3;
   double momentum = 0;
@@ -18,6 +19,7 @@ struct SgdOptions {
   std::vector<ParameterGroup> groups{};
 };
 
+/// Stochastic gradient descent, with optional momentum.
 class Sgd : public Optimizer {
  public:
   template <detail::NotAnOptimizer Model>

@@ -8,6 +8,7 @@
 
 namespace halfstep {
 
+/// For `Optimizer::keep_average`.
 struct AverageOptions {
   /// The share of the average that each update keeps.
   double decay = 0.999;

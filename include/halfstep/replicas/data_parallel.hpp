@@ -3,6 +3,13 @@
 #include <halfstep/optim/optimizer.hpp>
 #include <halfstep/replicas/gradient_sum.hpp>
 
+// Hosts talk through Group, whose every exchange names its topic, and devices through Link. In each step the ranks
+// agree on three things: at the first backward pass, on the power of two that it starts from; at the last, on the dense
+// gradients that any of them will have; and after it, on the total weight and the tables' rows.
+//
+// The dense gradients go from the model's last tensor to its first, each bucket as soon as the tape has passed its last
+// use, and the loss's sum travels with them. Every decision of the step then follows from the same bits on every rank.
+// No collective is captured in a graph.
 namespace halfstep::detail {
 
 /// Every rank has the whole model and a share of each batch.

@@ -130,6 +130,10 @@ class World final : public Group {
 
 /// The processes that `mpirun` has started, for ContextOptions. All of them call it. It starts MPI if the program has
 /// not; a program that has must destroy the result, and its contexts, before it ends MPI.
+///
+/// Ranks that get out of step, or that start with other seeds, weights or learning rates, get an error that says so. A
+/// rank may lack a layer's gradient, or have no examples at all. Only shared BatchNorm needs every rank to make the
+/// same passes, so the Trainer gives a rank that has run out of examples one that counts for nothing.
 inline Replicas mpi_replicas(const ReplicaOptions& options = {}) {
   return detail::Access::make<Replicas>(std::shared_ptr<detail::Group>(std::make_shared<detail::mpi::World>(options)));
 }

@@ -13,6 +13,7 @@
 
 namespace halfstep {
 
+/// For `split`.
 struct SplitOptions {
   std::uint64_t seed = 1;
 };
@@ -120,6 +121,9 @@ struct TaskData {
 
 /// Holds out a share of the examples, and returns the rest and that share. Each class is divided in that proportion and
 /// keeps an example to train on. Copies of an example, and the questions on one passage, stay on one side.
+///
+/// With several labels, an example counts under its rarest one. The split takes 16 bytes for each example while it is
+/// made, and 8 afterwards.
 template <class Task>
 std::pair<Examples<Task>, Examples<Task>> split(const Examples<Task>& examples, double share,
                                                 const SplitOptions& options = {}) {

@@ -12,6 +12,7 @@
 
 namespace halfstep {
 
+/// The optimizer of a fine-tune.
 enum class OptimizerKind {
   adamw,
   lamb,  ///< For batches in the hundreds and more.

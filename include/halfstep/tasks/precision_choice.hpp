@@ -16,7 +16,7 @@ HALFSTEP_TASKS_INLINE std::string resumed_precision_or(const std::string& fastes
 }  // namespace detail::tasks
 
 /// The name of the fastest policy for this device that is as accurate as bf16. A run that `options` resume keeps its
-/// own, whatever machine it began on. With replicas, all ranks make the call.
+/// own, whatever machine it began on. With replicas, all ranks make the call. They all get the first rank's choice.
 template <class D>
 std::string choose_precision(const Context<D>& context, const FineTuneOptions& options = {}) {
   std::string fastest = precision_name<AutoPrecision>();

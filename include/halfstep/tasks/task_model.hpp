@@ -7,6 +7,7 @@
 
 namespace halfstep {
 
+/// For `TaskModel::save`.
 struct SaveOptions {
   /// Replace a model that is there. It stays until the new one is whole.
   bool overwrite = false;
@@ -50,7 +51,7 @@ class TaskModel {
     return detail::tasks::evaluate_model(*state_, detail::Access::state(examples));
   }
 
-  /// One for each example, in their order.
+  /// One for each example, in their order. All are held in memory; `run_task` writes them to files as they are made.
   std::vector<typename Task::Prediction> predict(const Examples<Task>& examples) const {
     return std::any_cast<std::vector<typename Task::Prediction>>(
         detail::tasks::predict_with(*state_, detail::Access::state(examples)));

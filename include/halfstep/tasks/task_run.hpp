@@ -4,6 +4,12 @@
 #include <halfstep/tasks/fine_tuning.hpp>
 #include <halfstep/tasks/output_folder.hpp>
 
+// A run claims the output folder, prepares the data, plans, trains, saves and predicts. That, holding out, the recipe
+// and scoring over ranks are written once. A task is a folder that supplies the rest:
+// - ExampleSource: the examples that were read, and which of them are copies or of one class.
+// - Job: the head for those examples, their encoding as Inputs, and loading and saving.
+// - ScoredSet: runs the model over examples in turns, and keeps or writes what metrics and predictions need.
+// - Parts: the model and its loss. Only this is a template, and TypedNetwork hides its types.
 namespace halfstep::detail::tasks {
 
 /// What is behind a TaskModel.

@@ -12,12 +12,14 @@ struct TextSpan {
   bool operator==(const TextSpan&) const = default;
 };
 
+/// What an encoding's offsets count. Tokens that share a character each span all of it.
 enum class OffsetUnit {
   none,
   characters,  ///< Unicode code points, as in Python and in SQuAD's `answer_start`.
   bytes,       ///< For `substr`. A span always holds whole characters.
 };
 
+/// The tokens of one text or pair, without padding.
 struct Encoding {
   std::vector<std::int32_t> ids;
   std::vector<std::int32_t> type_ids;  ///< One for each id.
@@ -30,6 +32,7 @@ struct Encoding {
   bool operator==(const Encoding&) const = default;
 };
 
+/// For a `Tokenizer`'s `encode` functions. The result does not depend on `threads`.
 struct EncodeOptions {
   std::int64_t max_length = 0;  ///< Counts the special tokens, which are kept; a text loses its end. 0: no limit.
   bool special_tokens = true;   ///< Whether to add the model's own, such as [CLS] and [SEP].

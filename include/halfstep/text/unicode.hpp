@@ -17,6 +17,8 @@
 #include <string>
 #include <string_view>
 
+// The tokenizers library takes its character classes from several editions of Unicode. unicode_tables.hpp records them,
+// which is why no code point is treated differently here.
 namespace halfstep::detail::unicode {
 
 /// A table of unicode_tables.hpp. The first plane, which has nearly all text, is looked up and not searched.

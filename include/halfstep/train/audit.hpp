@@ -6,6 +6,7 @@
 
 namespace halfstep {
 
+/// For `audit`.
 struct AuditOptions {
   /// AdamW's, for the updates that are lost.
   double lr = 1e-3;
@@ -24,6 +25,8 @@ Audit audit_lists(const AnyContext& context, const ParameterList& model, const P
 
 /// Runs one batch through a model and through `twin`, the same model in fp32, which needs no values and gets the
 /// model's. `loss(model)` and `loss(twin)` give the batch's loss. Call it between steps; it changes nothing.
+///
+/// For ModernBERT and Llama, make the twin from `model.config()`, which holds the model's `residual_scale`.
 template <class D, class Model, class Twin, class MakeLoss>
 Audit audit(const Context<D>& context, Model& model, Twin&& twin, const MakeLoss& loss,
             const AuditOptions& options = {}) {

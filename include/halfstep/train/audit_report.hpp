@@ -22,6 +22,7 @@ struct AuditedLayer {
   double lost_updates = none;
 };
 
+/// What `audit` found.
 struct Audit {
   std::string precision{};
   double scale = 1;  ///< Of the loss.
@@ -30,7 +31,7 @@ struct Audit {
   /// The layers that the advice says to keep in fp32.
   std::vector<std::string> fragile{};
 
-  /// A table, and then the advice.
+  /// The advice, and then a table of the layers.
   std::string text() const;
 };
 

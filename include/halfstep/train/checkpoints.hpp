@@ -13,6 +13,7 @@
 
 namespace halfstep {
 
+/// For `Checkpoints`.
 struct CheckpointOptions {
   /// Steps between checkpoints. With 0 they come by time.
   Index every = 0;
@@ -35,6 +36,9 @@ class CheckpointFolder;
 
 /// Saves all that a run needs to go on bit for bit. As a Trainer's callback, it resumes from the newest sound
 /// checkpoint, and saves at intervals and when the run is stopped. Make it once the model has all its layers.
+///
+/// A callback is stored if it has `visit_state`. Callbacks are matched by their `static constexpr` member `state_name`,
+/// and then by order. A name that the checkpoint lacks keeps its value.
 class Checkpoints : public detail::RunKeeper, public detail::WeightKeeper {
  public:
   template <class Model>

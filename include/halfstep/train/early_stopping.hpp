@@ -8,6 +8,7 @@
 
 namespace halfstep {
 
+/// For `EarlyStopping`.
 struct EarlyStoppingOptions {
   /// The run ends after this many evaluations in a row without a new best.
   Index patience = 3;

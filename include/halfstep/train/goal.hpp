@@ -16,7 +16,9 @@ struct Goal {
   bool higher_is_better;
 };
 
+/// A metric of `TrainerOptions::evaluate` that should rise.
 inline Goal highest(std::string metric) { return {std::move(metric), true}; }
+/// A metric that should fall, such as "train_loss".
 inline Goal lowest(std::string metric) { return {std::move(metric), false}; }
 
 namespace detail {

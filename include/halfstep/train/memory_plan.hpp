@@ -13,6 +13,14 @@ inline Index in_mib(Index bytes) { return ceil_div(bytes, Index{1} << 20); }
 }  // namespace detail
 
 /// How a run is fitted into memory, and the bytes that it holds at the peak of its worst step.
+///
+/// The allowance covers:
+/// - Gaps between tensors, and the state of trainable layers that the worst batch does not reach.
+/// - On the CPU, what the process holds already, large batches on the host, callbacks' `host_bytes()`, and for growth
+///   24 MiB and 128 KiB a thread.
+/// - On a GPU, whatever else is in use there, up to 768 MiB; 128 MiB for kernels and graphs; and 160 MiB for uploads
+///   and cuBLASLt. The first two sizes are not measured.
+/// - With replicas, 32 MiB for what is on its way, or 768 MiB for NCCL, which is not measured either.
 struct MemoryPlan {
   Index micro_batch = 0;
   bool recompute = false;

@@ -7,6 +7,7 @@
 
 namespace halfstep {
 
+/// For `ProgressBar`.
 struct ProgressBarOptions {
   std::FILE* file = stderr;
   /// In a log, the least time between two lines.

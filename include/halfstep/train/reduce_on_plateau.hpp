@@ -5,6 +5,7 @@
 
 namespace halfstep {
 
+/// For `ReduceOnPlateau`.
 struct ReduceOnPlateauOptions {
   double factor = 0.1;
   /// The evaluations without a new best that pass; the next one lowers the rate. PyTorch counts the same way.
@@ -17,7 +18,8 @@ struct ReduceOnPlateauOptions {
   double min_factor = 0;
 };
 
-/// A callback that lowers an optimizer's rate when a metric stops improving. Its schedule applies on top of that.
+/// A callback that lowers an optimizer's rate when a metric stops improving. Its schedule applies on top of that. Using
+/// it after the optimizer was destroyed is an error, but the optimizer may be moved.
 class ReduceOnPlateau {
  public:
   ReduceOnPlateau(Optimizer& optimizer, Goal goal, const ReduceOnPlateauOptions& options = {});

@@ -7,6 +7,7 @@
 
 namespace halfstep {
 
+/// For `Trainer`.
 struct TrainerOptions {
   Index epochs = 1;
   /// If positive, the run ends after this many steps or its epochs, whichever comes first.
@@ -15,6 +16,7 @@ struct TrainerOptions {
   Index batch = 32;
   /// Examples per forward pass; 0 takes as many as fit. It changes the memory needed, not the update, BatchNorm aside.
   Index micro_batch = 0;
+  /// The order depends only on the number of rows, the seed and the epoch. Beyond 4,194,304 rows it takes no memory.
   bool shuffle = true;
   /// A report waits for the device, so by default they come five times a second. If positive, every so many steps.
   Index report_every = 0;
@@ -23,7 +25,8 @@ struct TrainerOptions {
   StopToken stop{};
   /// Leave out each epoch's last batch if it is short.
   bool drop_last = false;
-  /// For the whole process on the training device. 0 takes what the device or container has free.
+  /// For the whole process on the training device. 0 takes what the device or container has free. A container's limit
+  /// is the lowest `memory.max`, `memory.high` or `memory.limit_in_bytes` of its cgroup and that group's parents.
   Index memory_limit_bytes = 0;
   /// Whether `recompute_if_needed` recomputes. By default it does if the context says so, or if memory is short.
   std::optional<bool> recompute{};
@@ -31,9 +34,12 @@ struct TrainerOptions {
   std::function<void(Index micro_batch)> plan_evaluation{};
   /// Turn it off for a loss that cannot be called without values. Nothing is then fitted or refused.
   bool plan_memory = true;
-  /// Give each batch examples of alike `size_of`, which saves a model that pads them.
+  /// Give each batch examples of alike `size_of`, which saves a model that pads them. It sorts each run of 64 batches,
+  /// and shuffles the batches. Our models do not pad, and where size goes with the label, this makes batches less
+  /// mixed.
   bool group_by_size = false;
-  /// Threads that call `data.batch` ahead of the step. It must then be safe for that, and leave the context alone.
+  /// Threads that call `data.batch` ahead of the step. It must then be safe for that, and leave the context alone. The
+  /// order and the result stay the same, and an exception reaches `fit` at its own step.
   int readers = 0;
   /// If positive, evaluations come every so many steps, and not after each epoch.
   Index evaluate_every = 0;

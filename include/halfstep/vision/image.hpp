@@ -8,6 +8,7 @@
 
 namespace halfstep {
 
+/// An 8-bit RGB image on the host.
 struct Image {
   Index height = 0, width = 0;
   /// Red, green and blue for each pixel, row by row from the top.

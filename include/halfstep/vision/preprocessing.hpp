@@ -9,6 +9,7 @@
 
 namespace halfstep {
 
+/// For `ImagePreprocessing::random_view`.
 struct AugmentationOptions {
   /// A crop has between this share of the image's area and all of it.
   double min_area = 0.35;

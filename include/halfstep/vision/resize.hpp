@@ -5,6 +5,7 @@
 // Antialiased resizing that gives Pillow's pixels: across and then down, in fixed point, rounding to bytes each time.
 namespace halfstep {
 
+/// The filters of `resize`.
 enum class Interpolation { nearest, bilinear, bicubic, lanczos };
 
 namespace detail {
@@ -18,6 +19,8 @@ Image resample(const Image& image, const Stretch& down, const Stretch& across, I
 
 }  // namespace detail
 
+/// Resizes with antialiasing, and gives Pillow's pixels. It always resizes the width first. Pillow 13 starts with the
+/// height where that shrinks far more, and then differs by a few levels.
 Image resize(const Image& image, Index height, Index width, Interpolation interpolation = Interpolation::bicubic);
 
 }  // namespace halfstep

@@ -12,6 +12,7 @@
 
 namespace halfstep {
 
+/// For `Bert`. RoBERTa's head uses an encoder without the pooler.
 struct BertOptions {
   /// Whether to have the dense layer that `pool` applies. DistilBERT and XLNet never have it.
   bool pooler = true;
@@ -19,6 +20,10 @@ struct BertOptions {
 
 /// The encoder of BERT, DistilBERT, RoBERTa, XLM-R or XLNet, with the parameter names of `transformers`.
 /// The layers in `config.wide_layers` work in the policy Wide.
+///
+/// Batches are never padded, so if a text spells out the padding token, that is trained like any other; `transformers`
+/// would leave its rows alone. XLNet's dropout on the encoding of distances draws one mask for a whole batch, so that
+/// each layer projects it once. Its `mask_emb` is kept, frozen.
 template <class P, class D = Cpu, class Wide = P>
 class Bert {
  public:
@@ -146,6 +151,9 @@ class BertClassifier {
 
 /// The encoder under the question answering head of `transformers`, and under a second one if `config.span_head` names
 /// answer types.
+///
+/// Train it with `position_cross_entropy`. `answer_types` and `may_abstain` are saved in config.json under those names,
+/// and `transformers` ignores the head for types. XLNet's span head is that of `XLNetForQuestionAnsweringSimple`.
 template <class P, class D = Cpu, class Wide = P>
 class BertAnswerer {
  public:

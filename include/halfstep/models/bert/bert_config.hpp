@@ -9,6 +9,7 @@
 
 namespace halfstep {
 
+/// The models that `Bert` can be.
 enum class Architecture { bert, distilbert, roberta, xlm_roberta, xlnet };
 
 template <class P, class D, class Wide>
@@ -58,7 +59,7 @@ struct BertConfig {
   std::string transformers_version{};
   std::vector<std::string> tags{};
 
-  /// The longest sequence that the model takes.
+  /// The longest sequence that the model takes; a longer one is an error. RoBERTa's 514 positions hold 512 tokens.
   Index max_tokens() const;
   void visit_settings(ConfigFile& file);
   TextModelInfo describe() const;

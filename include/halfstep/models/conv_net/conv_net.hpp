@@ -73,6 +73,10 @@ class ConvBlock {
 
 /// An EfficientNet or a ResNet without its classifier, with the parameter names of the library that it came from.
 /// The blocks in `config.wide_layers` work in the policy Wide.
+///
+/// Two things in the EfficientNet of `transformers` are deliberately not copied, and neither changes inference. It
+/// hands Keras's momentum of 0.99 to PyTorch, where that means the opposite; we read it as Keras does. And it drops
+/// single elements of a branch, where the original drops an image's whole branch, as we do.
 template <class P, class D = Cpu, class Wide = P>
 class ImageEncoder {
  public:

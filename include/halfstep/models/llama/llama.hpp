@@ -133,6 +133,9 @@ class Layer {
 
 /// The decoder of Llama and of the models that share its architecture, with the parameter names of `transformers`.
 /// The layers in `config.wide_layers` work in the policy Wide.
+///
+/// A few features of SmolLM2-135M's residual stream reach 20,000, and fp16 ends at 65,504. So in fp16 the stream is
+/// kept divided by 8, which the norms undo; see `LlamaConfig::residual_scale`.
 template <class P, class D = Cpu, class Wide = P>
 class Llama {
  public:
@@ -167,6 +170,13 @@ class Llama {
 };
 
 /// The decoder under the sequence classification head of `transformers`, with an output for each of `config.labels`.
+///
+/// It reads each sequence's last token that is not `config.padding_id`. A model without a padding token takes its
+/// `eos_token_id` and saves that, so that `transformers` can classify batches. SmolLM2's tokenizer adds no tokens, so a
+/// pair's texts follow each other directly, and the task and `TextClassifier` give an empty text one token of padding.
+///
+/// The head has no bias, as in `transformers`. So a regression learns its targets' mean from the features; subtract a
+/// mean that is large beside their spread.
 template <class P, class D = Cpu, class Wide = P>
 class LlamaClassifier {
  public:

@@ -116,6 +116,9 @@ class Head {
 
 /// The encoder of ModernBERT (Warner and others, 2024), with the parameter names of `transformers`.
 /// The layers in `config.wide_layers` work in the policy Wide.
+///
+/// A few features of ModernBERT-base's residual stream reach 37,000, and fp16 ends at 65,504. So in fp16 the stream is
+/// kept divided by 8, which the norms undo; see `ModernBertConfig::residual_scale`.
 template <class P, class D = Cpu, class Wide = P>
 class ModernBert {
  public:
@@ -149,7 +152,8 @@ class ModernBert {
   LayerNorm<P, D> last_norm_;
 };
 
-/// The encoder under the sequence classification head of `transformers`, with an output for each of `config.labels`.
+/// The encoder under the sequence classification head of `transformers`, with an output for each of `config.labels`. It
+/// pools as `classifier_pooling` says, and starts from the hidden layer that pre-training left.
 template <class P, class D = Cpu, class Wide = P>
 class ModernBertClassifier {
  public:

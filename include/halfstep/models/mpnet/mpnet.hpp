@@ -70,6 +70,8 @@ class Layer {
 
 /// The encoder of MPNet (Song and others, 2020), with the parameter names of `transformers`. It has no pooler, which
 /// no head uses. The layers in `config.wide_layers` work in the policy Wide.
+///
+/// For the embedding that all-mpnet-base-v2 was trained to give, take `normalize(mean_pool(model(batch)))`.
 template <class P, class D = Cpu, class Wide = P>
 class Mpnet {
  public:

@@ -100,6 +100,10 @@ AnyTextConfig read_text_config(const std::filesystem::path& folder, TextFormats 
 }  // namespace detail
 
 /// Reads a model folder's config.json. `labels`, `span_head` and `tags` are empty unless the model has such a head.
+///
+/// It takes the forms of `transformers` 4 and 5, and saving writes one that both read. A file may count up to 1,048,576
+/// labels that it does not name. Another architecture, pruned heads, and a BERT with relative positions or as a decoder
+/// are refused by name.
 template <TextArchitecture Config>
 Config read_config(const std::filesystem::path& folder) {
   return detail::typed_config<Config>(detail::read_text_config(folder, detail::text_formats<Config>));

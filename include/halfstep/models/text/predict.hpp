@@ -54,6 +54,7 @@ P policy_of(const Linear<P, D>& layer);
 
 }  // namespace detail
 
+/// For `predict`.
 struct PredictOptions {
   /// Texts per forward pass.
   Index batch = 32;
@@ -61,6 +62,9 @@ struct PredictOptions {
 
 /// A classifier's scores [texts, labels] in evaluation mode: the classes' probabilities, each label's own, or the
 /// predicted numbers, as the model's `problem` says. With replicas, all ranks call it and share the work.
+///
+/// In 16 bits it computes a regression's last layer in float, since bf16 would round 2005 and 2011 alike to 2008. The
+/// model's own `model(batch)` has the compute type's digits.
 template <class D, detail::HasTextConfig Model>
 HostTensor<float> predict(const Context<D>& context, const Model& model, const TextDataset& data,
                           const PredictOptions& options = {}) {

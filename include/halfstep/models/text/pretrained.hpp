@@ -60,6 +60,15 @@ std::filesystem::path fetch_one_of(TextFormats formats, const std::string& name_
 /// A missing encoder tensor is an error. A classifier for the same labels is kept, in any order. One that the folder
 /// lacks, or has for other labels, gets new values, unless `options` keeps it. If the model has a larger vocabulary
 /// than the folder, each added token starts as the mean of the others.
+///
+/// The file's names may have a prefix such as `bert.` or not, and may call a norm's weights `gamma` and `beta`. Every
+/// name and shape is checked before any weight changes. Other heads, activation, epsilon, window, rotary positions or
+/// RoBERTa padding id than the model has are an error. A missing pooler gets new values, and so does a head for other
+/// answer types or another `problem`; in an inference context, that is a warning.
+///
+/// An adapter applies to the weights beside it, or else to the model that its `base_model_name_or_path` names. A
+/// relative path starts from the working directory, as in PEFT. The base model supplies the settings and the tokenizer
+/// if the folder has none.
 template <class D, detail::HasTextConfig Model>
 LoadReport load_pretrained(const Context<D>& context, Model& model, const std::filesystem::path& folder,
                            const LoadOptions& options = {}) {
@@ -69,6 +78,8 @@ LoadReport load_pretrained(const Context<D>& context, Model& model, const std::f
 
 /// Writes one as a folder that `transformers` and load_pretrained open. It replaces all the files of any model there,
 /// at once.
+///
+/// It writes the master weights, and refuses a model that still has LoRA adapters.
 template <detail::HasTextConfig Model>
 void save_pretrained(Model& model, const Tokenizer& tokenizer, const std::filesystem::path& folder) {
   detail::save_text_model(detail::parameters_of<detail::Use::values>(model), detail::any_config(model.config()),

@@ -26,6 +26,12 @@ struct SpanHead {
 };
 
 /// What a config has beside its architecture's own settings.
+///
+/// Set these before you make the model. `read_config` gives back what a folder records, so set them anew for a new
+/// task. In config.json, `labels` and `problem` are `id2label` and `problem_type`, and `max_length`, `pairs` and
+/// `task_settings` are under the key `halfstep`, with halfstep's version. For the pipelines of `transformers`,
+/// `max_length` is also saved as `model_max_length`, which they apply with `truncation=True`, and `model_input_names`
+/// has `token_type_ids` whenever the model uses them.
 struct TextConfig {
   /// The outputs' names, for a model with a classification head.
   std::vector<std::string> labels{};
@@ -98,7 +104,20 @@ struct TextModelInfo {
   double tag_dropout = 0;
 };
 
-/// A config that describes its architecture. For the tasks it also names its `Classifier`, `Answerer` or `Encoder`.
+/// A config that describes its architecture. It derives from `TextConfig`, and has:
+/// - `model_types`, and `vocabulary`, which the library raises for added tokens.
+/// - `visit_settings(file)`, for both reading and writing config.json. It runs before the weights are downloaded, so
+///   refuse there what you do not compute, with `file.only` or `file.refuse`.
+/// - `describe()`, which gives a `TextModelInfo`.
+///
+/// For the tasks, it also names those of these models that they need:
+/// - `Classifier` is made from the config. It has `config()`, `visit`, `operator()` from a `TokenBatch` to logits, its
+///   last `Linear` as `output()`, and that layer's input as `features(batch)`.
+/// - `Answerer`, for `QuestionAnsweringOf`, has an `operator()` that gives `SpanLogits`, which it also names `Logits`.
+/// - `Encoder`, for `TokenTaggingOf` and `TextEmbeddingOf`, has one that gives each token's features.
+///
+/// `LayerStack` gives a model activation checkpointing and `wide_layers`. A task or a `TextClassifier` takes several
+/// configs, and opens the one whose `model_types` has the folder's.
 template <class Config>
 concept TextArchitecture = requires(Config config, ConfigFile& file) {
   { Config::model_types[0] } -> std::convertible_to<const char*>;

@@ -13,6 +13,11 @@ namespace halfstep {
 
 /// The encoder of ViT or DINOv2, with the parameter names of `transformers`. It takes [images, height, width, 3] of any
 /// size. The layers in `config.wide_layers` work in the policy Wide.
+///
+/// For another size than `config.image_size`, the positions are interpolated bicubically, as `transformers` does for
+/// DINOv2, and for ViT with `interpolate_pos_encoding`. ViT's dense pooler is not loaded. Parameters and LoRA adapters
+/// have the names of the modules of `transformers` 5, such as `vit.layers.0.attention.q_proj`. Saved weights have the
+/// names that its files have always had.
 template <class P, class D = Cpu, class Wide = P>
 class Vit {
  public:

@@ -10,6 +10,7 @@
 
 namespace halfstep {
 
+/// The models that `Vit` can be.
 enum class VitArchitecture {
   vit,
   dinov2,  ///< Scales each residual branch, and classifies by the patches' mean as well as by the class token.

@@ -7,6 +7,7 @@
 
 namespace halfstep {
 
+/// For `convert_tensorflow_bert`.
 struct ConvertBertOptions {
   /// By default it follows from the vocabulary.
   std::optional<bool> cased{};
@@ -17,7 +18,8 @@ struct ConvertBertOptions {
 };
 
 /// Turns one of Google's original BERT releases, or a checkpoint of its scripts, into a Hugging Face model folder.
-/// `source` is a folder with bert_config.json, vocab.txt and one checkpoint, or one checkpoint in such a folder.
+/// `source` is a folder with bert_config.json, vocab.txt and one checkpoint, or one checkpoint in such a folder. The
+/// optimizer's state is left out. A checkpoint may have 262,144 tensors of 16 axes, and an index of 256 MiB.
 HALFSTEP_TASKS_INLINE void convert_tensorflow_bert(const std::filesystem::path& source,
                                                    const std::filesystem::path& output,
                                                    const ConvertBertOptions& options = {});

@@ -65,7 +65,8 @@ class TextTask {
 
 }  // namespace detail::tasks::text_task
 
-/// The same for just these architectures, which may be your own.
+/// The same for just these architectures, which may be your own. Naming just one, as in
+/// `TextClassificationOf<BertConfig>`, also compiles faster.
 template <class... Configs>
 class TextClassificationOf : public detail::tasks::text_task::TextTask {
  public:
