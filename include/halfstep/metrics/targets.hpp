@@ -7,7 +7,8 @@
 // Metrics of scores against targets, both [examples, labels]. A label holds where its value is at least one half.
 namespace halfstep {
 
-/// The share of all examples' labels that are rightly taken to hold or not to.
+/// The share of all examples' labels that are rightly taken to hold or not to. Both arguments are [examples, labels],
+/// and a label holds from 0.5 up.
 double multi_label_accuracy(const HostTensor<float>& probabilities, const HostTensor<float>& targets);
 
 /// The mean area under the ROC curve of the labels that hold for some examples but not all, if there are any.

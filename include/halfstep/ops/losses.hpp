@@ -257,9 +257,6 @@ Loss<D> position_cross_entropy(const Activation<P, D>& logits, const Range& posi
   return detail::make_loss(op, rows, kernel, static_cast<double>(labels.size()), std::pair(device_labels, offsets));
 }
 
-// These take a target for each element: numbers on the host, which are not rounded to the compute type, or an
-// activation of any policy.
-
 /// From logits, with a target in [0, 1] for each, given as for `mean_squared_error`.
 template <class P, class D, detail::Targets Range = std::initializer_list<double>>
 Loss<D> binary_cross_entropy(const Activation<P, D>& logits, const Range& targets,
@@ -269,8 +266,8 @@ Loss<D> binary_cross_entropy(const Activation<P, D>& logits, const Range& target
       {.distance = detail::kernel::Distance::binary_cross_entropy, .positive_weights = options.positive_weights});
 }
 
-/// The mean of (x - target)². The targets are a range of numbers on the host, or an activation of x's shape in any
-/// policy. An activation gets a gradient unless you `detach()` it, and its values are not checked.
+/// The mean of (x - target)². The targets are a range of numbers on the host, which are not rounded, or an activation
+/// of x's shape in any policy. An activation gets a gradient unless you `detach()` it, and its values are not checked.
 template <class P, class D, detail::Targets Range = std::initializer_list<double>>
 Loss<D> mean_squared_error(const Activation<P, D>& x, const Range& targets) {
   return detail::element_loss("mean_squared_error", x, targets, {.distance = detail::kernel::Distance::squared_error});
