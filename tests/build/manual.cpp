@@ -75,9 +75,8 @@ void pretrained() {
 #include "pretrained_1.inc"
 }
 
-void grow_and_predict() {
+void predict() {
 #include "pretrained_2.inc"
-#include "pretrained_3.inc"
 }
 
 void read_data() {
@@ -85,23 +84,14 @@ void read_data() {
 #include "data_2.inc"
 }
 
-void files() {
-#include "files_1.inc"
-}
-
 void tokenize(const Texts& texts, const Texts& questions, const Texts& passages, int row, int first_token,
               int last_token) {
 #include "tokenizers_1.inc"
 #include "tokenizers_2.inc"
-#include "tokenizers_3.inc"
 }
 
 void images() {
 #include "images_1.inc"
-}
-
-void vision_transformers() {
-#include "images_2.inc"
 }
 
 #ifdef HALFSTEP_WITH_NCCL
