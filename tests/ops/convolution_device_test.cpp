@@ -145,6 +145,28 @@ TEST_CASE_TEMPLATE("a GPU's convolutions at a stride of 1, from mirrored patches
   }
 }
 
+TEST_CASE_TEMPLATE("a GPU's depthwise convolutions agree with the CPU's, however the threads share the images", P, Fp32,
+                   Fp16) {
+  const auto apply = [](const auto& layer, const auto& x) { return layer(x); };
+  // The last padding leaves windows that see nothing of the image.
+  const Padding paddings[] = {Padding::same(), Padding::all(1), Padding::all(2), {0, 1, 3, 0}, {6, 7, 5, 6}};
+  for (const Index size : {3, 5}) {
+    for (const Index stride : {1, 2}) {
+      for (const Padding& padding : paddings) {
+        // Several bands and tiles, whose last are short; and several blocks of channels in one short band.
+        for (const Shape& shape : {Shape{2, 31, 17, 2}, {1, 5, 4, 38}}) {
+          INFO("size ", size, ", stride ", stride, ", padding ", &padding - paddings, ", ", shape);
+          const auto images = pattern(shape, 1);
+          const ConvOptions options{.stride = stride, .padding = padding, .bias = false};
+          check_outcomes(outcome_of<P, D>(DepthwiseConv2d<P, D>(shape[3], size, options), images, apply),
+                         outcome_of<Fp64, Cpu>(DepthwiseConv2d<Fp64>(shape[3], size, options), images, apply),
+                         bound<P>(2, 33));
+        }
+      }
+    }
+  }
+}
+
 TEST_CASE("a GPU's BatchNorm and means agree with the CPU's, however the blocks share the images") {
   // One block; many down the rows; several across, the last with fewer channels; and channels that go one by one.
   for (const Shape& shape : {Shape{2, 1, 3, 8}, {2, 41, 50, 12}, {3, 5, 5, 292}, {2, 24, 23, 68}, {2, 9, 9, 67}}) {

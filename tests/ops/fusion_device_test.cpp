@@ -85,6 +85,28 @@ TEST_EACH_PRECISION("a layer's gradients are right where a row takes one warp or
   compare<P>(32, 1, {9, 12}, 1, once, Nonlinearity::silu);
 }
 
+TEST_CASE_TEMPLATE("a norm's gradients are right however its threads share a row", P, Fp32, Bf16) {
+  // Two packs for each thread or three, in one warp or several, with the last pack whole or not.
+  for (const Index width : {512, 520, 768, 1024, 1032, 2048, 3072}) {
+    CAPTURE(width);
+    const auto outcome_on = [&]<class Q, class Device>() {
+      Leaves<Q, Device> in({random_tensor({11, width}, 1), random_tensor({11, width}, 2)});
+      LayerNorm<Q, Device> norm(width);
+      in.context.initialize(norm);
+      norm.weight.assign(random_values(width, 3));
+      const auto y = norm(in[0], in[1], Dropout(0.25));
+      StaticScaler scaler(1024);
+      scaler.backward(mean_loss(y * in.context.template input<Q>(random_values(11 * width, 4), y.shape())));
+      return std::array{y.template to_vector<double>(), gradients_of(in), gradients_of(norm)};
+    };
+    const auto ours = outcome_on.template operator()<P, D>();
+    const auto exact = outcome_on.template operator()<Fp64, Cpu>();
+    // Rounded are the loss's gradient, the normalised row and the result.
+    for (int part = 0; part < 3; ++part)
+      CHECK_MESSAGE(relative_error(ours[part], exact[part]) <= bound<P>(3, std::sqrt(width)), "part ", part);
+  }
+}
+
 TEST_CASE("a layer's gradients are right where a block of sums takes several turns") {
   compare<Fp32>(8, 1, std::vector<int>(560, 15), 1, once);
 }

@@ -39,19 +39,20 @@ template <class P, class T = typename P::compute, class A = typename P::accumula
 using All =
     List<Gemm<T, T>, Gemm<T, A>, Attention<T>, AttentionBackward<T>, RelativeAttention<T>, RelativeAttentionBackward<T>,
          SplitQueries<T>, JoinQueryGradients<T>, SumTableParts<T>, Sinusoids<T>, ChannelStatistics<A>, BatchNorm<T>,
-         BatchNormBackward<T>, ChannelAffine<T>, Pool<T>, Unpool<T>, TurnWeights<T, T>, TurnWeights<T, A>,
-         TurnWeights<A, A>, Depthwise<T, false>, Depthwise<T, true>, DepthwiseWeights<T>, LayerNorm<T>,
-         LayerNormBackward<T>, Unary<T>, Binary<T, T>, Binary<T, A>, StridedCopy<T>, Dropout<T>, Softmax<T>, Gather<T>,
-         Gather<A>, Scatter<T, T>, Scatter<T, A>, Sum<T, A>, Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>,
-         MeanPool<T>, Convert<T, T>, Convert<T, A>, Convert<A, T>, Convert<A, A>, Convert<T, float>, Convert<float, T>,
-         CrossEntropy<T>, ElementLoss<T>, AddLoss, CheckNorm, Decide, GradientSquares<A>, Update<Stored<P>>,
-         CatchUp<Stored<P>>, LogUpdate<A>, ChangeSquares<Stored<P>>, ApplyTrust, CheckStaged<A>, Commit<A>,
-         LookUpPixels<T>, Gated<T>, Pointwise<T>, RowMeasure<T>, DistributionLoss<T>, GroupNorm<T>,
-         Average<typename P::master>, Average<A>, Rotate<T>, ArcFace<T>>;
+         ChannelAffine<T>, Pool<T>, Unpool<T>, TurnWeights<T, T>, TurnWeights<T, A>, TurnWeights<A, A>,
+         Depthwise<T, false>, Depthwise<T, true>, LayerNorm<T>, LayerNormBackward<T>, Unary<T>, Binary<T, T>,
+         Binary<T, A>, StridedCopy<T>, Dropout<T>, Softmax<T>, Gather<T>, Gather<A>, Scatter<T, T>, Scatter<T, A>,
+         Sum<T, A>, Sum<A, A>, Sum<A, T>, Sum<double, double>, Extreme<T>, MeanPool<T>, Convert<T, T>, Convert<T, A>,
+         Convert<A, T>, Convert<A, A>, Convert<T, float>, Convert<float, T>, CrossEntropy<T>, ElementLoss<T>, AddLoss,
+         CheckNorm, Decide, GradientSquares<A>, Update<Stored<P>>, CatchUp<Stored<P>>, LogUpdate<A>,
+         ChangeSquares<Stored<P>>, ApplyTrust, CheckStaged<A>, Commit<A>, LookUpPixels<T>, Gated<T>, Pointwise<T>,
+         RowMeasure<T>, DistributionLoss<T>, GroupNorm<T>, Average<typename P::master>, Average<A>, Rotate<T>,
+         ArcFace<T>>;
 
 /// Those of the CPU alone.
 template <class P, class T = typename P::compute, class A = typename P::accumulator>
-using ForCpus = List<BlockMoments<T>, JoinMoments<A>, BlockGradients<T>, ChannelSums<T>, Blend<A>, Patches<T>>;
+using ForCpus = List<BlockMoments<T>, JoinMoments<A>, BlockGradients<T>, BatchNormBackward<T>, ChannelSums<T>, Blend<A>,
+                     Patches<T>, DepthwiseWeights<T>>;
 
 template <Products Backward>
 using ForIntegers =
@@ -59,8 +60,9 @@ using ForIntegers =
 
 /// Those of a GPU alone.
 template <class P, class T = typename P::compute, class A = typename P::accumulator>
-using ForGpus = List<Transfers, MomentTotals<T>, GradientTotals<T>, GroupTotals<BatchNorm<T>, T>,
-                     GroupTotals<ChannelSums<T>, T>, TurnedTotals<A>, PaddedPatches<T>>;
+using ForGpus =
+    List<Transfers, MomentTotals<T>, GradientTotals<T>, InputGradient<T>, GatedNorm<T>,
+         GroupTotals<ActivatedSums<T>, T>, GroupTotals<ChannelSums<T>, T>, DepthwiseTotals<T>, PaddedPatches<T>>;
 template <class T>
 using ForGpusThatSumInFloat = List<ColumnSums<T>, LayerNormBackwardWithSums<T>, FinishSums>;
 using ForTf32 = List<InTf32<Attention<float>>, InTf32<AttentionBackward<float>>>;

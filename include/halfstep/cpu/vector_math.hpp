@@ -80,13 +80,13 @@ HALFSTEP_INLINE V exp2_near_zero(const V& x) {
 }
 
 template <int Digits, OfFloats V>
-HALFSTEP_INLINE V logistic_divisor(const V& x) {
+HALFSTEP_INLINE V rounded_logistic(const V& x) {
   const V power = bounded(x * V(-1.44269504F), -60, 100), sum = power + V(integer_offset);
-  return multiply_add(exp2_near_zero<Digits>(power - integer_in(sum)), power_in(sum), V(1));
+  return V(1) / multiply_add(exp2_near_zero<Digits>(power - integer_in(sum)), power_in(sum), V(1));
 }
 template <int Digits, OfDoubles V>
-V logistic_divisor(const V& x) {
-  return per_lane(x, math::logistic_divisor<Digits, double>);
+V rounded_logistic(const V& x) {
+  return per_lane(x, math::rounded_logistic<Digits, double>);
 }
 
 /// For x up to 127 only. Results below 2^-100 are 0, which keeps subnormals out of later products.

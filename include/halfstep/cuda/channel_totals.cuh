@@ -22,72 +22,16 @@ __device__ HALFSTEP_INLINE void spread(const V& values, Sum (&out)[N]) {
   for (int i = 0; i < N; ++i) out[i] = element(values, i);
 }
 
-/// A strip sums the distances from its own first value, and their squares. In double, those then become distances from
-/// the column's first value, so that the final difference of large sums keeps a float's digits.
-template <class T>
-struct Summing<kernel::MomentTotals<T>> {
-  using Kernel = kernel::MomentTotals<T>;
-  using Acc = Wide<T>;
-  using Sum = double;
-  static constexpr int figures = 2;
-  static constexpr bool per_group = false;
-
-  static kernel::ColumnBlocks shape(const Kernel& k) { return k.all; }
-
-  template <class L, int N>
-  __device__ static void sum(const Kernel& k, const kernel::Strip& s, Sum (&out)[figures][N]) {
-    using V = typename L::V;
-    const V origin = L::load(k.x + s.column, N), first = L::load(k.x + s.first, N);
-    V distances(0), squares(0);
-#pragma unroll 4
-    for (Index at = s.first + s.step; at < s.end; at += s.step) {
-      const V distance = L::load(k.x + at, N) - first;
-      distances = distances + distance;
-      squares = distance * distance + squares;
-    }
-#pragma unroll
-    for (int i = 0; i < N; ++i) {
-      const Sum shift = Sum{element(first, i)} - element(origin, i);
-      out[0][i] = element(distances, i) + static_cast<Sum>(s.count) * shift;
-      out[1][i] = element(squares, i) + shift * (out[0][i] + element(distances, i));
-    }
-  }
-
-  __device__ static void finish(const Kernel& k, Index /*group*/, Index column, const Sum (&totals)[figures]) {
-    const Sum origin = k.all.rows > 0 ? convert<Acc>(k.x[column]) : 0;
-    const Sum shift = totals[0] / static_cast<Sum>(k.all.rows), squares = totals[1] - shift * totals[0];
-    k.moments[column] = static_cast<Acc>(origin + shift);
-    k.moments[k.all.width + column] = static_cast<Acc>(squares < 0 ? 0 : squares);
-    if (k.statistics.out) k.statistics.write(column);
-  }
-};
+/// Addends<Pass>::each<L>(pass, strip, add) gives `add` what a pass sums, row by row.
+template <class Pass>
+struct Addends;
 
 template <class T>
-struct Summing<kernel::GradientTotals<T>> {
-  using Kernel = kernel::GradientTotals<T>;
-  using Acc = Wide<T>;
-  using Sum = Acc;
-  static constexpr int figures = 2;
-  static constexpr bool per_group = false;
-
-  static kernel::ColumnBlocks shape(const Kernel& k) { return k.pass; }
-
-  template <class L, int N>
-  __device__ static void sum(const Kernel& k, const kernel::Strip& s, Sum (&out)[figures][N]) {
-    const auto sums = k.pass.template sums_of<L>(s);
-    spread(sums.bias, out[0]);
-    spread(sums.weight, out[1]);
-  }
-
-  __device__ static void finish(const Kernel& k, Index /*group*/, Index column, const Sum (&totals)[figures]) {
-#pragma unroll
-    for (int i = 0; i < figures; ++i) {
-      k.sums[i * k.pass.width + column] = totals[i];
-      if (const auto& gradient = k.updates.gradients[i]; gradient.out)
-        gradient.out[column] = gradient.addend ? totals[i] + gradient.addend[column] : totals[i];
-      if (const auto& blend = k.updates.statistics[i]; blend.out)
-        blend.out[column] = blend.old[column] * (1 - blend.share) + blend.fresh[column] * blend.share;
-    }
+struct Addends<kernel::ChannelSums<T>> {
+  template <class L, class F, class V = typename L::V>
+  __device__ HALFSTEP_INLINE static void each(const kernel::ChannelSums<T>& k, const kernel::Strip& s, const F& add) {
+    each_row_of_any<L>(s, k.x, k.other,
+                       [&](Index /*at*/, const V& x, const V& other) { add(k.other ? x * other : x); });
   }
 };
 
@@ -103,7 +47,10 @@ struct SummingOnce {
 
   template <class L, int N>
   __device__ static void sum(const Kernel& k, const kernel::Strip& s, Sum (&out)[figures][N]) {
-    spread(k.pass.template sum_of<L>(s), out[0]);
+    typename L::V total(0);
+    Addends<decltype(k.pass)>::template each<L>(k.pass, s,
+                                                [&](const typename L::V& addend) { total = total + addend; });
+    spread(total, out[0]);
   }
 };
 
@@ -115,9 +62,18 @@ struct Summing<kernel::GroupTotals<Pass, T>> : SummingOnce<kernel::GroupTotals<P
   }
 };
 
+/// The sums of rows that are [area, channels] each, as [channels, area].
 template <class A>
-struct Summing<kernel::TurnedTotals<A>> : SummingOnce<kernel::TurnedTotals<A>> {
-  __device__ static void finish(const kernel::TurnedTotals<A>& k, Index /*group*/, Index column, const A (&totals)[1]) {
+struct TurnedTotals {
+  kernel::ChannelSums<A> pass;
+  Index channels;
+  A* out;
+  bool accumulate;
+};
+
+template <class A>
+struct Summing<TurnedTotals<A>> : SummingOnce<TurnedTotals<A>> {
+  __device__ static void finish(const TurnedTotals<A>& k, Index /*group*/, Index column, const A (&totals)[1]) {
     const auto channels = static_cast<std::uint32_t>(k.channels), at = static_cast<std::uint32_t>(column);
     A& out = k.out[at % channels * (static_cast<std::uint32_t>(k.pass.width) / channels) + at / channels];
     out = k.accumulate ? out + totals[0] : totals[0];
@@ -163,7 +119,7 @@ __device__ inline bool arrives_last(unsigned* ticket, unsigned blocks) {
 
 /// `partial` is [groups, parts, figures, width].
 template <class Kernel, class L, class S = Summing<Kernel>>
-__global__ void __launch_bounds__(strip_threads)
+__global__ void __launch_bounds__(strip_threads, strip_blocks<typename S::Acc>)
     sum_strips(const Kernel kernel, const StripGrid grid, typename S::Sum* partial, unsigned* tickets) {
   using Sum = typename S::Sum;
   constexpr int figures = S::figures, lanes = L::width;
@@ -190,11 +146,11 @@ __global__ void __launch_bounds__(strip_threads)
     if (!arrives_last(tickets + group * grid.spans + place.span, parts)) return;
     Sum all[figures][lanes] = {};
     const Sum* const first = partial + group * grid.parts * figures * grid.width + strip.column;
-#pragma unroll 2
-    for (Index part = threadIdx.y; strip.column < grid.width && part < parts; part += blockDim.y) {
+#pragma unroll 4
+    for (unsigned part = strip.column < grid.width ? threadIdx.y : parts; part < parts; part += blockDim.y) {
 #pragma unroll
       for (int f = 0; f < figures; ++f) {
-        const auto stored = Stored<Sum, lanes>::read(first + (part * figures + f) * grid.width);
+        const auto stored = Stored<Sum, lanes>::read(first + Index{part * figures + f} * grid.width);
 #pragma unroll
         for (int i = 0; i < lanes; ++i) all[f][i] += stored.units[i];
       }
@@ -217,8 +173,10 @@ void execute(Backend& backend, const Kernel& kernel) {
   kernel::ColumnBlocks shape = S::shape(kernel);
   if (!S::per_group && shape.groups == 0) shape = {.rows = 0, .width = shape.width};  // The totals are zeros.
   if (shape.groups * shape.width == 0) return;
+  // Narrow teams share the partial sums among more last blocks.
+  const Index widest_team = shape.rows >= 512 ? 16 : 64;
   with_lanes<typename S::Acc>(shape.width, [&]<class L>(L) {
-    const StripGrid grid(shape, L::width, blocks);
+    const StripGrid grid(shape, L::width, blocks, widest_team);
     const bool joins = (S::per_group ? 1 : grid.groups) * grid.parts > 1;
     require(!joins || grid.spans <= Backend::ticket_count, "CUDA: ", shape.width, " channels are too many to sum");
     const Index rows = joins ? grid.groups * grid.parts : 0;

@@ -15,6 +15,7 @@ __device__ Pack<float, N> sum_over_teams(Pack<float, N> values) {
 #pragma unroll
   for (int i = 0; i < N; ++i) all[i][threadIdx.y * blockDim.x + threadIdx.x] = values.at[i];
   __syncthreads();
+#pragma unroll 1
   for (unsigned team = 1; threadIdx.y == 0 && team < blockDim.y; ++team) {
 #pragma unroll
     for (int i = 0; i < N; ++i) values.at[i] += all[i][team * blockDim.x + threadIdx.x];

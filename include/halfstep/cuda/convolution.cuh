@@ -1,135 +1,27 @@
 #pragma once
 
-#include <halfstep/cuda/column_sums.cuh>
+#include <halfstep/cuda/tasks.cuh>
 
-// The usual depthwise windows, where a thread has four channels of a tile of pixels, and a convolution's patches.
+// What a convolution needs beside its products: the patches, and the weights in their order.
 namespace halfstep::detail::cuda {
 
-using Four = Pack<float, 4>;
-inline constexpr int pixel_tile = kernel::DepthwiseTiles::tile;
-
-/// `Count` pixels of a row from `first` on, with zeros outside it.
-template <int Count, class T>
-__device__ HALFSTEP_INLINE void read_pixels(Stored<T, 4> (&pixels)[Count], const T* row, int first, int length,
-                                            int channels) {
-#pragma unroll
-  for (int s = 0; s < Count; ++s) {
-    const bool real = first + s >= 0 && first + s < length;
-    pixels[s] = real ? Stored<T, 4>::read(row + (first + s) * channels) : Stored<T, 4>{};
-  }
-}
-
-template <class T, bool Backward, int Size, int Stride>
-__global__ void __launch_bounds__(block_threads) convolve_channels(const kernel::Depthwise<T, Backward> k, int tiles) {
-  constexpr int reach = Backward ? (pixel_tile + Size - 2) / Stride + 1 : (pixel_tile - 1) * Stride + Size;
+/// A thread for each element of the result. A warp for each row would leave most of the GPU idle.
+template <class From, class To>
+__global__ void __launch_bounds__(block_threads) turn_weights(const kernel::TurnWeights<From, To> k) {
   await_inputs();
-  Digits item{blockIdx.x * block_threads + threadIdx.x};
-  const auto channels = static_cast<int>(k.channels), width = static_cast<int>(k.results(k.across));
-  const auto left = static_cast<int>(k.across.before), above = static_cast<int>(k.down.before);
-  const int c = 4 * item.next(channels / 4);
-  // Backward, a tile starts where a window does, so that the same taps meet the same pixels in each.
-  const int x = item.next(tiles) * pixel_tile - (Backward ? left % Stride : 0), y = item.next(k.results(k.down));
-  if (item.rest >= k.images) return;
-  const auto height = static_cast<int>(k.sources(k.down)), length = static_cast<int>(k.sources(k.across));
-  const int first = Backward ? (x + left - (Size - 1)) / Stride : x * Stride - left;
-  Four sums[pixel_tile];
-#pragma unroll
-  for (Four& sum : sums) sum = Four(0);
-#pragma unroll 1
-  for (int tap = Backward ? (y + above) % Stride : 0; tap < Size; tap += Backward ? Stride : 1) {
-    const int source = Backward ? (y + above - tap) / Stride : y * Stride - above + tap;
-    if (source < 0 || source >= height) continue;
-    Stored<T, 4> pixels[reach];
-    read_pixels(pixels, k.from + (Index{item.rest} * height + source) * length * channels + c, first, length, channels);
-    Four weights[Size];
-#pragma unroll
-    for (int j = 0; j < Size; ++j) weights[j] = load_pack<4>(k.weights + (tap * Size + j) * channels + c);
-#pragma unroll
-    for (int s = 0; s < reach; ++s) {
-      const Four value = pixels[s].widened();
-#pragma unroll
-      for (int t = 0; t < pixel_tile; ++t) {
-        const int j = Backward ? t + Size - 1 - s * Stride : s - t * Stride;
-        if (j >= 0 && j < Size) sums[t] = multiply_add(value, weights[j], sums[t]);
-      }
-    }
-  }
-  T* const row = k.to + (Index{item.rest} * k.results(k.down) + y) * width * channels + c;
-#pragma unroll
-  for (int t = 0; t < pixel_tile; ++t) {
-    if (x + t >= 0 && x + t < width) store_pack(row + (x + t) * channels, sums[t]);
-  }
-}
-
-/// A block has one row of the window, for some channels of a band. Its teams share the band's tiles.
-template <class T, int Size, int Stride>
-__global__ void __launch_bounds__(sum_threads) convolve_for_weights(const kernel::DepthwiseWeights<T> k) {
-  await_inputs();
-  Digits block{blockIdx.x};
-  const auto channels = static_cast<int>(k.channels), width = static_cast<int>(k.across.out);
-  const int tap = block.next(Size), team = static_cast<int>(blockDim.x);
-  const int c = 4 * (block.next(ceil_div(channels / 4, team)) * team + static_cast<int>(threadIdx.x));
-  const int tiles = (width + pixel_tile - 1) / pixel_tile;
-  const Index top = block.rest * k.band(), items = least(k.band(), k.images * k.down.out - top) * tiles;
-  Four sums[Size];
-#pragma unroll
-  for (Four& sum : sums) sum = Four(0);
-  for (std::uint32_t i = threadIdx.y; c < channels && i < items; i += blockDim.y) {
-    Digits item{static_cast<std::uint32_t>(top * tiles) + i};
-    const int x = item.next(tiles) * pixel_tile, y = item.next(k.down.out);
-    const Index source = k.down.start(y) + tap;
-    if (source < 0 || source >= k.down.in) continue;
-    Stored<T, 4> gradients[pixel_tile], pixels[(pixel_tile - 1) * Stride + Size];
-    read_pixels(gradients, k.gradient + k.output_at(item.rest, y, 0) + c, x, width, channels);
-    read_pixels(pixels, k.x + k.input_at(item.rest, source, 0) + c, static_cast<int>(k.across.start(x)),
-                static_cast<int>(k.across.in), channels);
-#pragma unroll
-    for (int at = 0; at < pixel_tile * Size; ++at) {
-      const int t = at / Size, j = at % Size;
-      sums[j] = multiply_add(pixels[t * Stride + j].widened(), gradients[t].widened(), sums[j]);
-    }
-  }
-#pragma unroll
-  for (int j = 0; j < Size; ++j) {
-    const Four sum = sum_over_teams<sum_threads>(sums[j]);
-    if (threadIdx.y == 0 && c < channels) store_pack(k.sums_of(top) + (tap * Size + j) * channels + c, sum);
-  }
-}
-
-/// Calls f<Size, Stride>() if these kernels serve the windows.
-template <class T, class F>
-bool with_usual_window(const kernel::Sliding& s, const F& f) {
-  if constexpr (std::is_same_v<Wide<T>, float>) {
-    if (s.channels % 4 != 0 || most(s.inputs(), s.outputs()) * s.channels >= Index{1} << 31) return false;
-    const auto with = [&]<int Size, int Stride>() {
-      return s.across.size == Size && s.across.stride == Stride && (f.template operator()<Size, Stride>(), true);
-    };
-    return with.template operator()<3, 1>() || with.template operator()<3, 2>() || with.template operator()<5, 1>() ||
-           with.template operator()<5, 2>();
+  const Index area = k.rows * k.columns, at = Index{blockIdx.x} * block_threads + threadIdx.x;
+  const Index matrix = at / (area + k.out_padding), place = at % (area + k.out_padding);
+  if (matrix >= k.outer) return;
+  if (place >= area) {
+    k.out[at] = To{};
   } else {
-    return false;
+    k.write(k.out[at], k.x[matrix * (area + k.x_padding) + place % k.rows * k.columns + place / k.rows]);
   }
 }
 
-template <class T, bool Backward>
-void execute(Backend& backend, const kernel::Depthwise<T, Backward>& k) {
-  const auto tiled = [&]<int Size, int Stride>() {
-    const Index tiles = ceil_div(k.results(k.across) + (Backward ? k.across.before % Stride : 0), pixel_tile);
-    start(backend, {ceil_div(k.images * k.results(k.down) * tiles * k.channels / 4, block_threads)},
-          convolve_channels<T, Backward, Size, Stride>, k, static_cast<int>(tiles));
-  };
-  if (!with_usual_window<T>(k, tiled)) execute_body(backend, k);
-}
-
-template <class T>
-void execute(Backend& backend, const kernel::DepthwiseWeights<T>& k) {
-  const auto tiled = [&]<int Size, int Stride>() {
-    const Index spans = ceil_div(k.channels / 4, 16), team = ceil_div(k.channels / 4, spans);
-    start(backend,
-          {k.bands() * spans * Size, dim3(static_cast<unsigned>(team), static_cast<unsigned>(sum_threads / team))},
-          convolve_for_weights<T, Size, Stride>, k);
-  };
-  if (k.channels == 0 || !with_usual_window<T>(k, tiled)) execute_body(backend, k);
+template <class From, class To>
+void execute(Backend& backend, const kernel::TurnWeights<From, To>& k) {
+  start(backend, {ceil_div(k.outer * (k.rows * k.columns + k.out_padding), block_threads)}, turn_weights<From, To>, k);
 }
 
 /// A thread writes 16 bytes of a row. If they are `Whole`, they come from one pixel, and from a multiple of 16 bytes.

@@ -2,10 +2,11 @@
 
 #include <halfstep/backend/kernel_list.hpp>
 #include <halfstep/cuda/attention_bias.cuh>
-#include <halfstep/cuda/channel_totals.cuh>
+#include <halfstep/cuda/batch_norm.cuh>
 #include <halfstep/cuda/column_sums.cuh>
 #include <halfstep/cuda/convolution.cuh>
 #include <halfstep/cuda/cross_entropy.cuh>
+#include <halfstep/cuda/depthwise.cuh>
 #include <halfstep/cuda/gemm.cuh>
 #include <halfstep/cuda/layer_norm.cuh>
 #include <halfstep/cuda/relative_attention.cuh>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <halfstep/backend/kernels/columns.hpp>
+#include <halfstep/backend/kernels/lanes.hpp>
 #include <halfstep/cuda/launch.cuh>
 #include <halfstep/cuda/pack.cuh>
 

@@ -2,177 +2,244 @@
 
 #include <halfstep/cuda/column_sums.cuh>
 
-// LayerNorm with rows in registers. A team of warps spans a row, eight columns to a thread, and has two rows at a time.
+// LayerNorm with rows in registers. A team of as few warps as can be spans a row, and each thread has `Packs` times
+// eight of its columns. Memory is so fast that instructions count, and a row's sums and its mask's key then cost each
+// value few of them.
 namespace halfstep::detail::cuda {
 
-inline constexpr int norm_threads = 384, norm_rows = 2;
-#if __CUDA_ARCH__ >= 800
-inline constexpr int norm_blocks = 3;
-#else
-inline constexpr int norm_blocks = 2;  // A T4 holds only 1,024 threads.
-#endif
+template <int Packs>
+inline constexpr int norm_threads = Packs == 2 ? 256 : 128;
+inline constexpr Index widest_norm = 3 * 8 * norm_threads<3>;
 
-inline dim3 norm_teams(Index width) {
-  const auto team = static_cast<unsigned>(round_up(width / 8, warp_size));
-  return {team, norm_threads / team};
+/// Calls f<Packs>(threads) with the split of a row that leaves the fewest threads idle.
+template <class F>
+void with_norm_teams(Index width, const F& f) {
+  const auto teams = [&](int packs, int threads) {
+    const auto team = static_cast<unsigned>(round_up(ceil_div(width, 8 * packs), warp_size));
+    return dim3(team, threads / team);
+  };
+  const dim3 of_two = teams(2, norm_threads<2>);
+  const dim3 of_three = teams(3, norm_threads<3>);
+  if (2 * of_two.x < 3 * of_three.x) return f.template operator()<2>(of_two);
+  f.template operator()<3>(of_three);
 }
 
-/// Sums each value over a team. Two calls in a row need different `Turn`s.
-template <int Turn, int N>
-__device__ void sum_over_row(float (&values)[N]) {
-  __shared__ float of_warps[norm_threads / warp_size][N];
-  const unsigned warps = blockDim.x / warp_size, first = threadIdx.y * warps;
+/// Where a thread's packs start in a row.
+__device__ inline int pack_column(int pack) { return static_cast<int>(8 * (pack * blockDim.x + threadIdx.x)); }
+
+/// A thread's part of a row as it lies in memory. A pack past the row's end repeats the thread's first, since a load
+/// that may be left out takes many more instructions.
+template <class T, int Packs>
+struct RowPart {
+  Stored<T, 8> packs[Packs] = {};
+
+  __device__ void read(const T* row, int width) {
+    if (pack_column(0) >= width) return;
 #pragma unroll
-  for (int i = 0; i < N; ++i) {
-#pragma unroll
-    for (int step = warp_size / 2; step > 0; step /= 2) values[i] += __shfl_xor_sync(whole_warp, values[i], step);
-    if (lane() == 0) of_warps[first + warp()][i] = values[i];
-    values[i] = 0;
+    for (int i = 0; i < Packs; ++i) packs[i] = Stored<T, 8>::read(row + pack_column(pack_column(i) < width ? i : 0));
   }
+  __device__ Eight operator[](int i) const { return packs[i].widened(); }
+};
+
+template <class T, int Packs>
+__device__ HALFSTEP_INLINE void write_part(T* row, const Eight (&values)[Packs], int width) {
+#pragma unroll
+  for (int i = 0; i < Packs; ++i) {
+    if (pack_column(i) < width) store_pack(row + pack_column(i), values[i]);
+  }
+}
+
+/// Sums each value over a team. Two calls in a row need different turns.
+template <int N>
+__device__ Pack<float, N> sum_over_row(Pack<float, N> values, int turn) {
+#pragma unroll
+  for (int step = warp_size / 2; step > 0; step /= 2)
+    values = values + per_element([&](float value) { return __shfl_xor_sync(whole_warp, value, step); }, values);
+  if (blockDim.x == warp_size) return values;
+  __shared__ Pack<float, N> of_warps[2][norm_threads<2> / warp_size];
+  const unsigned warps = blockDim.x / warp_size;
+  Pack<float, N>* const of_team = of_warps[turn] + threadIdx.y * warps;
+  if (lane() == 0) of_team[warp()] = values;
   __syncthreads();
-  for (unsigned w = first; w < first + warps; ++w) {
-#pragma unroll
-    for (int i = 0; i < N; ++i) values[i] += of_warps[w][i];
-  }
+  values = of_team[0];
+#pragma unroll 1
+  for (unsigned w = 1; w < warps; ++w) values = values + of_team[w];
+  return values;
 }
 
-/// Where a row's dropout mask comes from. Finding that takes loads, which should not wait for the values'.
-struct RowMask {
-  std::uint32_t example = 0, first = 0;
-
+/// What decides a row's dropout mask. Finding it takes loads, which should not wait for the values'.
+class RowMask {
+ public:
   RowMask() = default;
   template <class Kernel>
-  __device__ RowMask(const Kernel& k, Index row, int column) {
+  __device__ RowMask(const Kernel& k, Index row) {
     if (!k.mask.active()) return;
     kernel::RowOwners owners = k.owners;
     const auto find = [&] {
-      example = static_cast<std::uint32_t>(owners.example(row));
-      first = static_cast<std::uint32_t>(owners.place(row) * k.width + column);
+      example_ = static_cast<std::uint32_t>(owners.example(row));
+      place_ = static_cast<std::uint32_t>(owners.place(row));
     };
-    if (owners.parts == 1) {  // Which then divides by nothing.
-      owners.parts = 1, find();
+    if (owners.parts == 1) {
+      owners.parts = 1;  // The compiler then divides by nothing.
+      find();
     } else {
       find();
     }
   }
 
-  __device__ HALFSTEP_INLINE Eight apply(const kernel::DropoutMask& mask, const Eight& x) const {
-    return mask.apply_at<float>(x, mask.key_of(example), counting_from<8>(first));
+  template <class Kernel, int Packs>
+  __device__ HALFSTEP_INLINE void apply(const Kernel& k, Eight (&values)[Packs]) const {
+    if (!k.mask.active()) return;
+    const RandomKey key = k.mask.key_of(example_);
+    const std::uint32_t first = place_ * static_cast<std::uint32_t>(k.width);
+#pragma unroll
+    for (int i = 0; i < Packs; ++i)
+      values[i] = k.mask.template apply_at<float>(values[i], key, counting_from<8>(first + pack_column(i)));
   }
+
+ private:
+  std::uint32_t example_ = 0, place_ = 0;
 };
 
-template <class T>
-__global__ void __launch_bounds__(norm_threads, norm_blocks) normalize(const kernel::LayerNorm<T> k) {
+template <class T, int Packs>
+__global__ void __launch_bounds__(norm_threads<Packs>) normalize(const kernel::LayerNorm<T> k) {
+  using Sum = Pack<float, 1>;
   await_inputs();
-  const int column = 8 * threadIdx.x;
-  const Index top = (Index{blockIdx.x} * blockDim.y + threadIdx.y) * norm_rows;
-  const auto mine = [&](int r) { return column < k.width && top + r < k.rows; };
-  Stored<T, 8> x[norm_rows] = {}, residual[norm_rows] = {};
-  RowMask masks[norm_rows];
+  const Index wanted = Index{blockIdx.x} * blockDim.y + threadIdx.y;
+  const Index row = least(wanted, k.rows - 1);
+  const Index at = row * k.width;
+  const auto width = static_cast<int>(k.width);
+  RowPart<T, Packs> x, residual;
+  x.read(k.x + at, width);
+  if (k.residual) residual.read(k.residual + at, width);
+  const RowMask mask(k, row);
+
+  Eight values[Packs];
 #pragma unroll
-  for (int r = 0; r < norm_rows; ++r) {
-    if (!mine(r)) continue;
-    x[r] = Stored<T, 8>::read(k.x + (top + r) * k.width + column);
-    if (k.residual) residual[r] = Stored<T, 8>::read(k.residual + (top + r) * k.width + column);
-    masks[r] = RowMask(k, top + r, column);
-  }
-  Eight values[norm_rows];
-  float sums[norm_rows], squares[norm_rows];
+  for (int i = 0; i < Packs; ++i) values[i] = x[i];
+  mask.apply(k, values);
+  Sum sum(0), squares(0);
 #pragma unroll
-  for (int r = 0; r < norm_rows; ++r) {
-    values[r] = masks[r].apply(k.mask, x[r].widened()) + residual[r].widened();
-    sums[r] = k.centres ? total_of(values[r]) : 0;
+  for (int i = 0; i < Packs; ++i) {
+    values[i] = values[i] + residual[i];
+    if (pack_column(i) < width) sum = sum + total_of(values[i]);
   }
-  if (k.centres) sum_over_row<0>(sums);
-  const auto width = static_cast<float>(k.width);
+  RowPart<T, Packs> weight, bias;
+  weight.read(k.weight, width);
+  if (k.bias) bias.read(k.bias, width);
+  const auto count = static_cast<float>(k.width);
+  const float mean = k.centres ? sum_over_row(sum, 0).at[0] / count : 0;
 #pragma unroll
-  for (int r = 0; r < norm_rows; ++r) {
-    values[r] = values[r] - sums[r] / width;
-    squares[r] = mine(r) ? total_of(values[r] * values[r]) : 0;
+  for (int i = 0; i < Packs; ++i) {
+    values[i] = values[i] - mean;
+    if (pack_column(i) < width) squares = squares + total_of(values[i] * values[i]);
   }
-  if (column < k.width) {
-    x[0] = Stored<T, 8>::read(k.weight + column);
-    x[1] = k.bias ? Stored<T, 8>::read(k.bias + column) : Stored<T, 8>{};
-  }
-  sum_over_row<1>(squares);
+  const float inverse = ::rsqrtf(sum_over_row(squares, 1).at[0] / count + k.epsilon);
+  if (row != wanted) return;
 #pragma unroll
-  for (int r = 0; r < norm_rows; ++r) {
-    if (!mine(r)) continue;
-    const float inverse = ::rsqrtf(squares[r] / width + k.epsilon);
-    const Eight unit = values[r] * inverse;
-    store_pack(k.out + (top + r) * k.width + column, unit * x[0].widened() + x[1].widened());
-    if (k.normalized) store_pack(k.normalized + (top + r) * k.width + column, unit);
-    if (k.normalized && column == 0) k.inverse_deviation[top + r] = inverse;
-  }
+  for (int i = 0; i < Packs; ++i) values[i] = values[i] * inverse;
+  if (k.normalized) write_part(k.normalized + at, values, width);
+  if (k.normalized && threadIdx.x == 0) k.inverse_deviation[row] = inverse;
+#pragma unroll
+  for (int i = 0; i < Packs; ++i) values[i] = values[i] * weight[i] + bias[i];
+  write_part(k.out + at, values, width);
 }
 
 template <class T>
 void execute(Backend& backend, const kernel::LayerNorm<T>& k) {
   if constexpr (std::is_same_v<Wide<T>, float>) {
-    if (k.width > 0 && k.width % 8 == 0 && k.width <= 8 * norm_threads && on_16_bytes(k.x, k.residual)) {
-      const dim3 teams = norm_teams(k.width);
-      return start(backend, {ceil_div(k.rows, teams.y * norm_rows), teams}, normalize<T>, k);
+    if (k.width > 0 && k.width % 8 == 0 && k.width <= widest_norm && on_16_bytes(k.x, k.residual)) {
+      return with_norm_teams(k.width, [&]<int Packs>(dim3 teams) {
+        start(backend, {ceil_div(k.rows, teams.y), teams}, normalize<T, Packs>, k);
+      });
     }
   }
   execute_body(backend, k);
 }
 
-template <class T>
-__global__ void __launch_bounds__(norm_threads, sizeof(T) == 2 ? 2 : 1)
+/// All that the backward pass reads of a row.
+template <class T, int Packs>
+struct SavedRow {
+  RowPart<T, Packs> gradient, unit;
+  RowMask mask;
+  float inverse = 0;
+
+  SavedRow() = default;
+  __device__ SavedRow(const kernel::LayerNormBackward<T>& k, Index row)
+      : mask(k, row), inverse(k.inverse_deviation[row]) {
+    gradient.read(k.gradient + row * k.width, static_cast<int>(k.width));
+    unit.read(k.normalized + row * k.width, static_cast<int>(k.width));
+  }
+};
+
+/// The columns' sums leave room for few warps, so each reads its next row while it works on one.
+template <class T, int Packs>
+__global__ void __launch_bounds__(norm_threads<Packs>, sizeof(T) == 2 ? 2 : 1)
     normalize_backward(const kernel::LayerNormBackwardWithSums<T> k) {
   await_inputs();
-  const int column = 8 * threadIdx.x;
-  const Index together = blockDim.y * norm_rows;
-  const float share = 1 / static_cast<float>(k.width);
-  const auto weight = column < k.width ? Stored<T, 8>::read(k.weight + column) : Stored<T, 8>{};
-  Eight of_weight(0), of_bias(0), of_input(0);
-  for (Index first = blockIdx.x * together; first < k.rows; first += gridDim.x * together) {
-    const Index top = first + threadIdx.y * norm_rows;
-    const auto mine = [&](int r) { return column < k.width && top + r < k.rows; };
-    Stored<T, 8> gradient[norm_rows] = {}, unit[norm_rows] = {};
-    RowMask masks[norm_rows];
-    float inverse[norm_rows], sums[2 * norm_rows];
+  const auto width = static_cast<int>(k.width);
+  const float share = 1 / static_cast<float>(width);
+  const Index step = gridDim.x * blockDim.y;
+  RowPart<T, Packs> weight;
+  weight.read(k.weight, width);
+  Eight of_weight[Packs], of_bias[Packs], of_input[Packs];
 #pragma unroll
-    for (int r = 0; r < norm_rows; ++r) {
-      if (!mine(r)) continue;
-      gradient[r] = Stored<T, 8>::read(k.gradient + (top + r) * k.width + column);
-      unit[r] = Stored<T, 8>::read(k.normalized + (top + r) * k.width + column);
-      inverse[r] = k.inverse_deviation[top + r];
-      masks[r] = RowMask(k, top + r, column);
+  for (int i = 0; i < Packs; ++i) of_weight[i] = of_bias[i] = of_input[i] = Eight(0);
+
+  SavedRow<T, Packs> next;
+  if (const Index row = blockIdx.x * blockDim.y + threadIdx.y; row < k.rows) next = SavedRow<T, Packs>(k, row);
+  int turn = 0;
+  for (Index top = blockIdx.x * blockDim.y; top < k.rows; top += step) {
+    const Index row = top + threadIdx.y;
+    const SavedRow<T, Packs> saved = next;
+    if (row + step < k.rows) next = SavedRow<T, Packs>(k, row + step);
+    Eight values[Packs];
+    Pack<float, 2> sums(0);
+#pragma unroll
+    for (int i = 0; i < Packs; ++i) {
+      values[i] = saved.gradient[i] * weight[i];
+      if (pack_column(i) >= width) continue;
+      sums.at[0] += total_of(values[i]);
+      sums.at[1] += total_of(values[i] * saved.unit[i]);
+    }
+    turn ^= 1;
+    sums = sum_over_row(sums, turn) * share;
+    if (row >= k.rows) continue;
+    const float level = k.centres ? sums.at[0] : 0;
+#pragma unroll
+    for (int i = 0; i < Packs; ++i) {
+      of_weight[i] = of_weight[i] + saved.gradient[i] * saved.unit[i];
+      of_bias[i] = of_bias[i] + saved.gradient[i];
+      values[i] = (values[i] - level - saved.unit[i] * sums.at[1]) * saved.inverse;
+    }
+    write_part(k.sum_gradient + row * width, values, width);
+    if (k.dropped_gradient) {
+      saved.mask.apply(k, values);
+      write_part(k.dropped_gradient + row * width, values, width);
     }
 #pragma unroll
-    for (int r = 0; r < norm_rows; ++r) {
-      const Eight dy = gradient[r].widened(), g = dy * weight.widened();
-      of_weight = of_weight + dy * unit[r].widened(), of_bias = of_bias + dy;
-      sums[2 * r] = k.centres ? total_of(g) : 0;
-      sums[2 * r + 1] = total_of(g * unit[r].widened());
-    }
-    __syncthreads();
-    sum_over_row<0>(sums);
-#pragma unroll
-    for (int r = 0; r < norm_rows; ++r) {
-      if (!mine(r)) continue;
-      const Eight g = gradient[r].widened() * weight.widened();
-      Eight result = (g - sums[2 * r] * share - unit[r].widened() * (sums[2 * r + 1] * share)) * inverse[r];
-      store_pack(k.sum_gradient + (top + r) * k.width + column, result);
-      if (k.dropped_gradient) {
-        result = masks[r].apply(k.mask, result);
-        store_pack(k.dropped_gradient + (top + r) * k.width + column, result);
-      }
-      of_input = of_input + result;
-    }
+    for (int i = 0; i < Packs; ++i) of_input[i] = of_input[i] + values[i];
   }
-  const auto finish = [&](int which, const Eight& own) {
-    const Eight sum = sum_over_teams<norm_threads>(own);
-    if (threadIdx.y == 0 && column < k.width) store_pack(k.partial + (3 * blockIdx.x + which) * k.width + column, sum);
+
+  const auto finish = [&](int which, const Eight(&own)[Packs]) {
+#pragma unroll
+    for (int i = 0; i < Packs; ++i) {
+      const Eight sum = sum_over_teams<norm_threads<Packs>>(own[i]);
+      if (threadIdx.y == 0 && pack_column(i) < width)
+        store_pack(k.partial + (3 * blockIdx.x + which) * k.width + pack_column(i), sum);
+    }
   };
-  finish(0, of_weight), finish(1, of_bias), finish(2, of_input);
+  finish(0, of_weight);
+  finish(1, of_bias);
+  finish(2, of_input);
 }
 
 template <class T>
 void execute(Backend& backend, const kernel::LayerNormBackwardWithSums<T>& k) {
-  static_assert(kernel::LayerNormBackwardWithSums<T>::widest <= 8 * norm_threads);
-  start(backend, {k.parts(), norm_teams(k.width)}, normalize_backward<T>, k);
+  static_assert(kernel::LayerNormBackwardWithSums<T>::widest <= widest_norm);
+  with_norm_teams(k.width, [&]<int Packs>(dim3 teams) {
+    start(backend, {k.parts(), teams}, normalize_backward<T, Packs>, k);
+  });
 }
 
 }  // namespace halfstep::detail::cuda

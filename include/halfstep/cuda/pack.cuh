@@ -103,8 +103,8 @@ __device__ HALFSTEP_INLINE Pack<float, N> normal_cdf(const Pack<float, N>& x) {
 }
 
 template <int Digits, int N>
-__device__ HALFSTEP_INLINE Pack<float, N> logistic_divisor(const Pack<float, N>& x) {
-  return per_element([](float v) { return 1 + fast_exp2(::fminf(v * -1.44269504F, 100)); }, x);
+__device__ HALFSTEP_INLINE Pack<float, N> rounded_logistic(const Pack<float, N>& x) {
+  return per_element([](float v) { return fast_inverse(1 + fast_exp2(v * -1.44269504F)); }, x);
 }
 
 /// Two values of a 16-bit type as one word.
@@ -137,6 +137,19 @@ struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Stored {
   }
   __device__ static Stored read(const T* from) { return *reinterpret_cast<const Stored*>(from); }
 
+  __device__ HALFSTEP_INLINE static Stored of(const Pack<float, N>& values) {
+    Stored stored;
+#pragma unroll
+    for (int i = 0; i < N; i += unit_size) {
+      if constexpr (is_16_bit_float<T>) {
+        stored.units[i / 2] = pair_of<T>(values.at[i], values.at[i + 1]);
+      } else {
+        stored.units[i] = convert<T>(values.at[i]);
+      }
+    }
+    return stored;
+  }
+
   __device__ HALFSTEP_INLINE Pack<float, N> widened() const {
     Pack<float, N> values;
 #pragma unroll
@@ -160,16 +173,7 @@ __device__ HALFSTEP_INLINE Pack<float, N> load_pack(const T* from) {
 
 template <class T, int N>
 __device__ HALFSTEP_INLINE void store_pack(T* to, const Pack<float, N>& values) {
-  Stored<T, N> stored;
-#pragma unroll
-  for (int i = 0; i < N; i += stored.unit_size) {
-    if constexpr (is_16_bit_float<T>) {
-      stored.units[i / 2] = pair_of<T>(values.at[i], values.at[i + 1]);
-    } else {
-      stored.units[i] = convert<T>(values.at[i]);
-    }
-  }
-  *reinterpret_cast<Stored<T, N>*>(to) = stored;
+  *reinterpret_cast<Stored<T, N>*>(to) = Stored<T, N>::of(values);
 }
 
 /// The same at any address, for the first `count` values, which may be none. The others read as 0.

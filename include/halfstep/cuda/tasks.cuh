@@ -36,7 +36,7 @@ __global__ void __launch_bounds__(block_threads) run_tasks(const Kernel kernel, 
   using L = std::conditional_t<streams<Kernel> && std::is_same_v<A, float>, PackLanes, Lanes<A>>;
   await_inputs();
   const Index task = Index{blockIdx.x} * block_warps + warp();
-  if (task < tasks) kernel::run_task<L>(kernel, task);
+  if (task < tasks) kernel.template run<L>(task);
 }
 
 template <class Kernel>

@@ -69,10 +69,10 @@ HALFSTEP_HOST_DEVICE T normal_density(T x) {
   return T(0.39894228040143267794) * std::exp(T(-0.5) * x * x);
 }
 
-/// 1 + exp(-x), for a logistic function that is rounded to so many binary digits. It need not pass on a NaN.
+/// The logistic function, for a result that is rounded to so many binary digits. It need not pass on a NaN.
 template <int Digits, std::floating_point T>
-HALFSTEP_HOST_DEVICE T logistic_divisor(T x) {
-  return 1 + std::exp(-x);
+HALFSTEP_HOST_DEVICE T rounded_logistic(T x) {
+  return 1 / (1 + std::exp(-x));
 }
 
 template <std::floating_point T>

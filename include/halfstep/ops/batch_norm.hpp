@@ -84,7 +84,6 @@ class Normalization {
   /// `dx` may be its gradient, and is null if that is not wanted.
   void backward(const Backward<P, D>& back, kernel::BlockGradients<T> first, const Buffer<T>& dx) const {
     const Buffer<A> sums(back.runtime, 2 * blocks_.width);
-    first.inner = first.function != kernel::Function::identity || first.gate ? dx.data() : nullptr;
     Buffer<A> partial;
     if constexpr (is_gpu<D>) {
       back.launch(kernel::GradientTotals<T>{.pass = first, .sums = sums.data(), .updates = updates(back, sums.data())});
@@ -92,6 +91,7 @@ class Normalization {
       const Index parts = blocks_.groups * blocks_.blocks();
       partial = {back.runtime, parts * sums.size(), Purpose::workspace};
       first.partial = partial.data();
+      first.inner = first.function != kernel::Function::identity || first.gate ? dx.data() : nullptr;
       back.launch(first);
       sum_along<D>(back.runtime, {1, parts, sums.size()}, partial.data(), nullptr, sums.data());
       const kernel::NormUpdates<A> all = updates(back, sums.data());
@@ -107,8 +107,12 @@ class Normalization {
       back.runtime.all_reduce->sum_now(sums.data(), sums.size(), sizeof(A));
       multiply<D>(back.runtime, sums.data(), sums.size(), own_share_);  // The kernel divides by this rank's rows.
     }
-    back.launch(kernel::BatchNormBackward<T>{first, first.inner ? first.inner : first.gradient,
-                                             settings_.by_batch ? sums.data() : nullptr, dx.data()});
+    const A* const of_batch = settings_.by_batch ? sums.data() : nullptr;
+    if constexpr (is_gpu<D>) {
+      back.launch(kernel::InputGradient<T>{first, of_batch, dx.data()});
+    } else {
+      back.launch(kernel::BatchNormBackward<T>{first, first.inner ? first.inner : first.gradient, of_batch, dx.data()});
+    }
     back.give(0, dx);
   }
 
@@ -182,6 +186,54 @@ Activation<P, D> batch_norm(const Activation<P, D>& x, const Matching<P, D>* sho
   });
 }
 
+/// The images between a BatchNorm and its gate. The CPU stores them. A GPU works them out again from BatchNorm's input
+/// in each pass, which saves their memory and the time to write them.
+template <class P, class D>
+class Ungated {
+  using T = typename P::compute;
+
+ public:
+  Ungated(const Launcher<P, D>& on, const Normalization<P, D>& norm, kernel::Function function)
+      : norm_(norm), pass_(norm.with(function)) {
+    if (!is_gpu<D>) stored_ = on.allocate(size());
+  }
+
+  /// Call it first.
+  Buffer<T> means(const Launcher<P, D>& on) const {
+    const double share = 1 / static_cast<double>(pass_.rows);
+    if constexpr (is_gpu<D>) {
+      return add_up_blocks(on, kernel::ActivatedSums<T>{pass_, nullptr}, share);
+    } else {
+      return add_up_blocks(on, kernel::BatchNorm<T>{pass_, nullptr, stored_.data()}, share);
+    }
+  }
+
+  Buffer<T> gated(const Launcher<P, D>& on, const T* gate) const {
+    auto out = on.allocate(size());
+    if constexpr (is_gpu<D>) {
+      on.launch(kernel::GatedNorm<T>{{pass_, nullptr, out.data()}, gate});
+    } else {
+      on.launch(kernel::ChannelAffine<T>{pass_, stored_.data(), gate, nullptr, 0, out.data()});
+    }
+    return out;
+  }
+
+  Buffer<T> gate_gradient(const Backward<P, D>& back) const {
+    if constexpr (is_gpu<D>) {
+      return add_up_blocks(back, kernel::ActivatedSums<T>{norm_.with(pass_.function), back.gradient.data()}, 1);
+    } else {
+      return sum_pixels(back, pass_, stored_.data(), back.gradient.data(), 1);
+    }
+  }
+
+ private:
+  Index size() const { return pass_.groups * pass_.rows * pass_.width; }
+
+  Normalization<P, D> norm_;
+  kernel::Normalized<T> pass_;
+  Buffer<T> stored_;
+};
+
 /// Squeeze-excitation of function(norm(x)), where `gate_of` takes the channels' means. BatchNorm's own passes take
 /// those means and apply the gate to the gradient, which saves three passes over the images.
 template <class P, class D, class Layer, class Gate>
@@ -191,10 +243,8 @@ Activation<P, D> batch_norm_and_excite(const Activation<P, D>& x, const Layer& l
   Op<P, D> squeeze("batch_norm", x);
   const kernel::ColumnBlocks pixels = pixels_of(x.shape(), "squeeze_excite");
   const Normalization<P, D> norm(squeeze, x, layer, settings, pixels.groups);
-  const auto normal = squeeze.allocate(x.shape().elements());
-  const auto averages =
-      add_up_blocks(squeeze, kernel::BatchNorm<T>{norm.with(settings.function), nullptr, normal.data()},
-                    1 / static_cast<double>(pixels.rows));
+  const Ungated<P, D> images(squeeze, norm, settings.function);
+  const auto averages = images.means(squeeze);
   // The second op hands its gradient and its gate to the first, which only it can reach.
   const auto handed = std::make_shared<std::pair<Buffer<T>, Buffer<T>>>();
   const auto means = squeeze.result(averages, {pixels.groups, pixels.width}, nullptr, [=](auto& back) {
@@ -208,10 +258,9 @@ Activation<P, D> batch_norm_and_excite(const Activation<P, D>& x, const Layer& l
 
   const Activation<P, D> gate = gate_of(means);
   Op<P, D> op("scale_channels", gate);
-  const auto factors = Access::buffer(gate), out = op.allocate(normal.size());
-  op.launch(kernel::ChannelAffine<T>{pixels, normal.data(), factors.data(), nullptr, 0, out.data()});
-  return op.result(out, x.shape(), nullptr, [=](auto& back) {
-    back.give(0, sum_pixels(back, pixels, normal.data(), back.gradient.data(), 1));
+  const auto factors = Access::buffer(gate);
+  return op.result(images.gated(op, factors.data()), x.shape(), nullptr, [=](auto& back) {
+    back.give(0, images.gate_gradient(back));
     *handed = {back.gradient, factors};
   });
 }

@@ -134,14 +134,10 @@ class Convolution {
     back.launch(turn);
   }
 
-  /// At a stride of 1, the outputs that an input pixel reached are a mirrored window on the output. So one set of
-  /// patches, those of the output's gradient, gives both gradients.
+  /// At a stride of 1, one set of patches, those of the output's gradient, gives both gradients.
   void backward_by_mirroring(const Backward<P, D>& back, const Buffer<A>& dw, const Buffer<T>& dx) const {
-    const auto reversed = [](const kernel::Slide& axis) {
-      return kernel::Slide{
-          .in = axis.out, .out = axis.in, .size = axis.size, .stride = 1, .before = axis.size - 1 - axis.before};
-    };
-    const kernel::Sliding all{windows_.images, outputs_, reversed(windows_.down), reversed(windows_.across)};
+    kernel::Sliding all = windows_.reversed();
+    all.channels = outputs_;
     const Index row = all.area() * outputs_;
     const auto w = dx ? Buffer<T>(back.runtime, inputs_ * row, Purpose::workspace) : Buffer<T>{};
     if (dx)
@@ -203,18 +199,15 @@ Activation<P, D> convolution(const Activation<P, D>& x, const Parameter<P, D>& f
 template <class P, class D, class T, class A = typename P::accumulator>
 void give_depthwise_gradient(const Backward<P, D>& back, const ParameterUse<P>& weight,
                              kernel::DepthwiseWeights<T> bands) {
-  const Index size = bands.area() * bands.channels;
-  const auto dw = is_gpu<D> ? Buffer<A>{} : Buffer<A>(back.runtime, size, Purpose::workspace);
-  const Buffer<A> partial(back.runtime, bands.bands() * size, Purpose::workspace);
-  bands.partial = partial.data();
-  back.launch(bands);
   if constexpr (is_gpu<D>) {
     const auto [sum, accumulate] = back.target(weight);
-    back.launch(kernel::TurnedTotals<A>{.pass = {{bands.bands(), size}, partial.data(), nullptr, nullptr},
-                                        .channels = bands.channels,
-                                        .out = sum,
-                                        .accumulate = accumulate});
+    back.launch(kernel::DepthwiseTotals<T>{.pass = bands, .out = sum, .accumulate = accumulate});
   } else {
+    const Index size = bands.area() * bands.channels;
+    const Buffer<A> dw(back.runtime, size, Purpose::workspace);
+    const Buffer<A> partial(back.runtime, bands.bands() * size, Purpose::workspace);
+    bands.partial = partial.data();
+    back.launch(bands);
     sum_along<D>(back.runtime, {1, bands.bands(), size}, partial.data(), nullptr, dw.data());
     const auto [sum, accumulate] = back.target(weight);
     back.launch(kernel::TurnWeights<A, A>{1, bands.area(), bands.channels, dw.data(), sum, accumulate});

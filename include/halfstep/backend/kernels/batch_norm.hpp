@@ -111,7 +111,7 @@ struct Normalized : ColumnBlocks {
   template <class V>
   HALFSTEP_HOST_DEVICE HALFSTEP_INLINE ValueAndSlope<V> activate(const V& z) const {
     if (function == Function::silu) {
-      const V gate = V(1) / logistic_divisor<NumberTraits<T>::digits>(z), value = z * gate;
+      const V gate = rounded_logistic<NumberTraits<T>::digits>(z), value = z * gate;
       return {value, multiply_add(value, V(1) - gate, gate)};
     }
     if (function == Function::relu) return evaluate(Function::relu, z, Acc(1), Acc(0));
@@ -126,10 +126,9 @@ struct BatchNorm : Normalized<T> {
   T* out;
   Wide<T>* partial = nullptr;  ///< Optional: each block's sums of the result, as [groups, blocks, width].
 
-  /// Writes a strip of the result, and returns its sum.
   HALFSTEP_ANY_LANES
   template <class L>
-  HALFSTEP_HOST_DEVICE HALFSTEP_INLINE typename L::V sum_of(const Strip& s) const {
+  HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
     const auto c = this->template channels<L>(s);
     typename L::V sum(0);
     for (Index at = s.first, next = s.next; at < s.end; at += s.step, next += s.next_step) {
@@ -140,13 +139,6 @@ struct BatchNorm : Normalized<T> {
       L::store(out + at, value, s.left);
       sum = sum + value;
     }
-    return sum;
-  }
-
-  HALFSTEP_ANY_LANES
-  template <class L>
-  HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
-    const auto sum = sum_of<L>(s);
     if (partial) L::store(partial + s.index * this->width + s.column, sum, s.left);
   }
 };
@@ -161,14 +153,10 @@ struct BlockGradients : Normalized<T> {
   /// If given, [groups, width] each: the result was scaled by a gate, and its means have a gradient too.
   const T *gate = nullptr, *mean_gradient = nullptr;
 
-  template <class V>
-  struct Sums {
-    V bias, weight;
-  };
-
   HALFSTEP_ANY_LANES
-  template <class L, class V = typename L::V>
-  HALFSTEP_HOST_DEVICE HALFSTEP_INLINE Sums<V> sums_of(const Strip& s) const {
+  template <class L>
+  HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
+    using V = typename L::V;
     const Index channel = s.group * this->width + s.column;
     const auto c = this->template channels<L>(s);
     const V factor = gate ? L::load(gate + channel, s.left) : V(1);
@@ -183,15 +171,8 @@ struct BlockGradients : Normalized<T> {
       weighted = multiply_add(g, distance, weighted);
       if (inner) L::store(inner + at, g, s.left);
     }
-    return {plain, weighted * c.inverse};
-  }
-
-  HALFSTEP_ANY_LANES
-  template <class L>
-  HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
-    const auto sums = sums_of<L>(s);
-    L::store(partial + 2 * s.index * this->width + s.column, sums.bias, s.left);
-    L::store(partial + (2 * s.index + 1) * this->width + s.column, sums.weight, s.left);
+    L::store(partial + 2 * s.index * this->width + s.column, plain, s.left);
+    L::store(partial + (2 * s.index + 1) * this->width + s.column, weighted * c.inverse, s.left);
   }
 };
 

@@ -2,10 +2,11 @@
 
 #include <halfstep/backend/kernels/batch_norm.hpp>
 #include <halfstep/backend/kernels/channels.hpp>
+#include <halfstep/backend/kernels/depthwise.hpp>
 #include <halfstep/backend/kernels/elementwise.hpp>
 
 // For a GPU, where a launch costs more than BatchNorm's bookkeeping: passes over [rows, channels] that also add up
-// their partial sums, and put the totals to use, all in one launch. The passes' own `partial` is not used.
+// their partial sums, and put the totals to use, all in one launch. Their `partial` and `inner` are not used.
 namespace halfstep::detail::kernel {
 
 /// What BlockMoments and JoinMoments give, and then the statistics, if those have an `out`.
@@ -32,7 +33,29 @@ struct GradientTotals {
   NormUpdates<Wide<T>> updates;
 };
 
-/// Each group's sums of a BatchNorm or of ChannelSums, times `scale`, as [groups, width].
+/// The input's gradient from the same pass and its `sums`, which are null unless the statistics were the batch's. The
+/// gradient ahead of the function is worked out again, which is quicker than storing it. `out` may be the gradient.
+template <class T>
+struct InputGradient {
+  BlockGradients<T> pass;
+  const Wide<T>* sums;
+  T* out;
+};
+
+/// function(norm(x)), times `other` if that is given, for a GroupTotals.
+template <class T>
+struct ActivatedSums : Normalized<T> {
+  const T* other;
+};
+
+/// A BatchNorm's result times a gate of [groups, width], if that is given.
+template <class T>
+struct GatedNorm {
+  BatchNorm<T> pass;
+  const T* gate;
+};
+
+/// Each group's sums of ActivatedSums or of ChannelSums, times `scale`, as [groups, width].
 template <class Pass, class T>
 struct GroupTotals {
   Pass pass;
@@ -40,12 +63,11 @@ struct GroupTotals {
   T* out;
 };
 
-/// The sums of rows that are [area, channels] each, as [channels, area].
-template <class A>
-struct TurnedTotals {
-  ChannelSums<A> pass;
-  Index channels;
-  A* out;
+/// The gradient of a depthwise convolution's weight, as [channels, area].
+template <class T>
+struct DepthwiseTotals {
+  DepthwiseWeights<T> pass;
+  Wide<T>* out;
   bool accumulate;
 };
 

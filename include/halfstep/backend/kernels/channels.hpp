@@ -14,7 +14,7 @@ struct ChannelSums : ColumnBlocks {
 
   HALFSTEP_ANY_LANES
   template <class L>
-  HALFSTEP_HOST_DEVICE HALFSTEP_INLINE typename L::V sum_of(const Strip& s) const {
+  HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
     typename L::V sum(0);
     for (Index at = s.first, next = s.next; at < s.end; at += s.step, next += s.next_step) {
       L::prefetch(x, next);
@@ -22,13 +22,7 @@ struct ChannelSums : ColumnBlocks {
       if (other) L::prefetch(other, next), term = term * L::load(other + at, s.left);
       sum = sum + term;
     }
-    return sum;
-  }
-
-  HALFSTEP_ANY_LANES
-  template <class L>
-  HALFSTEP_HOST_DEVICE void strip(const Strip& s) const {
-    L::store(partial + s.index * width + s.column, sum_of<L>(s), s.left);
+    L::store(partial + s.index * width + s.column, sum, s.left);
   }
 };
 

@@ -32,7 +32,7 @@ struct LayerNormBackwardWithSums : LayerNormBackward<T> {
   static constexpr Index widest = 3072;
   float* partial = nullptr;  ///< [parts, 3, width]
 
-  Index parts() const { return sum_parts(this->rows, 8); }
+  Index parts() const { return sum_parts(this->rows, 4); }
 };
 
 /// No two jobs have the same `out`.

@@ -49,10 +49,10 @@ using math::larger;
 using math::log;
 using math::log1p;
 using math::logistic;
-using math::logistic_divisor;
 using math::multiply_add;
 using math::normal_cdf;
 using math::normal_density;
+using math::rounded_logistic;
 using math::sqrt;
 using math::tanh;
 

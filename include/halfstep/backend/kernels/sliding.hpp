@@ -37,6 +37,14 @@ struct Sliding {
   Index inputs() const { return images * down.in * across.in; }
   Index outputs() const { return images * down.out * across.out; }
 
+  /// At a stride of 1, the outputs that an input pixel reached are a mirrored window on the output.
+  Sliding reversed() const {
+    const auto back = [](const Slide& axis) {
+      return Slide{axis.out, axis.in, axis.size, 1, axis.size - 1 - axis.before};
+    };
+    return {images, channels, back(down), back(across)};
+  }
+
   struct Pixel {
     Index image, y, x;
   };
@@ -76,13 +84,15 @@ struct TurnWeights {
     const From* from = x + matrix * (rows * columns + x_padding) + column;
     To* to = out + task * rows + matrix * out_padding;
     if (out_padding > 0 && column == columns - 1) L::template copy<To>(to + rows, nullptr, out_padding);
-    L::each(rows, [&](Index i) {
-      if constexpr (std::is_same_v<To, Acc>) {
-        to[i] = convert<Acc>(from[i * columns]) + (accumulate ? to[i] : 0);
-      } else {
-        to[i] = from[i * columns];
-      }
-    });
+    L::each(rows, [&](Index i) { write(to[i], from[i * columns]); });
+  }
+
+  HALFSTEP_HOST_DEVICE HALFSTEP_INLINE void write(To& to, From value) const {
+    if constexpr (std::is_same_v<To, Acc>) {
+      to = convert<Acc>(value) + (accumulate ? to : 0);
+    } else {
+      to = value;
+    }
   }
 };
 
