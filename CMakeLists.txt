@@ -9,6 +9,7 @@ option(HALFSTEP_TASKS "Whole jobs, from data files to predictions; needs text an
 option(HALFSTEP_DLPACK "Tensors to and from other libraries; needs DLPack's header" ${PROJECT_IS_TOP_LEVEL})
 set(HALFSTEP_PARQUET OFF CACHE STRING "Parquet files: ON, OFF, or AUTO to read them if Apache Arrow is found")
 set(HALFSTEP_CUDA OFF CACHE STRING "The CUDA back end: ON, OFF, or AUTO to build it if the CUDA Toolkit is found")
+set(HALFSTEP_XLA OFF CACHE STRING "The back end for TPUs: ON, OFF, or AUTO to build it if pjrt_c_api.h is found")
 set(HALFSTEP_MPI OFF CACHE STRING "Replicas over MPI, and with CUDA over NCCL: ON, OFF, or AUTO to build what is found")
 option(HALFSTEP_PROGRAMS "Build the examples, tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(HALFSTEP_INSTALL "Install the headers and the CMake package, with every component" ${PROJECT_IS_TOP_LEVEL})

@@ -19,7 +19,8 @@ set_target_properties(program_flags PROPERTIES UNITY_BUILD ON)
 
 if(HALFSTEP_PROGRAMS_TOGETHER)
   add_library(text_programs STATIC support/text_programs.cpp)
-  target_link_libraries(text_programs PUBLIC halfstep_light_settings halfstep_ranks halfstep_cpu_kernels $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels>)
+  target_link_libraries(text_programs PUBLIC halfstep_light_settings halfstep_ranks halfstep_cpu_kernels
+    $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels> $<TARGET_NAME_IF_EXISTS:halfstep_xla_kernels>)
   target_compile_definitions(text_programs INTERFACE HALFSTEP_TEXT_PROGRAMS_APART)
   _halfstep_link_plain_layer(text_programs tasks)
 endif()
@@ -32,7 +33,7 @@ set(classify_images_needs text vision tasks/images)
 foreach(program IN LISTS programs)
   halfstep_add_program(${program} ${program}/main.cpp COMPONENTS ${${program}_needs})
   target_link_libraries(${program} PRIVATE $<TARGET_NAME_IF_EXISTS:text_programs> halfstep_ranks
-    $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels> program_flags ${CMAKE_DL_LIBS})
+    $<TARGET_NAME_IF_EXISTS:halfstep_cuda_kernels> $<TARGET_NAME_IF_EXISTS:halfstep_xla_kernels> program_flags ${CMAKE_DL_LIBS})
   if(TARGET halfstep_parquet)
     add_dependencies(${program} halfstep_parquet)
   endif()

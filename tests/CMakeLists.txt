@@ -173,6 +173,8 @@ else()
   set_tests_properties(replicas.not_built PROPERTIES SKIP_RETURN_CODE 77)
 endif()
 
+include(xla/tests.cmake)
+
 if(NOT TARGET halfstep::cuda)
   add_test(NAME cuda.not_built COMMAND sh -c "exit 77")
   set_tests_properties(cuda.not_built PROPERTIES LABELS cuda SKIP_RETURN_CODE 77)

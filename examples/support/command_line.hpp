@@ -91,7 +91,9 @@ void describe_inputs(CLI::App& app, Flags<Options>& f, const std::string& format
   precisions.insert(precisions.begin(), "auto");
   app.add_option("--precision", f.precision, "auto takes the fastest for this hardware that is as accurate as bf16")
       ->check(CLI::IsMember(precisions));
-  app.add_option("--device", f.device, "Where to compute")->check(CLI::IsMember({"cpu", "cuda"}));
+  app.add_option("--device", f.device, "Where to compute")->check(CLI::IsMember({"cpu", "cuda", "xla"}));
+  app.add_option("--xla-devices", f.xla_devices, "How many of a TPU's devices share each batch; 0 takes all")
+      ->check(not_negative);
   app.add_option("--threads", f.threads, "0 takes all that are available")->check(not_negative);
   app.add_option("--seed", f.seed, "Of all random choices")->check(not_negative);
 }

@@ -32,7 +32,8 @@ inline void group_flags(CLI::App& app) {
        "--epochs --max-steps --batch --keep-order --group-by-length --optimizer --lr --layer-decay --weight-decay "
        "--warmup --schedule --clip --seed"},
       {"Speed and memory",
-       "--precision --device --threads --micro-batch --recompute --memory-limit --plan --audit --fp32-layers"},
+       "--precision --device --xla-devices --threads --micro-batch --recompute --memory-limit --plan --audit "
+       "--fp32-layers"},
       {"Long runs", "--log-every --eval-every --best-metric --patience --checkpoint-every --keep-checkpoints --resume"},
       {"Several processes",
        "--shard --bf16-gradients --scale-with-ranks --independent --rank-timeout --local-batch-norm"}};
@@ -49,7 +50,8 @@ inline std::map<std::string, std::string> settings_of(const CLI::App& app) {
   const std::string free =
       "--help --train --valid --predict --output --overwrite --encoding --columns --delimiter --quotes --text-column "
       "--pair-column --label-column --id-column --group-column --image-path --image-column --token-column --tag-column "
-      "--anchor-column --positive-column --negative-column --skip-faulty --precision --fp32-layers --device --threads "
+      "--anchor-column --positive-column --negative-column --skip-faulty --precision --fp32-layers --device "
+      "--xla-devices --threads "
       "--shard --bf16-gradients --rank-timeout --independent --micro-batch --recompute --memory-limit --plan --audit "
       "--resume --epochs --max-steps --log-every --eval-every --patience --checkpoint-every --keep-checkpoints "
       "--null-threshold --max-answer-length --submission --submit --all-scores --logits --embeddings --test-views";

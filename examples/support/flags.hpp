@@ -27,6 +27,7 @@ struct SharedFlags {
 
   std::string precision = "auto";
   std::string device = "cpu";
+  int xla_devices = 0;
   int threads = 0;
   std::uint64_t seed = 1;
   bool plan = false;

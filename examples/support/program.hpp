@@ -14,6 +14,9 @@
 #ifdef HALFSTEP_WITH_CUDA
 #include <halfstep/cuda.hpp>
 #endif
+#ifdef HALFSTEP_WITH_XLA
+#include <halfstep/xla.hpp>
+#endif
 
 // From the flags to a task, and from its result or error to an exit status.
 namespace examples {
@@ -23,7 +26,9 @@ template <class Task, class D>
 hs::TaskModel<Task> load(const Task& task, const hs::Context<D>& context, const std::string& precision) {
   using Fp32 = hs::Precision<float>;
   if (precision == "fp32") return task.template load<Fp32>(context);
-  if (precision == "fp16") return task.template load<hs::Precision<hs::half, float>, Fp32>(context);
+  if constexpr (!std::is_same_v<D, hs::Xla>) {
+    if (precision == "fp16") return task.template load<hs::Precision<hs::half, float>, Fp32>(context);
+  }
   if (precision == "bf16") return task.template load<hs::Precision<hs::bfloat16, float>, Fp32>(context);
   if (precision == "pure-bf16") return task.template load<hs::Precision<hs::bfloat16, hs::bfloat16>, Fp32>(context);
   if constexpr (std::is_same_v<D, hs::Cpu>) {
@@ -32,6 +37,8 @@ hs::TaskModel<Task> load(const Task& task, const hs::Context<D>& context, const 
     if (precision == "int16") return task.template load<Int16, Fp32>(context);
     if (precision == "int8") return task.template load<Int8, Fp32>(context);
     throw hs::Error("--precision " + precision + " needs --device cuda; on the CPU, use fp32");
+  } else if constexpr (std::is_same_v<D, hs::Xla>) {
+    throw hs::Error("--device xla takes --precision fp32, bf16 or pure-bf16, and not " + precision);
   } else {
     if (precision == "tf32") return task.template load<hs::Precision<hs::tf32, float>, Fp32>(context);
     throw hs::Error("--precision " + precision + " needs --device cpu; on a GPU, give --precision bf16");
@@ -68,7 +75,8 @@ std::string run_on(const Flags<Options>& flags, const hs::Replicas& replicas) {
                                 .threads = flags.threads,
                                 .log = say,
                                 .inference = flags.train.empty(),
-                                .replicas = replicas});
+                                .replicas = replicas,
+                                .xla_devices = flags.xla_devices});
   require_files(flags);
   const Task task = Task::open(flags.model, flags.task);
   const std::string precision = chosen_precision(task, context, flags);
@@ -84,7 +92,8 @@ std::string run_on(const Flags<Options>& flags, const hs::Replicas& replicas) {
   for (const std::string& name : precision_names) {
     // The others differ only in their products, and need about what fp32 or bf16 does.
     const bool stores_otherwise = name != "tf32" && !name.starts_with("int");
-    if (stores_otherwise || name == precision) models.push_back(load(task, context, name));
+    const bool is_offered = name != "fp16" || !std::is_same_v<D, hs::Xla>;
+    if ((stores_otherwise && is_offered) || name == precision) models.push_back(load(task, context, name));
   }
   const hs::PlanTable plans = hs::plan_task(models, data, flags.training);
   say(plans.text(precision));
@@ -93,7 +102,15 @@ std::string run_on(const Flags<Options>& flags, const hs::Replicas& replicas) {
 
 template <class Task, class Options>
 std::string run_anywhere(const Flags<Options>& flags, const hs::Replicas& replicas) {
+  if (flags.xla_devices > 0 && flags.device != "xla") throw hs::Error("--xla-devices needs --device xla");
   if (flags.device == "cpu") return run_on<Task, hs::Cpu>(flags, replicas);
+  if (flags.device == "xla") {
+#ifdef HALFSTEP_WITH_XLA
+    return run_on<Task, hs::Xla>(flags, replicas);
+#else
+    throw hs::Error("--device xla: this program was built without it; configure it with -DHALFSTEP_XLA=ON");
+#endif
+  }
 #ifdef HALFSTEP_WITH_CUDA
   return run_on<Task, hs::Cuda>(flags, replicas);
 #else

@@ -65,6 +65,7 @@ inline std::string dlpack_name(DLDevice device) {
 
 template <class D>
 DLDevice dlpack_device(const Runtime& runtime) {
+  require(!compiles_programs<D>, "DLPack needs memory that you can address, and ", D::name, " has none");
   return is_gpu<D> ? DLDevice{kDLCUDA, runtime.options.device_index} : DLDevice{kDLCPU, 0};
 }
 

@@ -79,6 +79,12 @@ function(_halfstep_define_component _hs_name _hs_result)
       set(_hs_features $<$<COMPILE_LANGUAGE:CUDA>:cuda_std_20>)
     endif()
 
+  elseif(_hs_name STREQUAL "xla")
+    _halfstep_need_component(halfstep)
+    _halfstep_need_header("PJRT's pjrt_c_api.h (set HALFSTEP_PJRT_ROOT to a folder that has it)" HALFSTEP_PJRT_INCLUDE
+      pjrt_c_api.h HINTS ${HALFSTEP_PJRT_ROOT} PATH_SUFFIXES include xla/pjrt/c)
+    list(APPEND _hs_links ${CMAKE_DL_LIBS})
+
   elseif(_hs_name STREQUAL "mpi")
     _halfstep_need_component(halfstep)
     set(MPI_CXX_SKIP_MPICXX ON)
@@ -92,7 +98,7 @@ function(_halfstep_define_component _hs_name _hs_result)
     _halfstep_need_library("NCCL" HALFSTEP_NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
 
   else()
-    set(_hs_missing "a definition: the components are files, text, vision, tasks, parquet, dlpack, cuda, mpi and nccl")
+    set(_hs_missing "a definition: the components are files, text, vision, tasks, parquet, dlpack, cuda, xla, mpi and nccl")
   endif()
 
   if(_hs_missing)

@@ -1,6 +1,6 @@
 include("${CMAKE_CURRENT_LIST_DIR}/plain_layer.cmake")
 
-# halfstep_add_kernels(TARGET cpu|cuda PRECISION... [COMPONENTS NAME...]) makes a static library that holds a device's
+# halfstep_add_kernels(TARGET cpu|cuda|xla PRECISION... [COMPONENTS NAME...]) makes a static library that holds a device's
 # kernels for each of fp32, tf32, fp16, bf16, pure-bf16, int16, int8 and fp64 that is named, and the plain layer of the
 # core and of those components. What links it compiles neither, and needs no nvcc.
 function(halfstep_add_kernels target device)
@@ -27,8 +27,11 @@ function(halfstep_add_kernels target device)
         "from COMPONENTS cuda or HALFSTEP_CUDA=ON")
     endif()
     set(details cuda/kernels.cuh Cuda cu halfstep::cuda)
+  elseif(device STREQUAL "xla")
+    set(details xla/kernels.hpp Xla cpp halfstep::xla)
+    list(APPEND arg_COMPONENTS xla)
   else()
-    message(FATAL_ERROR "halfstep_add_kernels: the device is cpu or cuda, not '${device}'")
+    message(FATAL_ERROR "halfstep_add_kernels: the device is cpu, cuda or xla, not '${device}'")
   endif()
   if(NOT precisions)
     message(FATAL_ERROR "halfstep_add_kernels: name at least one precision")
@@ -44,6 +47,9 @@ function(halfstep_add_kernels target device)
     # Policies with one compute type have most kernels in common, so they share a file.
     string(REGEX REPLACE "pure-bf16|int16|int8" "bf16" unit ${precision})
     string(REPLACE "tf32" "fp32" unit ${unit})
+    if(device STREQUAL "xla")
+      set(unit all)  # Most of the lowering is the same for every type.
+    endif()
     list(APPEND units ${unit})
     string(APPEND text_${unit} "template struct halfstep::Kernels<halfstep::Precision<${policy_${precision}}>, halfstep::${type}>;\n")
   endforeach()

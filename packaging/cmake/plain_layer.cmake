@@ -1,5 +1,5 @@
 # Compiles the plain layer: the .ipp files, which depend on no policy, device or instruction set. They fall into
-# parts: core, files, text, vision, tasks/ for the files directly in that folder, or tasks/NAME for a subfolder.
+# parts: core, files, text, vision, xla, tasks/ for the files directly in that folder, or tasks/NAME for a subfolder.
 # Each component is one translation unit, unless our own build sets _halfstep_plain_units.
 
 # _halfstep_unit_of(PART RESULT). _halfstep_plain_units has pairs of a regular expression for parts, and their unit.
@@ -24,7 +24,7 @@ macro(_halfstep_find_units)
     file(READ "${include_dir}/${body}" content)
     if(body MATCHES "^halfstep/tasks/(([^/]+)/)?")
       set(part "tasks/${CMAKE_MATCH_2}")
-    elseif(content MATCHES "HALFSTEP_(CORE|FILES|TEXT|VISION)_INLINE")
+    elseif(content MATCHES "HALFSTEP_(CORE|FILES|TEXT|VISION|XLA)_INLINE")
       string(TOLOWER ${CMAKE_MATCH_1} part)
     else()
       message(FATAL_ERROR "${body} has no HALFSTEP_<COMPONENT>_INLINE, so it belongs to no component")
@@ -46,6 +46,7 @@ function(_halfstep_layers_of part result)
   set(layers_files core files)
   set(layers_text core files text)
   set(layers_vision core files vision)
+  set(layers_xla core xla)
   set(layers_tasks core files text vision tasks)
   string(REGEX REPLACE "/.*" "" component ${part})
   set(${result} ${layers_${component}} PARENT_SCOPE)

@@ -56,6 +56,11 @@ if(TARGET halfstep::cuda)
   target_link_libraries(halfstep_cuda_kernels PUBLIC halfstep_settings)
   target_compile_definitions(halfstep_cuda_kernels INTERFACE HALFSTEP_WITH_CUDA)
 endif()
+if(TARGET halfstep::xla)
+  halfstep_add_kernels(halfstep_xla_kernels xla fp32 bf16 pure-bf16)
+  target_link_libraries(halfstep_xla_kernels PRIVATE halfstep_light_settings)  # They only write programs.
+  target_compile_definitions(halfstep_xla_kernels INTERFACE HALFSTEP_WITH_XLA)
+endif()
 
 # Whatever there is of MPI and NCCL.
 add_library(halfstep_ranks INTERFACE)

@@ -3,11 +3,11 @@
 # back end. Nor does it declare a class that only a later row defines. The core needs no third-party header.
 # The examples use only what is public.
 set -euo pipefail
-declare -A row=([numeric]=0 [tensor]=1 [host]=1 [backend]=2 [cpu]=3 [cuda]=3 [autograd]=4 [ops]=5 [nn]=6 [optim]=6
+declare -A row=([numeric]=0 [tensor]=1 [host]=1 [backend]=2 [cpu]=3 [cuda]=3 [xla]=3 [autograd]=4 [ops]=5 [nn]=6 [optim]=6
   [io]=7 [hub]=8 [text]=9 [vision]=9 [data]=10 [metrics]=11 [models]=12 [train]=13 [replicas]=14 [tasks]=15)
 
 # may_use FROM TO
-may_use() { [[ $1 == "$2" || (${row[$2]} -lt ${row[$1]} && $2 != cpu && $2 != cuda) ]]; }
+may_use() { [[ $1 == "$2" || (${row[$2]} -lt ${row[$1]} && $2 != cpu && $2 != cuda && $2 != xla) ]]; }
 
 # faults_in FOLDER prints a line for each breach in such a tree.
 faults_in() (
@@ -43,6 +43,6 @@ if [[ -n $faults ]]; then
   status=1
 fi
 core=$(c++ -std=c++20 -M -Iinclude -x c++ include/halfstep/halfstep.hpp)
-if grep -E 'nlohmann|utf8proc|curl|openssl|isa-l|cuda|jpeg|png|webp|gif_lib|stb_image|exif|mpi\.h|nccl' <<< "$core"; then status=1; fi
+if grep -E 'nlohmann|utf8proc|curl|openssl|isa-l|cuda|jpeg|png|webp|gif_lib|stb_image|exif|mpi\.h|nccl|pjrt' <<< "$core"; then status=1; fi
 if grep -rnE '\bdetail *::|namespace +(\w+::)*detail\b|::detail\b' examples; then status=1; fi
 exit $status

@@ -47,7 +47,7 @@ TEST_CASE_TEMPLATE("tiny ViT and DINOv2 agree with transformers in logits and gr
   check_tiny_models<P>();
 }
 
-#ifndef HALFSTEP_WITH_CUDA
+#if !defined(HALFSTEP_WITH_CUDA) && !defined(HALFSTEP_WITH_XLA)
 TEST_CASE("so they do with integer products") {
   check_tiny_models<Int16>();
   check_tiny_models<Int8>(0x1p-7);

@@ -172,7 +172,7 @@ TEST_CASE_TEMPLATE("an output layer's own cross-entropy agrees with PyTorch, and
   check_pieces<P>(5, 2101, bound<P>(3, 64));
 }
 
-#ifndef HALFSTEP_WITH_CUDA
+#if !defined(HALFSTEP_WITH_CUDA) && !defined(HALFSTEP_WITH_XLA)
 TEST_CASE("an output layer's own cross-entropy takes integer products") {
   check_pieces<Int16>(64, 2101, bound<Bf16>(3));
   // The backward products' operands have 7 bits.

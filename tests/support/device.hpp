@@ -12,6 +12,10 @@
 #include <support/uploads.hpp>
 #endif
 
+#ifdef HALFSTEP_WITH_XLA
+#include <halfstep/xla.hpp>
+#endif
+
 #include <cmath>
 #include <limits>
 #include <random>
@@ -21,6 +25,8 @@ namespace halfstep::test {
 
 #ifdef HALFSTEP_WITH_CUDA
 using D = Cuda;
+#elif defined(HALFSTEP_WITH_XLA)
+using D = Xla;
 #else
 using D = Cpu;
 #endif

@@ -1,6 +1,7 @@
 #define DOCTEST_CONFIG_IMPLEMENT
 #include <doctest/doctest.h>
 
+#include <cstdlib>
 #include <iostream>
 
 #ifdef HALFSTEP_WITH_CUDA
@@ -60,6 +61,12 @@ int main(int argc, char** argv) {
     std::cout << "SKIPPED: the cases in bf16 and tf32, which this GPU lacks\n";
     context.addFilter("test-case-exclude", "*Bf16*");
     context.addFilter("test-suite-exclude", "bf16");
+  }
+#endif
+#ifdef HALFSTEP_WITH_XLA
+  if (!std::getenv("PJRT_LIBRARY_PATH")) {
+    std::cout << "SKIPPED: PJRT_LIBRARY_PATH names no plugin\n";
+    return 77;
   }
 #endif
   return context.run();

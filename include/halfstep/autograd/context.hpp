@@ -29,11 +29,12 @@ template <class D = Cpu>
 class Context : public detail::AnyContext {
   static_assert(
       requires { typename detail::BackendOf<D>; },
-      "halfstep: this device's back end is not included; for CUDA, include <halfstep/cuda.cuh>.");
+      "halfstep: this device's back end is not included; for CUDA, include <halfstep/cuda.cuh>, and for Xla, "
+      "<halfstep/xla.hpp>.");
 
  public:
   explicit Context(const ContextOptions& options = {}) : AnyContext(std::make_shared<detail::BackendOf<D>>(options)) {
-    state_->on_gpu = detail::is_gpu<D>;
+    state_->on_gpu = detail::is_gpu<D> || detail::compiles_programs<D>;
     if (detail::Group* group = state_->group()) state_->all_reduce = group->all_reduce_for(*state_);
   }
 

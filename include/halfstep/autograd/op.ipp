@@ -47,6 +47,8 @@ NodeBuilder::use_rows(const std::shared_ptr<ParameterState>& state) {
   require(!owner.shapes_only() || runtime_.shapes_only(), name_, ": the parameter '", state->path,
           "' belongs to a dry run, or to a context that is planning");
   if (trained && runtime_.trace) tape_.preserve(*runtime_.trace, state);
+  // The number of rows that have a gradient changes at each step, and a compiled program's sizes cannot.
+  if (trained && runtime_.compiles && !state->sparse.dense) state->make_dense();
   recorded_ |= trained;
   if (trained && runtime_.all_reduce) trains_.push_back(state.get());
   if (tape_.inspector) tape_.inspector->uses(state->path);

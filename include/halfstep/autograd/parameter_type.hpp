@@ -48,7 +48,7 @@ inline constexpr ParameterType parameter_type{
     .master_is_compute = std::is_same_v<typename P::master, T>,
     .needs_scaling = narrow_range<P>,
     .rounds_stochastically = P::rounding == Rounding::stochastic,
-    .on_gpu = is_gpu<D>,
+    .on_gpu = is_gpu<D> || compiles_programs<D>,
     .narrow =
         [](Runtime& runtime, const void* from, void* to, Index count) {
           launch<D>(runtime, kernel::Convert<A, T>{{count}, static_cast<const A*>(from), static_cast<T*>(to)});

@@ -50,6 +50,7 @@ HALFSTEP_CORE_INLINE SequenceLayout::SequenceLayout(Runtime& runtime, std::vecto
   offsets = std::make_shared<IndexList>(runtime, std::move(starts));
   positions = std::make_shared<IndexList>(runtime, std::move(places));
   sequence_of = Buffer<std::int32_t>::copy_of(runtime, owners);
+  runtime.note_sequences(offsets->device.data(), count(), rows(), longest);
 }
 
 }  // namespace halfstep::detail

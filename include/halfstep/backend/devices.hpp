@@ -52,6 +52,11 @@ struct Cuda {
   static constexpr const char* name = "cuda";
 };
 
+/// TPUs, or whatever else a PJRT plugin drives. Needs <halfstep/xla.hpp>.
+struct Xla {
+  static constexpr const char* name = "xla";
+};
+
 namespace detail {
 /// A back end specialises this for its device, with its own class as `type`.
 template <class D>
@@ -63,6 +68,12 @@ template <class D>
 inline constexpr bool is_gpu = false;
 template <>
 inline constexpr bool is_gpu<Cuda> = true;
+
+/// Whether a device compiles whole programs from the kernels. Its addresses then have no memory behind them.
+template <class D>
+inline constexpr bool compiles_programs = false;
+template <>
+inline constexpr bool compiles_programs<Xla> = true;
 
 }  // namespace detail
 

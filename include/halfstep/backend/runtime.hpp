@@ -37,6 +37,8 @@ struct ContextOptions {
   /// The other processes that train the same model. Each rank then takes its share of the cores, or the GPU that
   /// follows `device_index` by its rank on its machine, and only the first one logs.
   Replicas replicas{};
+  /// How many of an Xla plugin's devices share each batch; 0 takes all. XLA's CPU plugin makes so many, by default one.
+  int xla_devices = 0;
 };
 
 namespace detail {
@@ -89,6 +91,16 @@ class Runtime : public Memory {
   /// Submits the work so far, and goes on gathering.
   virtual void next_graph() {}
 
+  // For a device that compiles programs.
+  /// An update is complete.
+  virtual void end_step() {}
+  /// Tensors may now have a row for each of these sequences or tokens, for as long as `offsets` is allocated.
+  virtual void note_sequences(const void* /*offsets*/, Index /*sequences*/, Index /*tokens*/, Index /*longest*/) {}
+  virtual void begin_trace() {}
+  virtual void end_trace() {}
+  /// The most that a program of this trace has needed, by the compiler's own count.
+  virtual std::optional<Index> compiled_peak() const { return std::nullopt; }
+
   void raise_fault() final;
 
   void log(std::string_view line) const;
@@ -119,7 +131,7 @@ class Runtime : public Memory {
   }
 
   const ContextOptions options;
-  bool on_gpu = false;
+  bool on_gpu = false;  ///< Or on another device with memory of its own.
   bool training;
   bool recording;
   bool recomputing = false;

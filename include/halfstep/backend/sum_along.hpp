@@ -10,7 +10,8 @@ template <class D, class In, class Out>
 void sum_along(Runtime& runtime, const kernel::Around& view, const In* x, const std::type_identity_t<In>* weights,
                Out* out, bool accumulate = false, double scale = 1) {
   using A = Wide<In>;
-  const Index block = view.inner == 1 ? 1024 : 32;
+  // A compiler makes its own tree.
+  const Index block = compiles_programs<D> ? most(1, view.length) : view.inner == 1 ? 1024 : 32;
   if constexpr (std::is_same_v<In, A> || std::is_same_v<Out, A>) {
     if (view.length <= block) {
       return launch<D>(runtime, kernel::Sum<In, Out>{view, block, x, weights, out, static_cast<A>(scale), accumulate});

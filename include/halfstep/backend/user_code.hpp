@@ -23,6 +23,7 @@ void call_on_stream(const Runtime& runtime, const char* op, Work& work, Pointer 
 /// Calls work(pointer), or on a GPU work(pointer, stream), unless tensors have no values.
 template <class D, class Work, class Pointer>
 void call_user(Runtime& runtime, [[maybe_unused]] const char* op, Work& work, Pointer pointer) {
+  require(!compiles_programs<D>, op, ": ", D::name, " cannot run a kernel of your own; compose it of ops");
   if (runtime.shapes_only()) return;
   if constexpr (is_gpu<D>) {
     auto& backend = static_cast<BackendOf<D>&>(runtime);
@@ -52,6 +53,8 @@ void launch_scalar(Runtime& runtime, const Kernel& kernel) {
 #endif
   if constexpr (is_gpu<D>) {
     launch<D>(runtime, kernel);
+  } else if constexpr (compiles_programs<D>) {
+    fail("step: ", D::name, " cannot run the rule of a CustomOptimizer or a CustomScaler; use a built-in one");
   } else {
     static_cast<BackendOf<D>&>(runtime).parallel_for(
         kernel.tasks(), [&](Index task, int /*worker*/) { kernel.template run<HostLane<D>>(task); });

@@ -30,6 +30,7 @@ inline bool host_can_read(const char* first, const char* last) {
 /// Throws unless device D can use both ends of the array. `what` names it in a message.
 template <class D, class T>
 void check_user_array(Runtime& runtime, const char* what, const T* data, Index size, Index alignment = alignof(T)) {
+  require(!compiles_programs<D>, what, " needs memory that you can address, and ", D::name, " has none");
   if (size == 0) return;
   const void* const address = data;
   require(data != nullptr, what, " needs ", size, " values, but got a null pointer");

@@ -44,6 +44,11 @@
 #else
 #define HALFSTEP_TASKS_INLINE inline
 #endif
+#ifdef HALFSTEP_SEPARATE_XLA
+#define HALFSTEP_XLA_INLINE
+#else
+#define HALFSTEP_XLA_INLINE inline
+#endif
 
 // Sizes are signed and index the standard containers, which Clang's -Wconversion reports. Each public header turns that
 // off for the library's own lines.

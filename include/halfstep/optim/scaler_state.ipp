@@ -102,6 +102,7 @@ HALFSTEP_CORE_INLINE std::vector<StepResult> ScalerState::update(Optimizers opti
   }
   if (user_rule_) user_rule_->move_scale(*accumulation_, device_.data(), rule_);
   if (std::exchange(accumulation_->open, false)) runtime.random = {.step = runtime.random.step + 1};
+  runtime.end_step();
   return results;
 }
 

@@ -19,7 +19,7 @@ HALFSTEP_TASKS_INLINE std::string resumed_precision_or(const std::string& fastes
 /// own, whatever machine it began on. With replicas, all ranks make the call.
 template <class D>
 std::string choose_precision(const Context<D>& context, const FineTuneOptions& options = {}) {
-  std::string fastest = precision_name<AutoPrecision>();
+  std::string fastest = detail::compiles_programs<D> ? "bf16" : precision_name<AutoPrecision>();
   if constexpr (detail::is_gpu<D>) {
     const bool has_bf16 = static_cast<detail::BackendOf<D>&>(detail::runtime_of(context)).capability() >= 80;
     fastest = has_bf16 ? "bf16" : "fp16";

@@ -67,8 +67,8 @@ class Arena {
   /// Takes at once what a trace needed. Should more be needed after all, the arena grows by no more than that.
   void reserve_planned(Index bytes);
 
-  /// A copy that takes no memory, and whose last chunk has no end.
-  Arena for_tracing() const;
+  /// A copy that takes no memory, and whose last chunk has no end. It keeps its source of addresses on request.
+  Arena for_tracing(bool keeps_addresses = false) const;
 
   const MemoryUse& use() const { return use_; }
   const BytesByPurpose& at_peak() const { return at_peak_; }

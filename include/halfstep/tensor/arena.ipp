@@ -52,9 +52,9 @@ HALFSTEP_CORE_INLINE void Arena::reserve_planned(Index bytes) {
   planned_ = true;
 }
 
-[[gnu::cold]] HALFSTEP_CORE_INLINE Arena Arena::for_tracing() const {
+[[gnu::cold]] HALFSTEP_CORE_INLINE Arena Arena::for_tracing(bool keeps_addresses) const {
   Arena copy = *this;
-  copy.reserve_ = nowhere;
+  if (!keeps_addresses) copy.reserve_ = nowhere;
   copy.use_.peak_bytes = use_.bytes;
   copy.at_peak_ = held_;
   copy.most_reserved_ = use_.reserved_bytes;

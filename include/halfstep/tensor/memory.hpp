@@ -44,10 +44,13 @@ class Memory : public std::enable_shared_from_this<Memory> {
 
   /// Tensors have sizes but no values, so nothing is to be copied or computed.
   bool shapes_only() const { return dry_run_ || trace != nullptr; }
+  /// A device that compiles programs follows a trace too, so that it can ask the compiler what they need.
+  bool follows_work() const { return !dry_run_ && (trace == nullptr || compiles); }
 
   Arena arena;
   Trace* trace = nullptr;
   Index traces = 0;
+  bool compiles = false;
 
  private:
   virtual std::shared_ptr<void> reserve(Index bytes) = 0;

@@ -37,11 +37,11 @@ HALFSTEP_CORE_INLINE void Allocation::read(void* to, Index offset, Index bytes) 
 
 [[gnu::noinline]] HALFSTEP_CORE_INLINE void Allocation::write(Index offset, const void* from, Index bytes) const {
   if (memory_->trace != nullptr && bytes >= Index{1} << 20) memory_->trace->on_large_upload();
-  if (bytes > 0 && !memory_->shapes_only()) memory_->upload(static_cast<char*>(data()) + offset, from, bytes);
+  if (bytes > 0 && memory_->follows_work()) memory_->upload(static_cast<char*>(data()) + offset, from, bytes);
 }
 
 [[gnu::noinline]] HALFSTEP_CORE_INLINE void Allocation::zero(Index offset, Index bytes) const {
-  if (!memory_->shapes_only()) memory_->zero(static_cast<char*>(data()) + offset, bytes);
+  if (memory_->follows_work()) memory_->zero(static_cast<char*>(data()) + offset, bytes);
 }
 
 [[gnu::noinline]] HALFSTEP_CORE_INLINE std::shared_ptr<Allocation> allocate(Memory& memory, Index bytes,

@@ -133,6 +133,7 @@ namespace halfstep::detail {
     step.product_rows = product_rows;
     step.plan.allowance += copy.bytes_not_yet_taken();  // Other batches may reach other layers.
     step.arena_bytes = step.plan.total();
+    if (const std::optional<Index> peak = runtime().compiled_peak()) step.take_compiled_peak(*peak);
     return step;
   } catch (const std::exception& error) {
     if (!tracing.trace().read_values) throw;

@@ -26,6 +26,16 @@ struct TracedStep {
   Index host_batch_bytes;
   Index arena_bytes = 0;  ///< All that the arena may take.
   Premises premises{};
+
+  /// A compiler places gradients, activations and workspace by itself, and gives one figure for them all.
+  void take_compiled_peak(Index bytes) {
+    plan.activations = most(0, bytes - plan.weights - plan.optimizer_state);
+    plan.gradients = 0;
+    plan.workspace = 0;
+    plan.allowance = 0;
+    pool_bytes = 0;
+    arena_bytes = 0;
+  }
 };
 
 /// While it lives, a context takes no memory and runs no kernel. Afterwards all is as it was before.

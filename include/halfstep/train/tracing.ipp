@@ -8,9 +8,10 @@ namespace halfstep::detail {
 
 HALFSTEP_CORE_INLINE Tracing::Tracing(Runtime& runtime, bool recompute)
     : runtime_(runtime),
-      trace_{runtime.arena.for_tracing(), ++runtime.traces},
+      trace_{runtime.arena.for_tracing(runtime.compiles), ++runtime.traces},
       random_(runtime.random),
       recomputing_(runtime, recompute) {
+  runtime.begin_trace();
   runtime.trace = &trace_;
   tape_state(runtime).preserve = &preserve;
   trace_.on_large_upload = [this] { most_resident_ = std::max(most_resident_, resident_bytes()); };
@@ -19,6 +20,7 @@ HALFSTEP_CORE_INLINE Tracing::Tracing(Runtime& runtime, bool recompute)
 HALFSTEP_CORE_INLINE Tracing::~Tracing() {
   for (const auto& change : trace_.undo) change.second();
   runtime_.trace = nullptr;
+  runtime_.end_trace();
   runtime_.random = random_;
 }
 

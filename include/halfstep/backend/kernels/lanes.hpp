@@ -96,6 +96,7 @@ class DropoutMask {
   }
 
   HALFSTEP_HOST_DEVICE bool active() const { return threshold_ > 0; }
+  std::uint32_t threshold() const { return threshold_; }
   HALFSTEP_HOST_DEVICE RandomKey key_of(Index example) const {
     return key_.fork(static_cast<std::uint64_t>(first_example_ + example));
   }

@@ -1,0 +1,7 @@
+halfstep_add_kernels(test_xla_kernels xla fp16 fp64)
+target_link_libraries(test_xla_kernels PUBLIC halfstep_xla_kernels)
+target_compile_options(test_xla_kernels PRIVATE ${halfstep_quickest_build})
+add_test_main(xla test_xla_kernels)
+set(xla_tests ${device_tests})
+list(FILTER xla_tests EXCLUDE REGEX "dlpack|interop")
+add_doctest_program(xla "" ${xla_tests})
