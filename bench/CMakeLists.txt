@@ -25,6 +25,12 @@ if(TARGET halfstep::cuda)
   endforeach()
 endif()
 
+if(TARGET halfstep::xla)
+  halfstep_add_program(bench_xla_steps xla/steps.cpp COMPONENTS text)
+  set_target_properties(bench_xla_steps PROPERTIES OUTPUT_NAME xla_steps)
+  target_link_libraries(bench_xla_steps PRIVATE halfstep_xla_kernels)
+endif()
+
 if(TARGET halfstep::mpi)
   halfstep_add_program(bench_replicas replicas/steps.cpp)
   set_target_properties(bench_replicas PROPERTIES OUTPUT_NAME replica_steps)

@@ -11,7 +11,7 @@ target_link_libraries(test_settings INTERFACE halfstep_settings doctest::doctest
 
 file(GLOB device_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_device_test.cpp)
 file(GLOB cpu_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
-list(REMOVE_ITEM cpu_tests replicas/replicas_test.cpp)
+list(REMOVE_ITEM cpu_tests replicas/replicas_test.cpp xla/programs_test.cpp)
 list(FILTER cpu_tests INCLUDE REGEX "${HALFSTEP_TEST_FILES}")
 
 add_library(test_reference STATIC support/reference.cpp)

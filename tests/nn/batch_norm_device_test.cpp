@@ -134,7 +134,9 @@ TEST_EACH_PRECISION("a frozen BatchNorm uses its running statistics, and keeps e
 
 TEST_CASE("statistics that no optimizer holds are an error, and those of one that does not step are reported") {
   std::vector<std::string> said;
-  const Context<D> context({.log = [&](std::string_view line) { said.emplace_back(line); }});
+  const Context<D> context({.log = [&](std::string_view line) {
+    if (!is_about_compiling(line)) said.emplace_back(line);
+  }});
   BatchNorm<Fp32, D> norm(1);
   context.initialize(norm);
   const auto complaints = [&](Optimizer optimizer) {

@@ -231,7 +231,7 @@ TEST_CASE("a first micro-batch of weight 0 keeps its gradient's unit") {
 
 TEST_CASE("summed losses accumulate exactly while their counts keep their proportions, and say when they do not") {
   std::string said;
-  const Context<D> context({.log = [&](std::string_view line) { said = line; }});
+  const Context<D> context({.log = [&](std::string_view line) { said = is_about_compiling(line) ? said : line; }});
   Parameter<Fp32, D> weight({1}, init::constant(1));
   context.initialize(weight);
   said.clear();

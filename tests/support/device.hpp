@@ -47,6 +47,9 @@ Context<Device> make_context(std::uint64_t seed = 1) {
   return Context<Device>({.seed = seed, .separate_allocations = true});
 }
 
+/// Xla says so whenever it meets a new program, which is no complaint.
+inline bool is_about_compiling(std::string_view line) { return line.starts_with("Compiling program"); }
+
 /// The largest relative error of one rounding to T.
 template <class T>
 inline constexpr double roundoff = 1.0 / static_cast<double>(std::uint64_t{1} << NumberTraits<T>::digits);

@@ -41,6 +41,12 @@ void lower(Recorder& r, const kernel::Sum<In, Out>& k) {
   r.store(k.out, out, axis == 0 ? r.unite(total) : total, true);
 }
 
+/// XLA's maximum may ignore a NaN.
+inline Value largest_or_nan(Value x, int axis) {
+  const Value nans = sum(choose(x != x, x, 0), axis);  // NOLINT(misc-redundant-expression)
+  return choose(nans == 0, largest(x, axis), nans);
+}
+
 /// Where along an axis the first largest element is, or the last NaN.
 inline Value place_of_largest(Value x, int axis) {
   const Value place = iota(*x.program, x.shape(), axis);
@@ -56,7 +62,7 @@ void lower(Recorder& r, const kernel::Extreme<T>& k) {
   const Frame frame = r.frame(k.x, {k.around.outer, k.around.length, k.around.inner});
   const Frame out = frame.of({1, k.around.inner});
   const Value x = r.load(k.x, frame) * k.sign;
-  if (!k.gradient) return r.store(k.out, out, largest(x, 1) * k.sign);
+  if (!k.gradient) return r.store(k.out, out, largest_or_nan(x, 1) * k.sign);
   const Value place = iota(r.program, frame.shape, 1);
   const Value wins = place == place_of_largest(x, 1);
   r.store(k.out, frame, choose(wins, r.read(k.gradient, out), 0));

@@ -86,7 +86,7 @@ void lower(Recorder& r, const kernel::Pool<T>& k) {
     return r.store(k.out, shape, total / window_sizes(r, k, k.pooling, x.type()));
   }
   const Value windows = stacked(taps_of(k, x, minus_infinity));
-  const Value top = largest(windows, 3);
+  const Value top = largest_or_nan(windows, 3);
   r.store(k.out, shape, top);
   if (!k.places) return;
   // Padding must not win a window of minus infinity.
