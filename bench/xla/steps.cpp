@@ -4,7 +4,7 @@
 #include <halfstep/xla.hpp>
 #include <halfstep/xla/recorder.hpp>
 
-#include <chrono>
+#include <ctime>
 #include <fstream>
 #include <iostream>
 
@@ -24,8 +24,10 @@ struct Model {
   void visit(auto&& f) { f("encoder", encoder), f("output", output); }
 };
 
-double milliseconds() {
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
+double milliseconds(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return 1e3 * static_cast<double>(now.tv_sec) + 1e-6 * static_cast<double>(now.tv_nsec);
 }
 
 void write_first_program(const hs::Context<hs::Xla>& context, const char* path) {
@@ -54,15 +56,17 @@ int main(int argc, char** argv) try {
   std::vector<double> whole;
   std::vector<double> on_host;
   for (int step = -2; step < std::stoi(argv[5]); ++step) {
-    const double start = milliseconds();
+    const double start = milliseconds(CLOCK_MONOTONIC);
+    // By this thread's own clock, since the CPU plugin's threads take its core as soon as the program starts.
+    const double used = milliseconds(CLOCK_THREAD_CPUTIME_ID);
     const hs::TokenBatch<hs::Xla>::Sequences ids(batch, std::vector<std::int32_t>(length, 1000 + step));
     const auto logits = model.output(model.encoder.pool(model.encoder(hs::TokenBatch(context, ids))));
     scaler.step(hs::cross_entropy(logits, std::vector<int>(batch, step & 1)), optimizer);
-    const double launched = milliseconds();
+    const double launched = milliseconds(CLOCK_THREAD_CPUTIME_ID);
     context.synchronize();
     if (step < 0) continue;
-    on_host.push_back(launched - start);
-    whole.push_back(milliseconds() - start);
+    on_host.push_back(launched - used);
+    whole.push_back(milliseconds(CLOCK_MONOTONIC) - start);
   }
   std::cout << context.description() << ": " << bench::median(whole) << " ms a step, of which the host takes "
             << bench::median(on_host) << " ms\n";

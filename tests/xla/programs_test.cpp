@@ -39,6 +39,7 @@ std::vector<std::string> lines_with(const std::string& text, const char* part) {
 struct Rows {
   Index count;
   Index size() const { return count; }
+  Index size_of(Index row) const { return 2 + row * 7 % 20; }
   std::vector<Index> batch(std::span<const Index> rows) const { return {rows.begin(), rows.end()}; }
 };
 
@@ -47,7 +48,7 @@ template <class E>
 TokenBatch<E> texts_of(const Context<E>& context, const std::vector<Index>& rows) {
   typename TokenBatch<E>::Sequences ids;
   for (const Index row : rows) {
-    std::vector<std::int32_t>& text = ids.emplace_back(2 + row * 7 % 20);
+    std::vector<std::int32_t>& text = ids.emplace_back(Rows{}.size_of(row));
     for (Index i = 0; i < std::ssize(text); ++i) text[i] = static_cast<std::int32_t>((row + i * i) % 30);
   }
   return {context, ids};
@@ -192,7 +193,7 @@ TEST_CASE("eight devices share a batch of texts, and follow the CPU with dropout
   CHECK(relative_error(train_bert<Fp32>(xla), train_bert<Fp32>(cpu)) <= 4 * std::sqrt(44.0) * bound<Fp32>(1, 8));
   CHECK(xla.log.find("8 devices") != std::string::npos);
   REQUIRE(xla.programs.size() == 1);
-  CHECK(!lines_with(xla.programs[0], "devices=[8,1]").empty());
+  CHECK(!lines_with(xla.programs[0], R"([{"batch"}, {}])").empty());
 }
 
 TEST_CASE("on eight devices, BatchNorm has the whole batch's statistics") {

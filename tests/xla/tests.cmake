@@ -4,7 +4,29 @@ if(NOT TARGET halfstep::xla)
   set_tests_properties(xla.not_built PROPERTIES LABELS xla SKIP_RETURN_CODE 77)
   return()
 endif()
-option(HALFSTEP_XLA_ALL_TESTS "Run all of the device tests on Xla, which compiles thousands of programs, and not a sample" OFF)
+option(HALFSTEP_XLA_ALL_TESTS "Run all device tests on Xla, which compiles thousands of programs, and not a sample" OFF)
+
+# The device tests that do not apply, by the reason.
+set(left_out
+  # Another context cannot read this one's tensors.
+  "an inference context keeps only compute weights*"
+  # Attention multiplies whole rectangles, so a NaN in a value that the mask hides reaches its own sequence.
+  "attention never reads the tiles that a mask empties"
+  # Tables are dense.
+  "a table holds no dense gradient*"
+  # The compiler places tensors, and not the arena. It also undoes recomputation.
+  "after the longest batch*" "*the plan is the arena's peak*")
+# The first two are about memory that the user can address, and the last about the arena's plan.
+set(sources ${device_tests})
+list(FILTER sources EXCLUDE REGEX "/(dlpack|interop|plan)_")
+
+if(NOT HALFSTEP_XLA_ALL_TESTS)
+  list(FILTER sources INCLUDE REGEX "/(attention|bert|conv_net|convolution|everyday|lamb|layers|ops|step)_")
+  list(APPEND left_out "*Fp16*" "*Fp64*")
+  set(only_bert "--test-case=logits and every gradient*Bf16*")
+  set(only_conv_net "--test-case=small models agree*Bf16*")
+endif()
+list(JOIN left_out "," left_out)
 
 halfstep_add_kernels(test_xla_kernels xla fp16 fp64)
 target_link_libraries(test_xla_kernels PUBLIC halfstep_xla_kernels)
@@ -14,15 +36,29 @@ add_test_main(xla test_xla_kernels)
 add_library(old_plugin MODULE xla/old_plugin.cpp)
 target_link_libraries(old_plugin PRIVATE halfstep::xla)
 
-# These two files are about memory that the user can address, which Xla does not have.
-set(sources ${device_tests})
-list(FILTER sources EXCLUDE REGEX "dlpack|interop")
-if(NOT HALFSTEP_XLA_ALL_TESTS)
-  list(FILTER sources INCLUDE REGEX "/(attention|bert|convolution|everyday|lamb|layers|step)_")
-endif()
-add_doctest_program(xla "" ${sources} xla/programs_test.cpp)
-set_source_files_properties(xla/programs_test.cpp PROPERTIES UNITY_GROUP temporary)
+list(APPEND sources xla/programs_test.cpp)
+add_executable(xla_tests ${sources})
+target_link_libraries(xla_tests PRIVATE test_xla_main test_reference test_cpu_kernels)
 target_compile_definitions(xla_tests PRIVATE HALFSTEP_OLD_PLUGIN="$<TARGET_FILE:old_plugin>")
+set_target_properties(xla_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 add_dependencies(xla_tests old_plugin)
+
+set(tests xla.flags)
 add_script_test(xla.flags xla programs/xla.sh
   $<TARGET_FILE:classify_text> $<TARGET_FILE:answer_questions> $<TARGET_FILE:classify_images>)
+foreach(source IN LISTS sources)
+  string(REGEX REPLACE ".*/|(_device)?_test.cpp" "" name ${source})
+  add_test(NAME xla.${name} COMMAND xla_tests --source-file=*/${source} --test-case-exclude=${left_out} ${only_${name}}
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(xla.${name} PROPERTIES LABELS xla SKIP_RETURN_CODE 77 TIMEOUT 900
+    FAIL_REGULAR_EXPRESSION "assertions: +0 ")
+  list(APPEND tests xla.${name})
+endforeach()
+
+# The tests' programs are tiny, so nearly all of their time goes into compiling. On the CPU, this takes a quarter of it.
+if(HALFSTEP_PJRT_INCLUDE MATCHES "xla_cpu_pjrt")
+  set(quick --xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true
+    --xla_cpu_parallel_codegen_split_count=1 --xla_cpu_use_fusion_emitters=false)
+  list(JOIN quick " " quick)
+  set_tests_properties(${tests} PROPERTIES ENVIRONMENT_MODIFICATION "XLA_FLAGS=set:${quick}")
+endif()

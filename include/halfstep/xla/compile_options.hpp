@@ -31,11 +31,12 @@ inline std::string compile_options(const std::vector<int>& device_ids) {
   assignment += wire::number(2, count);         // computation_count
   for (const int id : device_ids) assignment += wire::nested(3, wire::number(1, id));
 
-  std::string build = wire::number(1, -1);      // device_ordinal
-  build += wire::number(4, 1);                  // num_replicas
-  build += wire::number(5, count);              // num_partitions
-  build += wire::number(6, count > 1 ? 1 : 0);  // use_spmd_partitioning
-  build += wire::nested(9, assignment);
+  std::string build = wire::number(1, -1);       // device_ordinal
+  build += wire::number(4, 1);                   // num_replicas
+  build += wire::number(5, count);               // num_partitions
+  build += wire::number(6, count > 1 ? 1 : 0);   // use_spmd_partitioning
+  build += wire::nested(9, assignment);          // device_assignment
+  build += wire::number(19, count > 1 ? 1 : 0);  // use_shardy_partitioner
 
   // Otherwise XLA leaves out roundings to 16 bits, and a value would depend on which kernel reads it.
   const std::string keep_roundings =

@@ -35,8 +35,8 @@ class Executor {
  private:
   struct Running {
     std::shared_ptr<const Executable> executable;
-    std::vector<Event> events{};
-    std::shared_ptr<DeviceArray> fault_on_device{};
+    std::vector<Event> events;
+    Arrays inputs, outputs;  ///< Destroying one that is in use would wait for the program.
     Fault fault = Fault::none;
   };
 

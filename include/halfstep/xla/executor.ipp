@@ -83,11 +83,8 @@ HALFSTEP_XLA_INLINE Executor::Arrays Executor::run(const std::shared_ptr<const E
   if (running_.size() == most_running) finish_oldest();
   std::vector<Event> events;
   Arrays results = devices_->execute(*executable, inputs, outputs, events);
-  Running& running = running_.emplace_back(Running{.executable = executable, .events = std::move(events)});
-  if (reports_fault) {
-    running.fault_on_device = results.back();
-    running.events.push_back(devices_->begin_download(*results.back(), &running.fault, sizeof(Fault)));
-  }
+  Running& running = running_.emplace_back(Running{executable, std::move(events), inputs, results});
+  if (reports_fault) running.events.push_back(devices_->begin_download(*results.back(), &running.fault, sizeof(Fault)));
   return results;
 }
 

@@ -19,6 +19,7 @@ class Program {
 
   /// An operation in MLIR's generic syntax, without its types. In `text`, @ stands for the operands, ? for the result's
   /// type and ~ for that of a scalar. Each # takes the next list, & takes it as an array, and $ takes it as bits.
+  /// ! stands for the sharding of the result's later axes.
   struct Form {
     const char* text;
     bool broadcasts = false;  ///< Whether smaller operands are stretched to the result's shape, as in NumPy.

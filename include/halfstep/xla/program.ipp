@@ -28,6 +28,13 @@ HALFSTEP_XLA_INLINE std::string tensor_text(Type type, const Dims& shape) {
   return text.append(name_of(type)).append(">");
 }
 
+/// In Shardy's syntax: no axis after the first is shared among devices.
+HALFSTEP_XLA_INLINE std::string later_axes(const Dims& shape) {
+  std::string text;
+  for (int axis = 1; axis < shape.rank(); ++axis) text += ", {}";
+  return text;
+}
+
 HALFSTEP_XLA_INLINE std::string node_name(Index node) { return "%v" + std::to_string(node); }
 
 HALFSTEP_XLA_INLINE int Program::add(const Form& form, Type type, const Dims& shape, std::span<const int> operands,
@@ -86,19 +93,22 @@ HALFSTEP_XLA_INLINE std::string Program::type_text(int node) const {
 }
 
 HALFSTEP_XLA_INLINE std::string Program::signature(int devices) const {
-  const std::string whole = devices > 1 ? R"(mhlo.sharding = "{replicated}")" : "";
+  const auto whole = [&](int node) {
+    return devices > 1 ? message("sdy.sharding = #sdy.sharding<@mesh, [{}", later_axes(nodes_[node].shape), "]>") : "";
+  };
   std::string text = "func.func public @main(";
   for (const int input : inputs_) {
-    std::string attributes = whole;
+    std::string attributes = whole(input);
     const auto heir = std::find_if(outputs_.begin(), outputs_.end(), [&](Output out) { return out.donor == input; });
     if (heir != outputs_.end())
-      attributes += message(whole.empty() ? "" : ", ", "tf.aliasing_output = ", heir - outputs_.begin(), " : i32");
+      attributes += message(attributes.empty() ? "" : ", ", "tf.aliasing_output = ", heir - outputs_.begin(), " : i32");
     text += message(input == inputs_.front() ? "" : ",", "\n  ", node_name(input), ": ", type_text(input), " {",
                     attributes, "}");
   }
   text += ") -> (";
   for (const Output& output : outputs_)
-    text += message(&output == outputs_.data() ? "" : ",", "\n  ", type_text(output.node), " {", whole, "}");
+    text +=
+        message(&output == outputs_.data() ? "" : ",", "\n  ", type_text(output.node), " {", whole(output.node), "}");
   return text + ")";
 }
 
@@ -145,7 +155,8 @@ HALFSTEP_XLA_INLINE void Program::write_node(int node, std::string& out) const {
   for (const char* c = form; *c != 0; ++c) {
     char bits[24];
     switch (*c) {
-      case '@': out += names; break;
+      case '@': out += c[1] == 'm' ? "@" : names; break;  // As in @mesh.
+      case '!': out += later_axes(self.shape); break;
       case '?': out += type_text(node); break;
       case '~': out += tensor_text(self.type, {}); break;
       case '#': out += c[1] == 's' ? "#" : listed(take_list()); break;  // As in #stablehlo.
@@ -162,7 +173,9 @@ HALFSTEP_XLA_INLINE void Program::write_node(int node, std::string& out) const {
 
 HALFSTEP_XLA_INLINE std::string Program::text(int devices) const {
   std::string out = message("module @halfstep attributes {mhlo.num_partitions = ", devices,
-                            " : i32, mhlo.num_replicas = 1 : i32} {\n", signature(devices), " {\n");
+                            " : i32, mhlo.num_replicas = 1 : i32} {\n");
+  if (devices > 1) out += message("sdy.mesh @mesh = <[\"batch\"=", devices, "]>\n");
+  out += signature(devices) + " {\n";
   for (int node = 0; node < size(); ++node) write_node(node, out);
   std::string names;
   std::string types;

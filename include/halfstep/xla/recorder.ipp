@@ -196,12 +196,10 @@ HALFSTEP_XLA_INLINE void Recorder::store(Array to, const Frame& frame, Value val
 
 HALFSTEP_XLA_INLINE Value Recorder::share(Value x) const {
   const int devices = executor.devices().count();
-  return devices > 1 && x.shape()[0] >= devices ? place_on_devices(x, devices) : x;
+  return devices > 1 && x.shape()[0] >= devices ? share_rows(x) : x;
 }
 
-HALFSTEP_XLA_INLINE Value Recorder::unite(Value x) const {
-  return executor.devices().count() > 1 ? place_on_devices(x, 1) : x;
-}
+HALFSTEP_XLA_INLINE Value Recorder::unite(Value x) const { return executor.devices().count() > 1 ? keep_whole(x) : x; }
 
 HALFSTEP_XLA_INLINE void Recorder::report(Value fault) { fault_ = fault_ ? choose(fault == 0, *fault_, fault) : fault; }
 

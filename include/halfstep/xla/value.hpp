@@ -106,8 +106,9 @@ Value pick_or_zero(Value x, int axis, Value ids);
 /// Their backward pass: adds `parts` to those places of x. An id that is out of range is left out.
 Value add_at(Value x, int axis, Value ids, Value parts);
 
-/// Tells the compiler to give each device a share of the first axis, or with 1, all of it to each.
-Value place_on_devices(Value x, int shares);
+// These tell the compiler to give each device a share of the first axis, or all of it.
+Value share_rows(Value x);
+Value keep_whole(Value x);
 
 }  // namespace halfstep::detail::xla
 

@@ -279,13 +279,12 @@ HALFSTEP_XLA_INLINE Value add_at(Value x, int axis, Value ids, Value parts) {
           x.program->add({form}, x.type(), shape, operands, {other_axes(shape.rank(), axis), {axis}, {axis}})};
 }
 
-HALFSTEP_XLA_INLINE Value place_on_devices(Value x, int shares) {
-  const char* const whole = R"("stablehlo.custom_call"(@) {call_target_name = "Sharding", )"
-                            R"(mhlo.sharding = "{replicated}"})";
-  const char* const shared = R"("stablehlo.custom_call"(@) {call_target_name = "Sharding", )"
-                             R"(mhlo.sharding = "{devices=[#]<=[#]}"})";
-  if (shares == 1) return unary(whole, x);
-  return emit(shared, x.type(), x.shape(), x, {Dims::filled(x.shape().rank(), 1).with(0, shares), {shares}});
+HALFSTEP_XLA_INLINE Value share_rows(Value x) {
+  return unary(R"("sdy.sharding_constraint"(@) {sharding = #sdy.sharding<@mesh, [{"batch"}!]>})", x);
+}
+
+HALFSTEP_XLA_INLINE Value keep_whole(Value x) {
+  return unary(R"("sdy.sharding_constraint"(@) {sharding = #sdy.sharding<@mesh, [{}!]>})", x);
 }
 
 }  // namespace halfstep::detail::xla
