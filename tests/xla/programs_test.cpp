@@ -27,6 +27,10 @@ struct Watched {
   }
 };
 
+/// A TPU only emulates double, and has its own number of devices.
+bool plugin_is_cpu() { return make_context<Xla>().description().starts_with("xla, platform cpu"); }
+int many_devices() { return plugin_is_cpu() ? 8 : 0; }
+
 std::vector<std::string> lines_with(const std::string& text, const char* part) {
   std::vector<std::string> found;
   std::istringstream lines(text);
@@ -189,20 +193,21 @@ TEST_CASE("one program serves the plan and every step, has bf16 products, and fo
 
 TEST_CASE("eight devices share a batch of texts, and follow the CPU with dropout on") {
   Watched<Cpu> cpu;
-  Watched<Xla> xla(8);
+  Watched<Xla> xla(many_devices());
   CHECK(relative_error(train_bert<Fp32>(xla), train_bert<Fp32>(cpu)) <= 4 * std::sqrt(44.0) * bound<Fp32>(1, 8));
-  CHECK(xla.log.find("8 devices") != std::string::npos);
+  CHECK(xla.log.find(plugin_is_cpu() ? ", 8 devices" : " devices (") != std::string::npos);
   REQUIRE(xla.programs.size() == 1);
   CHECK(!lines_with(xla.programs[0], R"([{"batch"}, {}])").empty());
 }
 
 TEST_CASE("on eight devices, BatchNorm has the whole batch's statistics") {
   // The longest sum is over 11 x 4 x 4 pixels.
-  CHECK(relative_error(train_images(Watched<Xla>(8).context), train_images(make_context<Cpu>())) <=
+  CHECK(relative_error(train_images(Watched<Xla>(many_devices()).context), train_images(make_context<Cpu>())) <=
         bound<Fp32>(2, std::sqrt(176.0)));
 }
 
 TEST_CASE("filler changes no result, even where an op makes it infinite, and other lengths need no other program") {
+  if (!plugin_is_cpu()) return;
   const auto gradient = []<class E>(const Context<E>& context, const std::vector<Index>& rows) {
     Bag<Fp64, E> bag(4);
     context.initialize(bag);
@@ -239,6 +244,7 @@ TEST_CASE("the plan is the compiler's, and refuses before the first step") {
 }
 
 TEST_CASE("a checkpoint moves from the CPU to xla and back") {
+  if (!plugin_is_cpu()) return;
   const TemporaryFolder folder;
   const Values unbroken = train_until<Cpu>(0, folder / "unbroken");
   const Values first = train_until<Cpu>(3, folder / "moved");

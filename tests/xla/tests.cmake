@@ -43,7 +43,6 @@ target_compile_definitions(xla_tests PRIVATE HALFSTEP_OLD_PLUGIN="$<TARGET_FILE:
 set_target_properties(xla_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 add_dependencies(xla_tests old_plugin)
 
-set(tests xla.flags)
 add_script_test(xla.flags xla programs/xla.sh
   $<TARGET_FILE:classify_text> $<TARGET_FILE:answer_questions> $<TARGET_FILE:classify_images>)
 foreach(source IN LISTS sources)
@@ -52,13 +51,4 @@ foreach(source IN LISTS sources)
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(xla.${name} PROPERTIES LABELS xla SKIP_RETURN_CODE 77 TIMEOUT 900
     FAIL_REGULAR_EXPRESSION "assertions: +0 ")
-  list(APPEND tests xla.${name})
 endforeach()
-
-# The tests' programs are tiny, so nearly all of their time goes into compiling. On the CPU, this takes a quarter of it.
-if(HALFSTEP_PJRT_INCLUDE MATCHES "xla_cpu_pjrt")
-  set(quick --xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true
-    --xla_cpu_parallel_codegen_split_count=1 --xla_cpu_use_fusion_emitters=false)
-  list(JOIN quick " " quick)
-  set_tests_properties(${tests} PROPERTIES ENVIRONMENT_MODIFICATION "XLA_FLAGS=set:${quick}")
-endif()

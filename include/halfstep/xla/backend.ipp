@@ -10,6 +10,7 @@ namespace halfstep::detail::xla {
 HALFSTEP_XLA_INLINE ContextOptions with_separate_allocations(ContextOptions settings) {
   require(Access::state(settings.replicas) == nullptr,
           "xla: one process drives all of a host's devices, and several hosts are not supported; start it without MPI");
+  require(settings.device_index == 0, "xla: device_index chooses a GPU; xla_devices takes the first so many devices");
   settings.separate_allocations = true;
   return settings;
 }
@@ -66,7 +67,7 @@ HALFSTEP_XLA_INLINE MemoryAround Backend::memory_around() const {
   }
   const std::optional<Index> free = free_host_memory();
   return {.process = most(0, resident_bytes() - arena_bytes()),
-          .growth = 0,
+          .growth = Index{256} << 20,  // For compiling the later programs.
           .free = free ? std::optional(*free / devices.count()) : std::nullopt};
 }
 

@@ -73,7 +73,9 @@ HALFSTEP_XLA_INLINE Value Recorder::pooled(Type type, const void* values, Index 
   const Index first = std::ssize(pool.bytes) / bytes_of(type);
   const auto* const bytes = static_cast<const std::byte*>(values);
   pool.bytes.insert(pool.bytes.end(), bytes, bytes + count * bytes_of(type));
-  return slice({program, pool.node}, 0, first, count);
+  const Value part = slice({program, pool.node}, 0, first, count);
+  // Otherwise the compiler shares the whole pool among the devices, which then send each other its parts.
+  return count > 1 ? unite(part) : part;
 }
 
 HALFSTEP_XLA_INLINE Value Recorder::value_of(Piece& piece) {
