@@ -193,9 +193,12 @@ TEST_WITH_BF16("a checkpoint moves between devices and precisions") {
   train<PureBf16>({folder / "b", 8});
   CHECK(train<Fp16, Cpu>({folder / "b"}).progress.steps == 10);
   auto expected = contents_of(folder / "a/step-00000010"), moved = contents_of(folder / "b/step-00000010");
+  // The CPU stores rows that lag behind their updates, and Xla has caught them up. xla/programs_test.cpp compares
+  // those.
+  std::vector<const char*> names{"weights.output.weight", "optimizer.moment2.output.weight"};
+  if (!detail::compiles_programs<D>) names.push_back("weights.words.weight");
   // Each is rounded to bfloat16 on the way in, and at random by one step.
-  for (const char* name : {"weights.words.weight", "weights.output.weight", "optimizer.moment2.output.weight"})
-    CHECK_MESSAGE(relative_error(moved[name], expected[name]) <= bound<PureBf16>(3), name);
+  for (const char* name : names) CHECK_MESSAGE(relative_error(moved[name], expected[name]) <= bound<PureBf16>(3), name);
 }
 
 TEST_CASE("the checkpoint of format version 1 opens whole") {

@@ -16,9 +16,11 @@ set(left_out
   "a table holds no dense gradient*"
   # The compiler places tensors, and not the arena. It also undoes recomputation.
   "after the longest batch*" "*the plan is the arena's peak*")
-# The first two are about memory that the user can address, and the last about the arena's plan.
+# The others in this file are about the arena's figures.
+set(only_plan "--test-case=what planning cannot see*,a loss may use ids*")
+# These two files are about memory that the user can address.
 set(sources ${device_tests})
-list(FILTER sources EXCLUDE REGEX "/(dlpack|interop|plan)_")
+list(FILTER sources EXCLUDE REGEX "/(dlpack|interop)_")
 
 if(NOT HALFSTEP_XLA_ALL_TESTS)
   list(FILTER sources INCLUDE REGEX "/(attention|bert|conv_net|convolution|everyday|lamb|layers|ops|step)_")
