@@ -12,6 +12,10 @@
 #include <support/uploads.hpp>
 #endif
 
+#ifdef HALFSTEP_WITH_XLA
+#include <halfstep/xla.hpp>
+#endif
+
 #include <cmath>
 #include <limits>
 #include <random>
@@ -21,6 +25,8 @@ namespace halfstep::test {
 
 #ifdef HALFSTEP_WITH_CUDA
 using D = Cuda;
+#elif defined(HALFSTEP_WITH_XLA)
+using D = Xla;
 #else
 using D = Cpu;
 #endif
@@ -40,6 +46,9 @@ template <class Device = D>
 Context<Device> make_context(std::uint64_t seed = 1) {
   return Context<Device>({.seed = seed, .separate_allocations = true});
 }
+
+/// Xla says so whenever it meets a new program, which is no complaint.
+inline bool is_about_compiling(std::string_view line) { return line.starts_with("Compiling program"); }
 
 /// The largest relative error of one rounding to T.
 template <class T>
