@@ -35,6 +35,11 @@ if(TARGET halfstep::tasks)
   file(GENERATE OUTPUT include_folder CONTENT $<TARGET_PROPERTY:halfstep::halfstep,INTERFACE_INCLUDE_DIRECTORIES> CONDITION $<COMPILE_LANGUAGE:CXX>)
 endif()
 
+if(TARGET halfstep::xla)
+  halfstep_add_kernels(for_xla xla bf16)
+  target_link_libraries(linked PRIVATE for_xla)
+endif()
+
 list(TRANSFORM targets REPLACE "halfstep::" "")
 list(SORT targets)
 list(JOIN targets " " targets)
