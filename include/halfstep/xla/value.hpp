@@ -62,8 +62,8 @@ Value normal_cdf(Value x);
 inline Value normal_density(Value x) { return 0.39894228040143267794 * exp(-0.5 * x * x); }
 inline Value multiply_add(Value a, Value b, Value c) { return a * b + c; }
 template <int Digits>
-Value logistic_divisor(Value x) {
-  return 1 + exp(-x);
+Value rounded_logistic(Value x) {
+  return 1 / (1 + exp(-x));
 }
 
 Value cast(Value x, Type type);
