@@ -12,6 +12,10 @@ TEST_CASE("ROC AUC agrees with scikit-learn, ties included") {
   const HostTensor<float> scores{{4, 2}, {1, 0, 0, 1, 0, 1, 1, 1}};
   CHECK(accuracy(scores, std::vector{0, 1, 0, 0}) == 0.75);
   CHECK_ERROR(roc_auc(scores, std::vector{1, 1, 1, 1}), "undefined");
+  CHECK(accuracy(scores, std::vector<std::size_t>{0, 1, 0, 0}) == 0.75);
+  CHECK(accuracy(scores, std::array<std::uint8_t, 4>{0, 1, 0, 0}) == 0.75);
+  CHECK(accuracy(scores, {0, 1, 0, 0}) == 0.75);
+  CHECK_ERROR(accuracy(scores, std::vector<std::int64_t>{0, 1, 0, 4294967296}), "4294967296 does not fit 32 bits");
   CHECK_ERROR(accuracy(scores, std::vector{0}), "1 labels");
   CHECK_ERROR(accuracy({{1, 2}, {0, NAN}}, std::vector{0}), "NaN");
 }

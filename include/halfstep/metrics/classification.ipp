@@ -71,10 +71,10 @@ HALFSTEP_CORE_INLINE std::vector<std::int32_t> best_classes(const HostTensor<flo
   return best;
 }
 
-HALFSTEP_CORE_INLINE double accuracy(const HostTensor<float>& scores, std::span<const std::int32_t> labels) {
-  detail::require_scores("accuracy", scores, labels);
+HALFSTEP_CORE_INLINE double accuracy(const HostTensor<float>& scores, const ClassIds& labels) {
+  detail::require_scores("accuracy", scores, labels.values);
   const auto best = best_classes(scores);
-  return std::inner_product(best.begin(), best.end(), labels.begin(), 0.0, std::plus{}, std::equal_to{}) /
+  return std::inner_product(best.begin(), best.end(), labels.values.begin(), 0.0, std::plus{}, std::equal_to{}) /
          static_cast<double>(best.size());
 }
 
@@ -97,26 +97,24 @@ HALFSTEP_CORE_INLINE HostTensor<std::int32_t> top_classes(const HostTensor<float
   return top;
 }
 
-HALFSTEP_CORE_INLINE double top_k_accuracy(const HostTensor<float>& scores, std::span<const std::int32_t> labels,
-                                           Index k) {
-  detail::require_scores("top_k_accuracy", scores, labels);
+HALFSTEP_CORE_INLINE double top_k_accuracy(const HostTensor<float>& scores, const ClassIds& labels, Index k) {
+  detail::require_scores("top_k_accuracy", scores, labels.values);
   const HostTensor<std::int32_t> top = top_classes(scores, k);
   double hits = 0;
-  for (Index i = 0; i < top.shape.elements(); ++i) hits += top.values[i] == labels[i / top.shape[1]] ? 1 : 0;
-  return hits / static_cast<double>(labels.size());
+  for (Index i = 0; i < top.shape.elements(); ++i) hits += top.values[i] == labels.values[i / top.shape[1]] ? 1 : 0;
+  return hits / static_cast<double>(labels.values.size());
 }
 
-HALFSTEP_CORE_INLINE double global_average_precision(std::span<const std::int32_t> predictions,
-                                                     std::span<const float> confidences,
-                                                     std::span<const std::int32_t> labels) {
-  return detail::ranked_precision("global_average_precision", predictions, detail::convert_all<double>(confidences),
-                                  labels);
+HALFSTEP_CORE_INLINE double global_average_precision(const ClassIds& predictions, std::span<const float> confidences,
+                                                     const ClassIds& labels) {
+  return detail::ranked_precision("global_average_precision", predictions.values,
+                                  detail::convert_all<double>(confidences), labels.values);
 }
 
-HALFSTEP_CORE_INLINE double roc_auc(const HostTensor<float>& probabilities, std::span<const std::int32_t> labels) {
-  detail::require_scores("roc_auc", probabilities, labels);
+HALFSTEP_CORE_INLINE double roc_auc(const HostTensor<float>& probabilities, const ClassIds& labels) {
+  detail::require_scores("roc_auc", probabilities, labels.values);
   const Index classes = probabilities.shape[1];
-  return detail::mean_auc("roc_auc", classes, labels,
+  return detail::mean_auc("roc_auc", classes, labels.values,
                           [&](Index i, Index c) { return probabilities.values[i * classes + c]; });
 }
 
@@ -133,21 +131,21 @@ HALFSTEP_CORE_INLINE HostTensor<double> log_odds(const HostTensor<float>& logits
   return odds;
 }
 
-HALFSTEP_CORE_INLINE double roc_auc_from_logits(const HostTensor<float>& logits, std::span<const std::int32_t> labels) {
-  detail::require_scores("roc_auc_from_logits", logits, labels);
+HALFSTEP_CORE_INLINE double roc_auc_from_logits(const HostTensor<float>& logits, const ClassIds& labels) {
+  detail::require_scores("roc_auc_from_logits", logits, labels.values);
   const std::vector<double> odds = log_odds(logits).values;
   const Index classes = logits.shape[1];
-  return detail::mean_auc("roc_auc_from_logits", classes, labels,
+  return detail::mean_auc("roc_auc_from_logits", classes, labels.values,
                           [&](Index i, Index c) { return odds[i * classes + c]; });
 }
 
 HALFSTEP_CORE_INLINE double global_average_precision_from_logits(const HostTensor<float>& logits,
-                                                                 std::span<const std::int32_t> labels) {
+                                                                 const ClassIds& labels) {
   const std::vector<double> odds = log_odds(logits).values;
   const std::vector<std::int32_t> best = best_classes(logits);
   std::vector<double> confidences(best.size());
   for (Index i = 0; i < std::ssize(best); ++i) confidences[i] = odds[i * logits.shape[1] + best[i]];
-  return detail::ranked_precision("global_average_precision_from_logits", best, confidences, labels);
+  return detail::ranked_precision("global_average_precision_from_logits", best, confidences, labels.values);
 }
 
 }  // namespace halfstep
