@@ -1,4 +1,4 @@
-# What Doxygen sees of a header.
+# Changes to a header, for Doxygen alone.
 
 # Some public members come from a base class in `detail`, which is left out. So those classes move out of it.
 s/^class (AnyContext|AnyLoss|\w+Task) \{/} namespace bases { &/
