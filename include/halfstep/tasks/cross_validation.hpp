@@ -45,10 +45,10 @@ class CrossValidation {
     const std::shared_ptr<Job> job = model_.open({});
     log_ = job->log;
     if (!has_folder()) return;
-    OutputFolder::Intent intent{.predicts = true,
-                                .inputs = data_.inputs(options_),
-                                .further_files = data_.further_files(*job, options_),
-                                .has_folds = true};
+    OutputIntent intent{.predicts = true,
+                        .inputs = data_.inputs(options_),
+                        .further_files = data_.further_files(*job, options_),
+                        .has_folds = true};
     for (const std::string& name : with_both_endings(out_of_fold_stem)) intent.further_files.push_back(name);
     intent.further_files.emplace_back("report.html");
     if (!job->model_folder.empty()) intent.inputs.push_back(job->model_folder);

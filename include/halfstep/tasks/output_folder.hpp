@@ -4,6 +4,7 @@
 #include <halfstep/io/staged_folder.hpp>
 #include <halfstep/tasks/fine_tune_options.hpp>
 #include <halfstep/tasks/folder_claim.hpp>
+#include <halfstep/tasks/output_guard.hpp>
 #include <halfstep/tasks/run_files.hpp>
 #include <halfstep/tasks/run_record.hpp>
 
@@ -13,32 +14,21 @@ namespace halfstep::detail::tasks {
 /// changes a model all at once. All ranks make one and call it alike; only the first touches the folder.
 class OutputFolder {
  public:
-  /// What the run means to do.
-  struct Intent {
-    bool saves_model = false;
-    bool predicts = false;
-    std::vector<std::filesystem::path> inputs{};
-    /// What it writes beside the files that every run does.
-    FileNames further_files{};
-    /// Its models are in subfolders, and whether its predictions are finished shows only at the end.
-    bool has_folds = false;
-  };
-
   /// Throws if the run would replace what it must not.
-  OutputFolder(const FineTuneOptions& options, Intent intent, Replicas replicas, Log log)
+  OutputFolder(const FineTuneOptions& options, OutputIntent intent, Replicas replicas, Log log)
       : options_(options), intent_(std::move(intent)), replicas_(std::move(replicas)), log_(std::move(log)) {
     const Json state = decided_by_first([&] {
       claim_.emplace(options.output.empty() ? FolderClaim::of_new_run(options.runs_folder)
                                             : FolderClaim(options.output));
       path_ = claim_->path();
       for (const auto& folder : {path_, path_ / new_run_subfolder}) clear_up_after_kill(folder);
-      protect_inputs();
+      guard().protect_inputs();
       if (intent_.saves_model) {
         choose_start();
       } else if (intent_.has_folds) {
         choose_start_of_folds();
       } else {
-        require_may_replace(at_stake());
+        guard().require_may_replace(guard().at_stake());
       }
       return Json{std::vector(path_.native().begin(), path_.native().end()), replaces_, resumes_, version_};
     });
@@ -123,7 +113,7 @@ class OutputFolder {
     return decided_by_first([&] {
       const std::filesystem::path record = path_ / prediction_record_name;
       if (is_file(record) && read_json(record).value("examples", Json()) == signature) return true;
-      require_may_replace(predictions_at_stake());
+      guard().require_may_replace(guard().predictions_at_stake());
       return false;
     });
   }
@@ -180,85 +170,28 @@ class OutputFolder {
     return Json::from_cbor(bytes);
   }
 
-  bool saves_folds() const { return intent_.has_folds && options_.save; }
-
-  /// All that is there of what this run writes or removes.
-  FileNames at_stake() const {
-    FileNames names = intent_.saves_model ? run_files(path_) : intent_.predicts ? prediction_files(path_) : FileNames{};
-    append_present(path_, intent_.further_files, names);
-    if (!intent_.saves_model && !saves_folds()) return names;
-    if (saves_folds() || holds_cross_validation(path_)) {
-      for (const std::string& name : fold_folders(path_)) names.push_back(name);
-    }
-    if (is_folder(path_ / new_run_subfolder)) names.emplace_back(new_run_subfolder);
-    return names;
-  }
-
-  FileNames predictions_at_stake() const {
-    FileNames names = prediction_files(path_);
-    append_present(path_, intent_.further_files, names);
-    for (const std::string& name : with_both_endings(held_out_stem)) std::erase(names, name);
-    return names;
-  }
+  OutputGuard guard() const { return {path_, options_, intent_}; }
 
   /// Each fold minds its own subfolder, but a late one must not be refused after the others have trained.
   void choose_start_of_folds() {
     require(!has_weights(path_) && !find_checkpoints(path_), path_.string(),
             " holds a run without folds; give another --output");
-    if (saves_folds()) protect_subfolder();
-    FileNames names = at_stake();
+    if (guard().saves_folds()) guard().protect_subfolder();
+    FileNames names = guard().at_stake();
     if (options_.resume) {
       replaces_ = !fold_folders(path_ / new_run_subfolder).empty();
       for (const FileNames& ours : {prediction_files(path_), fold_folders(path_), FileNames{new_run_subfolder}}) {
         for (const std::string& name : ours) std::erase(names, name);
       }
-      return require_may_replace(names);
+      return guard().require_may_replace(names);
     }
     require(names.empty() || options_.overwrite, path_.string(), " already holds ", quoted_list(names),
             "; give --resume to go on, --overwrite to start again, or another --output");
-    replaces_ = saves_folds() && !names.empty();
-  }
-
-  void protect_inputs() const {
-    const FileNames names = at_stake();
-    for (const std::filesystem::path& input : intent_.inputs) {
-      std::error_code absent;
-      for (auto part = std::filesystem::canonical(input, absent); part.has_relative_path(); part = part.parent_path()) {
-        for (const std::string& name : names) {
-          require(!std::filesystem::equivalent(part, path_ / name, absent), input.string(),
-                  " is an input of this run, which would replace ", (path_ / name).string(), "; give another --output");
-        }
-      }
-    }
-  }
-
-  /// Files that only have the names of ours.
-  void protect_foreign_files() const {
-    require(has_weights(path_) || !is_file(path_ / config_file_name), (path_ / config_file_name).string(),
-            " is no model's, and would be replaced; give another --output");
-    protect_subfolder();
-  }
-
-  void protect_subfolder() const {
-    const std::filesystem::path subfolder = path_ / new_run_subfolder;
-    FileNames ours = run_files(subfolder);
-    for (const std::string& name : names_in(subfolder)) {
-      if (is_fold_name(name)) ours.push_back(name);
-    }
-    for (const std::string& name : names_in(subfolder)) {
-      const bool own = std::count(ours.begin(), ours.end(), name) > 0 || name == checkpoints_subfolder ||
-                       name.ends_with(AtomicFile::temporary_suffix);
-      require(own, (subfolder / name).string(), " is no run's, and would be removed; give another --output");
-    }
-  }
-
-  void require_may_replace(const FileNames& names) const {
-    require(names.empty() || options_.overwrite, path_.string(), " already holds ", quoted_list(names),
-            "; give --overwrite to replace ", names.size() == 1 ? "it" : "them", ", or another --output");
+    replaces_ = guard().saves_folds() && !names.empty();
   }
 
   void choose_start() {
-    protect_foreign_files();
+    guard().protect_foreign_files();
     if (const std::optional<StoredCheckpoints> stored = find_checkpoints(path_)) {
       replaces_ = stored->in_subfolder;
       resumes_ = options_.resume;
@@ -269,7 +202,7 @@ class OutputFolder {
         return;
       }
     }
-    FileNames names = at_stake();
+    FileNames names = guard().at_stake();
     // A run that ended before it had anything to keep has left only its log, and perhaps half a checkpoint.
     if (has_own_log(path_) && !has_weights(path_) && checkpoint_steps(path_).empty()) {
       for (const FileNames& remains : {log_files(path_), checkpoint_files(path_)}) {
@@ -278,7 +211,7 @@ class OutputFolder {
     }
     replaces_ = !names.empty();
     // Whether a model is this run's own, and finished, shows once the data has been read.
-    if (!options_.resume || !has_weights(path_)) require_may_replace(names);
+    if (!options_.resume || !has_weights(path_)) guard().require_may_replace(names);
   }
 
   Json stored_record() const {
@@ -300,7 +233,7 @@ class OutputFolder {
   /// commit.
   void take_over(StagedFolder& staged) const {
     using std::filesystem::copy_options;
-    for (const std::string& name : at_stake()) {
+    for (const std::string& name : guard().at_stake()) {
       // A fold's folder may hold files of the user's too.
       for (const std::string& own : is_fold_name(name) ? run_files(path_ / name) : FileNames{})
         staged.drop(message(name, "/", own));
@@ -317,7 +250,7 @@ class OutputFolder {
   }
 
   const FineTuneOptions& options_;
-  Intent intent_;
+  OutputIntent intent_;
   Replicas replicas_;
   Log log_;
   std::optional<FolderClaim> claim_;

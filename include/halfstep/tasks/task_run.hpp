@@ -112,7 +112,7 @@ class TaskRun {
   }
 
   void claim_output(const Job& job) {
-    OutputFolder::Intent intent{.saves_model = saves_model(), .predicts = predicts(), .inputs = data_.inputs(options_)};
+    OutputIntent intent{.saves_model = saves_model(), .predicts = predicts(), .inputs = data_.inputs(options_)};
     if (predicts()) intent.further_files = data_.further_files(job, options_);
     const bool writes_held_out = keeps_held_out();
     // Those of a model that is to be saved wait for that.
