@@ -51,7 +51,8 @@ inline void group_flags(CLI::App& app) {
 inline std::string unknown_argument(const CLI::App& app, const std::string& argument) {
   if (!argument.starts_with("--")) return "'" + argument + "' is no flag, and no flag's value (see --help)";
   const std::string given = argument.substr(0, argument.find('='));
-  std::ptrdiff_t longest = 5;
+  constexpr std::ptrdiff_t dashes_and_three_letters = 5;
+  std::ptrdiff_t longest = dashes_and_three_letters;
   std::string alike;
   for (const CLI::Option* option : app.get_options()) {
     const std::string flag = option->get_name();

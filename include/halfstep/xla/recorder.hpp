@@ -104,7 +104,7 @@ class Recorder {
     const void* offsets;
     Index sequences, tokens, longest;
   };
-  struct Rerun {
+  struct RerunStart {
     Value gradient;
     Index first_node;
   };
@@ -135,7 +135,7 @@ class Recorder {
   std::array<Pool, static_cast<int>(Type::f64) + 1> pools_;
   std::map<std::pair<const void*, Index>, std::vector<Value>> notes_;
   std::optional<Value> fault_;
-  std::optional<Rerun> rerun_;
+  std::optional<RerunStart> rerun_;
   std::vector<Batch> batches_;
   std::string batch_sizes_;
   std::optional<Storage::Blocks> before_trace_;

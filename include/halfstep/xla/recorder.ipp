@@ -52,7 +52,7 @@ HALFSTEP_XLA_INLINE void Recorder::note_sequences(const void* offsets, Index seq
 HALFSTEP_XLA_INLINE void Recorder::begin_rerun(const void* gradient) {
   std::vector<Piece>& pieces = storage.locate(gradient).block.pieces;
   if (!pieces.empty() && pieces.front().kind == Piece::Kind::pending)
-    rerun_ = Rerun{{program, pieces.front().node}, program.size()};
+    rerun_ = RerunStart{{program, pieces.front().node}, program.size()};
 }
 
 HALFSTEP_XLA_INLINE Frame Recorder::frame_in_batch(const Dims& exact) const {
