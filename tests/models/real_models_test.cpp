@@ -93,12 +93,16 @@ double gradient_error(const std::string& name, const std::vector<Values>& exact)
   return mean;
 }
 
-/// The second text is several times ModernBERT's window, and MPNet's largest distance.
-TokenBatch<>::Sequences short_and_long(const Tokenizer& tokenizer) {
-  std::string text;
-  for (int i = 0; i < 24; ++i)
-    text += detail::message(i > 0 ? " " : "", "Step ", i * i, " overflowed, so its scale halved.");
-  return {tokenizer.encode("Un café, s'il vous plaît:  4096 bits.").ids, tokenizer.encode(text).ids};
+/// A short text, and then long ones: several times ModernBERT's window, and MPNet's largest distance.
+TokenBatch<>::Sequences short_and_long(const Tokenizer& tokenizer, int long_texts) {
+  TokenBatch<>::Sequences ids{tokenizer.encode("Un café, s'il vous plaît:  4096 bits.").ids};
+  for (int first_step = 0; first_step < long_texts; ++first_step) {
+    std::string text;
+    for (int i = 0; i < 24; ++i)
+      text += detail::message(i > 0 ? " " : "", "Step ", first_step + i * i, " overflowed, so its scale halved.");
+    ids.push_back(tokenizer.encode(text).ids);
+  }
+  return ids;
 }
 
 /// The median error, over the root mean square of the exact values.
@@ -116,14 +120,15 @@ double typical_error(const Values& values, const Values& exact) {
 
 /// In 16 bits a few of ModernBERT's tokens are out by half their size, in PyTorch too, and a rounding decides which.
 /// So there the median error is held to PyTorch's in the same type, and only fp32 answers for every value.
+/// Such a token can also raise the median of its whole text by half, so ModernBERT's is taken over several texts.
 template <class P, class Config, class Model>
-void check_on_long_text(const std::string& name) {
+void check_on_long_text(const std::string& name, int long_texts = 1) {
   const auto expected = [&](const char* part) { return reference("real-text-models", name + part).values; };
   const auto folder = fetch_text_model(name);
   const Context<Cpu> context({.inference = true});
   Model model(read_config<Config>(folder));
   CHECK(load_pretrained(context, model, folder).fresh.empty());
-  const auto ids = short_and_long(Tokenizer::load(folder));
+  const auto ids = short_and_long(Tokenizer::load(folder), long_texts);
   const TokenBatch batch(context, ids);
   REQUIRE(detail::convert_all<double>(batch.ids().values()) == expected(".ids"));
   constexpr bool is_wide = std::is_same_v<P, Fp32>;
@@ -149,7 +154,7 @@ void check_on_long_text(const std::string& name) {
 TEST_CASE_TEMPLATE("ModernBERT, MPNet and SmolLM2 give the outputs of transformers on a long text" *
                        doctest::skip(!hub_allowed()),
                    P, Fp32, Fp16, Bf16, Int16) {
-  check_on_long_text<P, ModernBertConfig, ModernBert<P>>("answerdotai/ModernBERT-base");
+  check_on_long_text<P, ModernBertConfig, ModernBert<P>>("answerdotai/ModernBERT-base", /*long_texts=*/5);
   check_on_long_text<P, MpnetConfig, Mpnet<P>>("sentence-transformers/all-mpnet-base-v2");
   check_on_long_text<P, LlamaConfig, LlamaLanguageModel<P>>("HuggingFaceTB/SmolLM2-135M");
 }

@@ -7,20 +7,27 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
-MODELS = ["answerdotai/ModernBERT-base", "sentence-transformers/all-mpnet-base-v2", "HuggingFaceTB/SmolLM2-135M"]
+# With the number of long texts for each.
+MODELS = {
+    "answerdotai/ModernBERT-base": 5,
+    "sentence-transformers/all-mpnet-base-v2": 1,
+    "HuggingFaceTB/SmolLM2-135M": 1,
+}
 ROOT = Path(__file__).parents[2]
-# The second is several times ModernBERT's window, and MPNet's largest distance.
-TEXTS = [
-    "Un café, s'il vous plaît:  4096 bits.",
-    " ".join(f"Step {i * i} overflowed, so its scale halved." for i in range(24)),
-]
+SHORT_TEXT = "Un café, s'il vous plaît:  4096 bits."
 SAMPLE = 97
+
+
+def long_text(first_step: int) -> str:
+    """Several times ModernBERT's window, and MPNet's largest distance."""
+    return " ".join(f"Step {first_step + i * i} overflowed, so its scale halved." for i in range(24))
 
 
 def outputs(name: str) -> dict[str, torch.Tensor]:
     # AutoTokenizer would drop a stage of SmolLM2's.
     tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(name)
-    rows = [torch.tensor([tokenizer(text)["input_ids"]]) for text in TEXTS]
+    texts = [SHORT_TEXT, *map(long_text, range(MODELS[name]))]
+    rows = [torch.tensor([tokenizer(text)["input_ids"]]) for text in texts]
     kind = transformers.AutoModelForCausalLM if "SmolLM2" in name else transformers.AutoModel
     model = kind.from_pretrained(name, dtype=torch.float64)
 
