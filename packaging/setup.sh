@@ -47,6 +47,11 @@ install_dependencies() {
   install_packages "${missing[@]}"
 }
 
+install_test_dependencies() {
+  install_dependencies
+  has_command mpicxx || install_packages libopenmpi-dev openmpi-bin
+}
+
 # Adds to the array `options` what builds the parquet component. Debian has no Apache Arrow, but its makers' wheel for
 # Python holds the C++ headers and libraries. Only unpacking that takes Python.
 add_parquet_options() {

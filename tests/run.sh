@@ -4,8 +4,7 @@ set -euo pipefail
 # shellcheck source=packaging/setup.sh
 source "$(dirname "$0")/../packaging/setup.sh"
 
-install_dependencies
-has_command mpicxx || install_packages libopenmpi-dev openmpi-bin
+install_test_dependencies
 options=(-DHALFSTEP_CUDA=AUTO -DHALFSTEP_MPI=AUTO -DHALFSTEP_PARQUET=AUTO -DHALFSTEP_PROGRAMS_TOGETHER=ON)
 # Without a GPU, one architecture is enough to compile or simulate, and 9.0's code holds all of 8.0's.
 [[ -n ${CUDAARCHS:-} ]] || nvidia-smi -L > /dev/null 2>&1 || options+=(-DCMAKE_CUDA_ARCHITECTURES=90 --no-warn-unused-cli)
