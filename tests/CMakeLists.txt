@@ -181,6 +181,16 @@ if(NOT TARGET halfstep::cuda)
   return()
 endif()
 
+# The programs' tests start them thousands of times on the CPU, and loading cuBLASLt would take most of each run.
+# Only the tests of memory keep it, since it is a large part of a process.
+set(idle_blas ${CMAKE_CURRENT_BINARY_DIR}/idle_blas)
+add_custom_target(idle_blas ALL VERBATIM
+  COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/programs/idle_library.sh ${CMAKE_CXX_COMPILER} $<TARGET_FILE:CUDA::cublasLt> ${idle_blas})
+get_directory_property(on_cpu TESTS)
+list(FILTER on_cpu INCLUDE REGEX "^(program\\.|lesson\\.fine_tune_|xla\\.flags)")
+list(FILTER on_cpu EXCLUDE REGEX "^program\\.memory")
+set_tests_properties(${on_cpu} PROPERTIES ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${idle_blas})
+
 halfstep_add_kernels(test_cuda_kernels cuda fp64)
 target_link_libraries(test_cuda_kernels PUBLIC halfstep_cuda_kernels)
 target_link_options(test_cuda_kernels INTERFACE LINKER:--wrap=cudaMemcpyAsync)  # See support/main.cpp.
