@@ -181,7 +181,7 @@ if(NOT TARGET halfstep::cuda)
   return()
 endif()
 
-# The programs' tests start them thousands of times on the CPU, and loading cuBLASLt would take most of each run.
+# The programs' tests start them hundreds of times on the CPU, and loading cuBLASLt would take most of each run.
 # Only the tests of memory keep it, since it is a large part of a process.
 set(idle_blas ${CMAKE_CURRENT_BINARY_DIR}/idle_blas)
 add_custom_target(idle_blas ALL VERBATIM
