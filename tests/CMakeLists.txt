@@ -184,8 +184,11 @@ endif()
 # The programs' tests start them hundreds of times on the CPU, and loading cuBLASLt would take most of each run.
 # Only the tests of memory keep it, since it is a large part of a process.
 set(idle_blas ${CMAKE_CURRENT_BINARY_DIR}/idle_blas)
-add_custom_target(idle_blas ALL VERBATIM
-  COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/programs/idle_library.sh ${CMAKE_CXX_COMPILER} $<TARGET_FILE:CUDA::cublasLt> ${idle_blas})
+set(make_idle ${CMAKE_CURRENT_SOURCE_DIR}/programs/idle_library.sh)
+add_custom_command(OUTPUT ${idle_blas}/made DEPENDS ${make_idle} $<TARGET_FILE:CUDA::cublasLt> VERBATIM
+  COMMAND bash ${make_idle} ${CMAKE_CXX_COMPILER} $<TARGET_FILE:CUDA::cublasLt> ${idle_blas}
+  COMMAND ${CMAKE_COMMAND} -E touch ${idle_blas}/made)
+add_custom_target(idle_blas ALL DEPENDS ${idle_blas}/made)
 get_directory_property(on_cpu TESTS)
 list(FILTER on_cpu INCLUDE REGEX "^(program\\.|lesson\\.fine_tune_|xla\\.flags)")
 list(FILTER on_cpu EXCLUDE REGEX "^program\\.memory")
