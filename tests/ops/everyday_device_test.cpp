@@ -8,7 +8,7 @@ namespace {
 using X = Activation<Fp16, D>;
 
 /// On every pair of some infinite, NaN and equal values.
-void check_edges(const std::string& name, const std::function<X(const X&, const X&)>& op) {
+void check_edges(const std::string& name, FunctionRef<X(const X&, const X&)> op) {
   CAPTURE(name);
   Leaves<Fp16> x = inputs_of<Fp16>("edges", 2);
   const X result = op(x[0], x[1]);

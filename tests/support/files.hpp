@@ -2,6 +2,7 @@
 
 #include <doctest/doctest.h>
 #include <halfstep/tensor/error.hpp>
+#include <support/function_ref.hpp>
 
 #include <cstdlib>
 #include <filesystem>
@@ -56,8 +57,9 @@ inline std::optional<std::filesystem::path> shared_data() {
   return folder;
 }
 
-template <class Action>
-void check_error(const Action& action, std::initializer_list<std::string_view> parts) {
+inline void check_error(const std::string& expression, FunctionRef<void()> action,
+                        std::initializer_list<std::string_view> parts) {
+  INFO(expression);
   try {
     action();
     FAIL_CHECK("no error was thrown");
@@ -70,8 +72,5 @@ void check_error(const Action& action, std::initializer_list<std::string_view> p
 }  // namespace halfstep::test
 
 /// The expression must throw a halfstep::Error whose message holds each of the given strings.
-#define CHECK_ERROR(expression, ...)                                                    \
-  do {                                                                                  \
-    INFO(#expression);                                                                  \
-    halfstep::test::check_error([&] { static_cast<void>(expression); }, {__VA_ARGS__}); \
-  } while (false)
+#define CHECK_ERROR(expression, ...) \
+  halfstep::test::check_error(#expression, [&] { static_cast<void>(expression); }, {__VA_ARGS__})

@@ -26,7 +26,7 @@ void check_gradients_of(const std::string& name, Leaves<P>& leaves, const Loss<D
 /// `roundings` is how often a result or a gradient is stored in the compute type on its way.
 template <class P>
 void check_op(const std::string& name, int inputs, double roundings,
-              const std::function<Activation<P, D>(const Leaves<P>&)>& op) {
+              FunctionRef<Activation<P, D>(const Leaves<P>&)> op) {
   CAPTURE(name);
   Leaves<P> leaves = inputs_of<P>(name, inputs);
   const auto expected = reference("ops", name + ".result");
@@ -38,8 +38,7 @@ void check_op(const std::string& name, int inputs, double roundings,
 }
 
 template <class P>
-void check_loss(const std::string& name, int inputs, double roundings,
-                const std::function<Loss<D>(const Leaves<P>&)>& make) {
+void check_loss(const std::string& name, int inputs, double roundings, FunctionRef<Loss<D>(const Leaves<P>&)> make) {
   CAPTURE(name);
   Leaves<P> leaves = inputs_of<P>(name, inputs);
   const Loss<D> loss = make(leaves);

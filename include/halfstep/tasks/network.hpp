@@ -90,6 +90,12 @@ Context<D> network_context(const AnyContext& context, bool dry) {
   return dry ? Context<D>(options) : Access::make<Context<D>>(runtime_of(context));
 }
 
+/// std::make_unique would instantiate a unique_ptr for each type of network, which is a tenth of a program's templates.
+template <class Typed, class D, class Spec>
+std::unique_ptr<Network> new_network(const Context<D>& context, const Spec& spec) {
+  return std::unique_ptr<Network>(new Typed(context, spec));
+}
+
 /// `Parts` has a task's `Spec`, its `Model`, and the functions `loss` and `outputs`. If the spec has a `lora`, it also
 /// has `adapt` and `save_and_merge_adapters`.
 template <class Parts, class P, class Wide, class D>
@@ -110,7 +116,7 @@ class TypedNetwork final : public Network {
     typename Parts::Spec spec = spec_;
     // A model may have settled what the config left to its policy, and its twin must run the same ops.
     if constexpr (requires { spec.config = model_.config(); }) spec.config = model_.config();
-    return std::make_unique<TypedNetwork<Parts, Wide, Wide, D>>(context_, spec);
+    return new_network<TypedNetwork<Parts, Wide, Wide, D>>(context_, spec);
   }
 
   void save_and_merge_adapters([[maybe_unused]] const AdapterFolder& folder) override {
@@ -121,8 +127,8 @@ class TypedNetwork final : public Network {
   static constexpr bool has_adapters = requires(typename Parts::Spec spec) { spec.lora; };
 
   static std::unique_ptr<Network> make(const AnyContext& context, const std::any& spec, bool dry) {
-    return std::make_unique<TypedNetwork>(network_context<D>(context, dry),
-                                          std::any_cast<const typename Parts::Spec&>(spec));
+    return new_network<TypedNetwork>(network_context<D>(context, dry),
+                                     std::any_cast<const typename Parts::Spec&>(spec));
   }
 
   Context<D> context_;

@@ -92,7 +92,7 @@ class EncoderNetworks {
                       const EncoderSpec<AnyTextConfig>& spec, bool dry) {
     if (spec.config.format != &text_format<Config>) return;
     const EncoderSpec<Config> typed{spec, typed_config<Config>(spec.config)};
-    network = std::make_unique<TypedNetwork<Parts<Config>, P, Wide, D>>(network_context<D>(context, dry), typed);
+    network = new_network<TypedNetwork<Parts<Config>, P, Wide, D>>(network_context<D>(context, dry), typed);
   }
 };
 
