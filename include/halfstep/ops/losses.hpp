@@ -72,6 +72,7 @@ template <class P, class D, class Kernel, class Kept>
 Loss<D> make_loss(Op<P, D>& op, const Activation<P, D>& x, Kernel kernel, double weight, Kept kept) {
   const Buffer<double> sum = sum_of_losses(op, kernel);
   auto node = op.record(0, [kernel, input = Access::buffer(x), owned = std::move(kept)](auto& back) {
+    static_cast<void>(owned);
     const auto dx = back.allocate(input.size());
     Kernel again = kernel;
     again.output = {nullptr, dx.data(), back.seed()};
@@ -95,6 +96,7 @@ Loss<D> make_loss_between(Op<P, D>& op, const Activation<P, D>& x, const Activat
   kernel.targets = wide.data();
   const Buffer<double> sum = sum_of_losses(op, kernel);
   auto node = op.record(0, [kernel, input = Access::buffer(x), given, owned = std::move(kept)](auto& back) {
+    static_cast<void>(owned);
     const Buffer<A> wide_again = converted<A, D>(given);
     const auto dx = back.allocate(input.size());
     const auto of_targets = back.wants(1) ? Buffer<A>(back.runtime, input.size()) : Buffer<A>{};
