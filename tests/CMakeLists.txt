@@ -215,6 +215,7 @@ add_script_test(build.subproject build build/subproject.sh ${CMAKE_COMMAND} ${CM
 
 add_executable(one_file build/one_file.cu)
 target_link_libraries(one_file PRIVATE halfstep::cuda halfstep_settings)
-target_compile_options(one_file PRIVATE -Xcompiler=-O0)
+# nvcc's own line markers are not pedantic C++.
+target_compile_options(one_file PRIVATE -Xcompiler=-O0,-Wall,-Wextra,-Wconversion,-Wshadow $<$<BOOL:${HALFSTEP_WERROR}>:-Xcompiler=-Werror>)
 add_test(NAME cuda.one_file COMMAND ${HALFSTEP_TEST_LAUNCHER} $<TARGET_FILE:one_file>)
 set_tests_properties(cuda.one_file PROPERTIES LABELS cuda SKIP_RETURN_CODE 77)
