@@ -22,6 +22,10 @@ target_compile_options(halfstep_settings INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion>
   $<$<AND:$<BOOL:${HALFSTEP_WERROR}>,$<COMPILE_LANGUAGE:CXX>>:-Werror>
   $<$<AND:$<BOOL:${HALFSTEP_WERROR}>,$<COMPILE_LANGUAGE:CUDA>>:-Werror=all-warnings>)
+# doctest's macros use __COUNTER__.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 22)
+  target_compile_options(halfstep_settings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Wno-c2y-extensions>)
+endif()
 # GCC then collects no garbage in its first GiB, which is all that most files take.
 target_compile_options(halfstep_settings INTERFACE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=524288>)
 
@@ -40,7 +44,17 @@ set(CMAKE_CUDA_FLAGS_RELEASE "-Xcompiler=${HALFSTEP_PROGRAM_OPTIMIZATION} -DNDEB
 add_library(halfstep_light_settings INTERFACE)
 target_link_libraries(halfstep_light_settings INTERFACE halfstep_settings)
 target_compile_options(halfstep_light_settings INTERFACE $<$<CONFIG:Release>:${HALFSTEP_PROGRAM_OPTIMIZATION}>)
-set(_halfstep_plain_settings halfstep_light_settings)
+
+set(HALFSTEP_PLAIN_OPTIMIZATION "" CACHE STRING "Flags for the plain layer, in place of HALFSTEP_PROGRAM_OPTIMIZATION")
+if(HALFSTEP_PLAIN_OPTIMIZATION)
+  separate_arguments(plain_flags UNIX_COMMAND "${HALFSTEP_PLAIN_OPTIMIZATION}")
+  add_library(halfstep_plain_settings INTERFACE)
+  target_link_libraries(halfstep_plain_settings INTERFACE halfstep_settings)
+  target_compile_options(halfstep_plain_settings INTERFACE ${plain_flags})
+  set(_halfstep_plain_settings halfstep_plain_settings)
+else()
+  set(_halfstep_plain_settings halfstep_light_settings)
+endif()
 
 # Each unit parses the same headers and instantiates the same JSON code. The first of the two is all that classify_text needs.
 if(HALFSTEP_FEW_UNITS)
